@@ -1,0 +1,1 @@
+"""Function bases and their penalties, one to a file."""

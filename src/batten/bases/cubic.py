@@ -1,0 +1,66 @@
+"""Cubic regression splines, `cr` and `cc`, with their values at the knots as coefficients.
+
+The second derivatives c at the knots solve B c = D values, and the integrated squared second
+derivative is values' D' B^-1 D values (Wood 2017, section 5.3).
+"""
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.bases.penalised import Penalised, Request, even_quantiles
+from batten.bases.spline import cubic_through
+from batten.errors import BattenError
+
+
+def cubic_regression(request: Request) -> Penalised:
+    """A natural cubic spline on k knots at quantiles of the distinct values."""
+    knots = request.given_knots(request.k)
+    if knots is None:
+        knots = even_quantiles(request.x.distinct, request.k)
+    return _through_knots(knots, periodic=False)
+
+
+def cyclic_cubic(request: Request) -> Penalised:
+    """A cubic spline whose ends join. Two given knots are the ends of the period."""
+    knots = request.given_knots(2, request.k)
+    if knots is None or len(knots) == 2:
+        low, high = period(request, knots)
+        values = request.x.distinct
+        inside = values[(values > low) & (values < high)]
+        knots = even_quantiles(np.concatenate([[low], inside, [high]]), request.k)
+    return _through_knots(knots, periodic=True)
+
+
+def period(request: Request, knots: Array | None) -> tuple[float, float]:
+    """The ends of the cycle: as given, or else the range, unless that must be too short."""
+    if knots is not None:
+        return knots[0], knots[-1]
+    low, high = request.x.range
+    steps = np.diff(request.x.distinct)
+    if np.ptp(steps) < 1e-6 * steps[0]:
+        raise BattenError(
+            f"{request.x.name!r} runs from {low:g} to {high:g} in even steps, and with no period "
+            f"those two would be made equal. Give the period: "
+            f'knots={{"{request.x.name}": [{low:g}, {high + steps[0]:g}]}}.'
+        )
+    return low, high
+
+
+def _through_knots(knots: Array, periodic: bool) -> Penalised:
+    gaps = np.diff(knots)[:, None]
+    size = len(knots) - periodic
+    values = np.eye(size)[np.arange(len(knots)) % size]
+    left, right = values[:-1], values[1:]
+    secants = (right - left) / gaps
+    free = slice(None) if periodic else slice(1, -1)
+    differences = ((left - right).T @ secants)[free]
+    shared = left.T @ (gaps * right)
+    mass = (left.T @ (gaps * left) + right.T @ (gaps * right)) / 3 + (shared + shared.T) / 6
+    factor = np.linalg.cholesky(mass[free, free])
+    root = np.linalg.solve(factor, differences)
+    curvatures = values[:, free] @ np.linalg.solve(factor.T, root)
+    slopes = secants - gaps * (2 * curvatures[:-1] + curvatures[1:]) / 6
+    last = secants[-1] + gaps[-1] * (curvatures[-2] + 2 * curvatures[-1]) / 6
+    beyond = "periodic" if periodic else "line"
+    spline = cubic_through(knots, values, np.vstack([slopes, last]), curvatures, beyond)
+    return Penalised(spline, root, 1 if periodic else 2, knots, by_value=True)

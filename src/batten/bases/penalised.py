@@ -1,0 +1,108 @@
+"""What every penalised basis is given, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.data.summaries import Numbers, distinct_points, sorted_quantiles
+from batten.errors import BattenError
+from batten.limits import whole_number
+
+MOST_POINTS = 10_000
+
+
+@dataclass
+class Request:
+    """The variables of a smooth, its basis size `k`, its orders `m`, and the user's knots."""
+
+    rows: Rows
+    variables: Sequence[Numbers]
+    k: int
+    m: tuple[float, ...] = ()
+    knots: Array | None = None
+
+    @property
+    def x(self) -> Numbers:
+        """The one variable of a one-dimensional basis."""
+        return self.variables[0]
+
+    @cached_property
+    def _sketch(self) -> tuple[Array, ...]:
+        return distinct_points(self.rows, self.variables, MOST_POINTS)
+
+    @property
+    def repeats(self) -> Array:
+        """How many rows each of the `points` stands for, in proportion."""
+        if len(self.variables) > 1:
+            return self._sketch[1]
+        return np.ones(MOST_POINTS) if len(self.x.distinct) > MOST_POINTS else self.x.repeats()
+
+    @cached_property
+    def points(self) -> Array:
+        """Distinct rows of the variables, (m, d), thinned where there are many."""
+        if len(self.variables) > 1:
+            return self._sketch[0]
+        values = self.x.distinct
+        if len(values) > MOST_POINTS:
+            values = even_quantiles(values, MOST_POINTS)
+        return values[:, None]
+
+    def order(self, position: int, default: int) -> int:
+        """One of the orders `m`; a single value serves for all."""
+        if not self.m or np.isnan(given := self.m[min(position, len(self.m) - 1)]):
+            return default
+        return whole_number("m", given)
+
+    def given_knots(self, *counts: int) -> Array | None:
+        """The user's knots, sorted, if their number is one of `counts`."""
+        if self.knots is None:
+            return None
+        knots = np.unique(self.knots)
+        if len(knots) not in counts or len(knots) != self.knots.size:
+            wanted = " or ".join(map(str, counts))
+            raise BattenError(
+                f"with k = {self.k}, {self.x.name!r} needs {wanted} distinct knots, "
+                f"not {self.knots.size}."
+            )
+        return knots
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """A basis with the penalty |root @ coefficients|^2, and the dimension that it leaves free.
+
+    `by_value` bases have the function's values at their knots as coefficients.
+    """
+
+    basis: Any
+    root: Array
+    null_size: int
+    knots: Array
+    by_value: bool = False
+
+    def times(self, matrix: Array) -> "Penalised":
+        """The same functions and penalty, in the coefficients that `matrix` maps to these."""
+        return replace(self, basis=self.basis.times(matrix), root=self.root @ matrix)
+
+    def spectrum(self) -> tuple[Array, Array]:
+        """The penalty's eigenvalues, falling to exact zeros, and its eigenvectors."""
+        _, singular, vectors = np.linalg.svd(self.root)
+        rank = self.basis.size - self.null_size
+        return np.append(singular[:rank] ** 2, np.zeros(self.null_size)), vectors.T
+
+    def shrunk(self) -> "Penalised":
+        """With the null space penalised too, a tenth as much as the next (Marra and Wood 2011)."""
+        values, vectors = self.spectrum()
+        rank = len(values) - self.null_size
+        values[rank:] = 0.1 * values[rank - 1]
+        return replace(self, root=(vectors * np.sqrt(values)).T, null_size=0)
+
+
+def even_quantiles(values: Array, count: int) -> Array:
+    """`count` points evenly spaced through sorted values, from the first to the last."""
+    return sorted_quantiles(values, np.arange(count) / (count - 1))

@@ -1,0 +1,139 @@
+"""Splines as a small matrix times B-splines, tabulated as polynomial pieces."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from batten.arrays import Array
+
+
+class Pieces(NamedTuple):
+    """The B-splines on each cell, as polynomials in u = (x - origin) * rate.
+
+    Cell c lies between `breaks[c - 1]` and `breaks[c]`; the first and last are unbounded.
+    `table[c, power, j]` belongs to B-spline `first[c] + j`.
+    """
+
+    breaks: Array
+    origin: Array
+    rate: Array
+    first: Array
+    table: Array
+
+
+@dataclass(frozen=True)
+class Spline:
+    """The columns B(x) @ matrix, for the B-splines B of `degree` on the full `knots` vector.
+
+    `beyond` the boundary the columns go on as a "line", as the "polynomial", or "periodic".
+    """
+
+    knots: Array
+    degree: int
+    matrix: Array
+    beyond: str = "line"
+
+    @property
+    def size(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def boundary(self) -> tuple[float, float]:
+        return float(self.knots[self.degree]), float(self.knots[-self.degree - 1])
+
+    def times(self, matrix: Array) -> "Spline":
+        """The basis whose columns are these times `matrix`."""
+        product = replace(self, matrix=self.matrix @ matrix)
+        product.__dict__["pieces"] = self.pieces
+        return product
+
+    def wrapped(self, x: Array) -> Array:
+        """x moved into the period, if there is one."""
+        if self.beyond != "periodic":
+            return x
+        low, high = self.boundary
+        return x - (high - low) * np.floor((x - low) / (high - low))
+
+    def locate(self, x: Array) -> tuple[Array, Array]:
+        """Each value's cell, and its position u there."""
+        pieces, x = self.pieces, self.wrapped(x)
+        cell = pieces.breaks.searchsorted(x, side="right")
+        return cell, (x - pieces.origin[cell]) * pieces.rate[cell]
+
+    def __call__(self, x: Array, derivative: int = 0) -> Array:
+        """The columns at x, or their derivatives: (n, size)."""
+        cell, u = self.locate(x)
+        table = self._column_table
+        for _ in range(min(derivative, len(table))):
+            table = table[1:] * np.arange(1, len(table))[:, None, None] * self.pieces.rate[:, None]
+        if not len(table):
+            return np.zeros((len(x), self.size))
+        values = table[-1].take(cell, axis=0)
+        for coefficients in table[-2::-1]:
+            values *= u[:, None]
+            values += coefficients.take(cell, axis=0)
+        return values
+
+    @cached_property
+    def _column_table(self) -> Array:
+        """(power, cell, column)."""
+        rows = self.pieces.first[:, None] + np.arange(self.degree + 1)
+        return np.ascontiguousarray((self.pieces.table @ self.matrix[rows]).swapaxes(0, 1))
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return tabulate(self.knots, self.degree, linear_tails=self.beyond == "line")
+
+
+def tabulate(knots: Array, degree: int, linear_tails: bool) -> Pieces:
+    """Run de Boor's recurrence on polynomial coefficients, for all cells at once."""
+    inner = knots[degree : len(knots) - degree]
+    left = degree + np.flatnonzero(inner[1:] > inner[:-1])
+    origin, width = knots[left], knots[left + 1] - knots[left]
+    window = knots[left + np.arange(1 - degree, degree + 1)[:, None]]
+    around = (window - origin) / width
+    table = np.zeros((degree + 1, degree + 1, len(left)))  # power, B-spline, cell
+    table[0, 0] = 1.0
+    for order in range(1, degree + 1):
+        low, high = around[degree - order : degree], around[degree : degree + order]
+        share = table[:, :order] / (high - low)
+        rising = -low * share
+        rising[1:] += share[:-1]
+        table[:, :order] -= rising
+        table[:, 1 : order + 1] += rising
+    table = table.transpose(2, 0, 1)
+
+    before, after = table[0].copy(), table[-1].copy()
+    end = origin[-1]
+    if linear_tails and degree > 1:
+        end = inner[-1]
+        after[0], after[1] = table[-1].sum(axis=0), np.arange(degree + 1) @ table[-1]
+        before[2:] = after[2:] = 0.0
+    padded = np.concatenate([[0], np.arange(len(left)), [len(left) - 1]])
+    return Pieces(
+        breaks=np.append(origin, inner[-1]),
+        origin=np.append(origin[padded[:-1]], end),
+        rate=1 / width[padded],
+        first=left[padded] - degree,
+        table=np.ascontiguousarray(np.concatenate([before[None], table, after[None]])),
+    )
+
+
+def clamped(breaks: Array, degree: int) -> Array:
+    """The full knot vector with the two boundary knots repeated."""
+    return np.concatenate([np.full(degree, breaks[0]), breaks, np.full(degree, breaks[-1])])
+
+
+def cubic_through(
+    breaks: Array, values: Array, slopes: Array, curvatures: Array, beyond: str = "line"
+) -> Spline:
+    """The cubic splines with these values and derivatives, each (breaks, columns).
+
+    The B-spline coefficients come from the de Boor-Fix formula.
+    """
+    gaps = np.concatenate([[0.0], np.diff(breaks), [0.0]])[:, None]
+    before, after = gaps[:-1], gaps[1:]
+    middle = values + (after - before) / 3 * slopes - before * after / 6 * curvatures
+    return Spline(clamped(breaks, 3), 3, np.vstack([values[0], middle, values[-1]]), beyond)

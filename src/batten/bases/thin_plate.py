@@ -1,0 +1,242 @@
+"""Thin plate regression splines, `tp` (Wood 2003).
+
+The radial kernel matrix of the knots is cut down to its k largest eigenvalues. Up to 2,000
+distinct points the knots are those points, as in mgcv. Above that mgcv samples 2,000 at random;
+here fewer knots each stand for the points near them, which approximates the basis of all points.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import eigh, qr
+
+from batten.arrays import Array
+from batten.bases.penalised import Penalised, Request, even_quantiles
+from batten.bases.spline import Spline, cubic_through
+from batten.errors import BattenError
+from batten.limits import within_limit
+
+_MOST_KNOTS = 2000
+_KERNEL_CELLS = 65_536  # entries of the kernel matrix made at once, to stay in cache
+
+
+@dataclass(frozen=True)
+class Radial:
+    """The columns [kernel(|x - knots|), polynomials of x below `order`] @ matrix."""
+
+    centre: Array
+    knots: Array
+    order: int
+    matrix: Array
+
+    @property
+    def size(self) -> int:
+        return self.matrix.shape[1]
+
+    def times(self, matrix: Array) -> "Radial":
+        """The basis whose columns are these times `matrix`."""
+        return replace(self, matrix=self.matrix @ matrix)
+
+    def __call__(self, *columns: Array) -> Array:
+        points = np.column_stack(columns) - self.centre
+        count = len(self.knots)
+        values = _monomials(points, self.order) @ self.matrix[count:]
+        for cut in _strips(len(points), count):
+            values[cut] += _kernel(points[cut], self.knots, self.order) @ self.matrix[:count]
+        return values
+
+
+def null_size(dimensions: int, order: int) -> int:
+    """The number of polynomials that the penalty leaves free."""
+    return math.comb(order + dimensions - 1, dimensions)
+
+
+def penalty_order(dimensions: int, asked: int) -> int:
+    """The order asked for if the spline is continuous with it, or else the least smooth one."""
+    within_limit("degrees of a polynomial or spline", asked)
+    return asked if 2 * asked > dimensions else (dimensions + 1) // 2 + 1
+
+
+def thin_plate(request: Request) -> Penalised:
+    """A basis of k columns of unit mean square: the wiggly ones, then the polynomials."""
+    dimensions, k = len(request.variables), request.k
+    order = penalty_order(dimensions, request.order(0, 0))
+    centre = np.array([variable.mean for variable in request.variables])
+    places, weights = _knots(request)
+    if len(places) < k:
+        raise BattenError(f"k = {k} needs as many distinct knots, and there are {len(places)}.")
+    knots, roots = places - centre, np.sqrt(weights)[:, None]
+    cubic = dimensions == 1 and order == 2
+    product = _kernel_product(knots, order, cubic)
+    values, vectors = _largest_eigenpairs(lambda v: roots * product(roots * v), knots, k)
+    free = _monomials(knots, order)
+    allowed = _null_space((roots * vectors).T @ free)
+    radial = roots * vectors @ allowed
+    wiggly = allowed.shape[1]
+    basis: Spline | Radial
+    if cubic:
+        basis = _as_spline(places[:, 0], centre[0], radial)
+    else:
+        matrix = np.zeros((len(knots) + k - wiggly, k))
+        matrix[: len(knots), :wiggly], matrix[len(knots) :, wiggly:] = radial, np.eye(k - wiggly)
+        basis = Radial(centre, knots, order, matrix)
+    energy, axes = np.linalg.eigh(allowed.T @ (values[:, None] * allowed))
+    root = np.zeros((wiggly, k))
+    root[:, :wiggly] = (axes * np.sqrt(np.maximum(energy, 1e-17 * energy[-1]))).T
+    if request.knots is None:
+        columns = np.hstack([(vectors * values) @ allowed / roots, free])
+        counts = request.repeats if len(places) == len(request.points) else weights
+    else:
+        columns, counts = basis(*request.points.T), request.repeats
+    scales = np.sqrt(counts.sum() / (counts @ np.square(columns)))
+    listed = places[:, 0] if dimensions == 1 else places
+    return Penalised(basis, root, k - wiggly, listed).times(np.diag(scales))
+
+
+def _knots(request: Request) -> tuple[Array, Array]:
+    """The knots, (m, d), and the weight of each."""
+    given = request.knots
+    points = request.points if given is None else np.unique(given.reshape(len(given), -1), axis=0)
+    if given is not None or len(points) <= max(_MOST_KNOTS, 6 * request.k):
+        return points, np.ones(len(points))
+    if points.shape[1] == 1:
+        knots, counts = _spread_on_line(request.x.distinct, max(64, 6 * request.k))
+    else:
+        knots, counts = _spread_in_space(points, max(300, 6 * request.k))
+    return knots, counts * (_MOST_KNOTS / counts.sum())
+
+
+def _spread_on_line(values: Array, count: int) -> tuple[Array, Array]:
+    """Knots between even and quantile spacing; values are shared between their two neighbours."""
+    fine = even_quantiles(values, min(len(values), 50 * count))
+    progress = np.linspace(0, 1, len(fine)) + (fine - fine[0]) / (fine[-1] - fine[0])
+    knots = np.unique(np.interp(np.linspace(0, 2, count), progress, fine))
+    edges = np.append(values.searchsorted(knots[:-1]), len(values))
+    sizes = np.diff(edges)
+    sums = np.where(sizes > 0, np.add.reduceat(values, edges[:-1]), 0.0)
+    upper = np.clip((sums - sizes * knots[:-1]) / np.diff(knots), 0, sizes)
+    counts = np.append(sizes - upper, 0.0) + np.append(0.0, upper)
+    return knots[counts > 0, None], counts[counts > 0]
+
+
+def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
+    """Each knot in turn is the point farthest from those before; it counts those nearest to it."""
+    coordinates = np.ascontiguousarray(points.T)
+    distance, owner = np.full(len(points), np.inf), np.zeros(len(points), dtype=np.intp)
+    for j in range(count):
+        new = np.square(coordinates - coordinates[:, distance.argmax(), None]).sum(axis=0)
+        owner[new < distance] = j
+        np.minimum(distance, new, out=distance)
+    counts = np.bincount(owner)
+    means = np.column_stack([np.bincount(owner, column) for column in coordinates])
+    return means / counts[:, None], counts.astype(float)
+
+
+def _strips(rows: int, columns: int) -> list[slice]:
+    step = max(1, _KERNEL_CELLS // columns)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _kernel(points: Array, knots: Array, order: int) -> Array:
+    d = points.shape[1]
+    squares = np.square(np.subtract.outer(points[:, 0], knots[:, 0]))
+    for j in range(1, d):
+        gap = np.subtract.outer(points[:, j], knots[:, j])
+        squares += np.square(gap, out=gap)
+    if d % 2:
+        constant = math.gamma(d / 2 - order) / (4**order * math.pi ** (d / 2))
+        values, power = np.sqrt(squares), order - (d + 1) // 2
+    else:
+        constant = (-1) ** (order + 1 + d // 2) / (4**order * math.pi ** (d / 2))
+        constant /= math.factorial(order - d // 2)
+        squares += 1e-300
+        values, power = np.log(squares), order - d // 2
+    for _ in range(power):
+        values *= squares
+    values *= constant / math.factorial(order - 1)
+    return values
+
+
+def _monomials(points: Array, order: int) -> Array:
+    """Products of the coordinates of total degree below `order`, the constant first."""
+    chosen = itertools.combinations_with_replacement(range(points.shape[1] + 1), order - 1)
+    padded = np.column_stack([np.ones(len(points)), points])
+    return np.column_stack([padded[:, list(factors)].prod(axis=1) for factors in chosen])
+
+
+def _kernel_product(knots: Array, order: int, cubic: bool) -> Callable[[Array], Array]:
+    if cubic and len(knots) > 100:
+        return lambda weights: _cubic_sums(knots[:, 0], weights)[0]
+    matrix = np.empty((len(knots), len(knots)))
+    for cut in _strips(len(knots), len(knots)):
+        matrix[cut] = _kernel(knots[cut], knots, order)
+    return matrix.__matmul__
+
+
+def _cubic_sums(x: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """sum_j weights[j] |x - x[j]|^3 / 12 and its two derivatives at sorted x, by integration."""
+    gap, columns = np.diff(x), weights.T
+    offset = x - x[0]
+    running = np.cumsum(columns, axis=1)
+    third = running[:, :-1] - running[:, -1:] / 2
+
+    def integral(start: Array, steps: Array) -> Array:
+        return np.cumsum(np.column_stack([start, steps]), axis=1)
+
+    second = integral(columns @ offset / 2, third * gap)
+    first = integral(-(columns @ offset**2) / 4, (second[:, :-1] + second[:, 1:]) * (gap / 2))
+    rises = gap * first[:, :-1] + (2 * second[:, :-1] + second[:, 1:]) * (gap**2 / 6)
+    return integral(columns @ offset**3 / 12, rises).T, first.T, second.T
+
+
+def _as_spline(knots: Array, centre: float, radial: Array) -> Spline:
+    """In one dimension the basis is a natural cubic spline, so no distances are needed."""
+    values, slopes, curvatures = _cubic_sums(knots - centre, radial)
+    ones, zeros = np.ones(len(knots)), np.zeros(len(knots))
+    return cubic_through(
+        knots,
+        np.column_stack([values, ones, knots - centre]),
+        np.column_stack([slopes, zeros, ones]),
+        np.column_stack([curvatures, zeros, zeros]),
+    )
+
+
+def _largest_eigenpairs(
+    product: Callable[[Array], Array], knots: Array, k: int
+) -> tuple[Array, Array]:
+    """The k eigenvalues of largest size, in falling order of value, by block Lanczos."""
+    count, width = len(knots), k + 4
+    if count <= max(100, 4 * width):
+        values, vectors = eigh(product(np.eye(count)), check_finite=False)
+        chosen = _largest(values, k)
+        return values[chosen], vectors[:, chosen]
+    if knots.shape[1] == 1:
+        block = np.cos(np.outer(np.arange(width), (knots - knots[0]) * np.pi / np.ptp(knots))).T
+    else:
+        block = product(np.random.default_rng(0).standard_normal((count, width)))
+    basis = images = np.empty((count, 0))
+    while True:
+        for _ in range(2):
+            block = qr(block - basis @ (basis.T @ block), mode="economic", check_finite=False)[0]
+        basis, block = np.hstack([basis, block]), product(block)
+        images = np.hstack([images, block])
+        values, mixtures = np.linalg.eigh(basis.T @ images)
+        chosen = _largest(values, k)
+        values, vectors = values[chosen], basis @ mixtures[:, chosen]
+        errors = np.linalg.norm(images @ mixtures[:, chosen] - vectors * values, axis=0)
+        settled = errors <= 1e-7 * abs(values) + 1e-14 * abs(values).max()
+        if settled.all() or basis.shape[1] + width > min(count, 15 * width):
+            return values, vectors
+
+
+def _largest(values: Array, k: int) -> Array:
+    return np.sort(np.argsort(-abs(values))[:k])[::-1]
+
+
+def _null_space(constraints: Array) -> Array:
+    """Orthonormal columns orthogonal to `constraints`, by reflections from the last row up."""
+    rotation = np.linalg.qr(constraints[::-1], mode="complete")[0]
+    return rotation[::-1, ::-1][:, : -constraints.shape[1]]

@@ -1,0 +1,1 @@
+"""Frames and files as blocks of columns, and the bundled data sets."""

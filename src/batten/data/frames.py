@@ -1,0 +1,187 @@
+"""Users' frames: reading their columns, and returning tables of the same kind."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from batten.arrays import Array
+from batten.data.columns import Column, factor_of, logical
+from batten.data.files import read_file
+from batten.data.rows import Block, Rows
+from batten.errors import BattenError, unknown
+
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
+_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+class Table:
+    """A pandas, Polars or Arrow frame. Dates and durations are read as days."""
+
+    def __init__(self, native: Any, kind: str) -> None:
+        self.native = native
+        self.kind = kind
+        labels = native.column_names if kind == "pyarrow" else list(native.columns)
+        self.names = [str(label) for label in labels]
+        self._labels = dict(zip(self.names, labels, strict=True))
+        self.dates: set[str] = set()  # filled as columns are read
+
+    def __len__(self) -> int:
+        return len(self.native)
+
+    def column(self, name: str) -> Column:
+        """One column as numbers or a factor."""
+        if name not in self._labels:
+            raise unknown("column", name, self.names)
+        if len(self._labels) < len(self.names) and Counter(self.names)[name] > 1:
+            raise BattenError(f"More than one column is named {name!r}. Rename one of them.")
+        column, is_date = read_series(self._series(name), name)
+        if is_date:
+            self.dates.add(name)
+        return column
+
+    def _series(self, name: str) -> Any:
+        series = self.native[self._labels[name]]
+        return series if self.kind == "pandas" else _pandas_series(series, self.kind)
+
+    def block(self, names: Iterable[str]) -> Block:
+        """These columns, whole."""
+        return Block({name: self.column(name) for name in names}, range(len(self)))
+
+    def rows(self, names: Iterable[str]) -> Rows:
+        """These columns, ready for passes."""
+        return Rows(self.block(names))
+
+    def snapshot(self) -> "Table":
+        """A table that later changes to the user's frame do not reach."""
+        if self.kind == "pandas":
+            return Table(self.native.copy(deep=not _COPIES_ON_WRITE), self.kind)
+        return Table(self.native.clone(), self.kind) if self.kind == "polars" else self
+
+    def with_columns(self, columns: Mapping[str, Array]) -> Any:
+        """The native frame with these columns added."""
+        if self.kind == "pandas":
+            return self.native.assign(**columns)
+        import narwhals as nw
+
+        added = nw.from_native(make_table(columns, self.kind), eager_only=True)
+        frame = nw.from_native(self.native, eager_only=True)
+        return frame.with_columns(*added.iter_columns()).to_native()
+
+
+def as_table(data: Any, wanted: Sequence[str] = ()) -> Table:
+    """Wrap a frame, a dict of arrays or a path. `wanted` names help to find a file's header."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pd.DataFrame):
+        return Table(data, "pandas")
+    if isinstance(data, str | os.PathLike):
+        return Table(read_file(data, wanted), "pandas")
+    if isinstance(data, Mapping):
+        return Table(_frame_from_mapping(data), "pandas")
+    import narwhals as nw
+
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and frame.implementation.value in ("polars", "pyarrow"):
+        return Table(frame.to_native(), frame.implementation.value)
+    raise BattenError(
+        "The data must be a pandas or Polars frame, an Arrow table, a dict of arrays or a path, "
+        f"not {type(data).__name__}."
+    )
+
+
+def _frame_from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    # Columns pair up by position: pandas would align two Series on their indexes.
+    columns = {
+        name: values.array if isinstance(values, pd.Series) else values
+        for name, values in data.items()
+    }
+    try:
+        scalars = columns and all(map(pd.api.types.is_scalar, columns.values()))
+        return pd.DataFrame(columns, index=[0] if scalars else None)
+    except (ValueError, TypeError) as error:
+        sizes = ", ".join(f"{name}: {np.size(values)}" for name, values in data.items())
+        raise BattenError(
+            f"The columns must be one-dimensional and equally long ({sizes})."
+        ) from error
+
+
+def _pandas_series(series: Any, kind: str) -> Any:
+    """A Polars or Arrow column as pandas holds it, keeping only a declared order of levels."""
+    import pyarrow as pa
+
+    undeclared = kind == "polars" and str(series.dtype).startswith("Categorical")
+    array = (series.cast(str) if undeclared else series).to_arrow() if kind == "polars" else series
+    if pa.types.is_integer(array.type) and array.null_count:
+        return pd.Series(pd.arrays.ArrowExtensionArray(array))
+    converted = array.to_pandas(date_as_object=False)
+    if kind == "polars" and pa.types.is_dictionary(array.type):
+        return converted.cat.as_unordered()
+    return converted
+
+
+def read_series(series: Any, name: str) -> tuple[Column, bool]:
+    """A pandas Series as a column, and whether it holds dates."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
+        return np.ascontiguousarray(series.to_numpy(), dtype=float), False
+    if isinstance(dtype, pd.CategoricalDtype):
+        kind = "ordered" if dtype.ordered else "declared"
+        return factor_of(series.array.codes, dtype.categories.tolist(), kind), False
+    if isinstance(dtype, pd.PeriodDtype):
+        return _days(series.dt.to_timestamp()), True
+    content = pd.api.types.infer_dtype(series, skipna=True) if dtype.kind == "O" else ""
+    if dtype.kind in "fiu" or content in _NUMBER_OBJECTS:
+        return np.ascontiguousarray(series.to_numpy(dtype=float, na_value=np.nan)), False
+    if dtype.kind == "b" or content == "boolean":
+        truth = series.to_numpy(dtype=bool, na_value=False)
+        return logical(truth, series.isna().to_numpy()), False
+    if dtype.kind == "M" or content in ("date", "datetime", "datetime64"):
+        return _days(pd.to_datetime(series, utc=True, cache=False).dt.tz_localize(None)), True
+    if dtype.kind == "m" or content == "timedelta":
+        return _days(pd.to_timedelta(series)), False
+    if dtype.kind == "c":
+        raise BattenError(f"Column {name!r} holds complex numbers.")
+    try:
+        codes, values = pd.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise BattenError(f"Column {name!r} holds nested values, not numbers or text.") from error
+    return factor_of(codes, values.tolist()), False
+
+
+def _days(series: Any) -> Array:
+    stamps = series.to_numpy()
+    per_day = _PER_DAY[np.datetime_data(stamps.dtype)[0]]
+    whole, part = np.divmod(stamps.view(np.int64), per_day)
+    return np.where(np.isnat(stamps), np.nan, whole + part / per_day)
+
+
+def read_vector(values: Any, name: str) -> Column:
+    """An array, list or series as a column."""
+    if np.ndim(values) > 1:
+        raise BattenError(f"{name} must be one-dimensional, not of shape {np.shape(values)}.")
+    plain = isinstance(values, pd.Series | pd.Categorical | list)
+    return read_series(pd.Series(values if plain else np.atleast_1d(values)), name)[0]
+
+
+def make_table(columns: Mapping[str, Any], kind: str = "pandas") -> Any:
+    """A frame of the given kind."""
+    if kind == "pandas":
+        return pd.DataFrame(dict(columns), copy=False)
+    import narwhals as nw
+
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    plain = {name: a.tolist() if a.dtype.kind in "OU" else a for name, a in arrays.items()}
+    return nw.from_dict(plain, backend=nw.Implementation(kind)).to_native()
+
+
+def columns_of(rows: Sequence[Sequence[Any]], **types: type) -> dict[str, Any]:
+    """Rows as named, typed columns."""
+    return {
+        name: np.array([row[j] for row in rows], dtype=object if kind is str else kind)
+        for j, (name, kind) in enumerate(types.items())
+    }

@@ -1,0 +1,207 @@
+"""What a formula may learn from a column. No summary depends on the order of the rows."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.columns import Factor, sorted_levels
+from batten.data.rows import Block, Rows
+from batten.errors import BattenError
+from batten.limits import within_limit
+
+MOST_DISTINCT = 2**21
+_TIE = 1e-11  # values closer than this share of the interquartile range are one value
+
+
+class Numbers:
+    """Summaries of the non-missing values of one numeric variable."""
+
+    def __init__(self, rows: Rows, read: Callable[[Block], Array], name: str) -> None:
+        self._rows = rows
+        self._read = read
+        self.name = name
+
+    @classmethod
+    def of(cls, values: Array, name: str = "x") -> "Numbers":
+        """Summaries of an array."""
+        return cls.at(Rows(Block({name: values}, range(len(values)))), name)
+
+    @classmethod
+    def at(cls, rows: Rows, key: str) -> "Numbers":
+        """Summaries of one column of `rows`."""
+        return cls(rows, lambda block: block[key], key)
+
+    def _values(self, block: Block) -> Array:
+        values = self._read(block)
+        finite = np.isfinite(values)
+        if finite.all():
+            return values
+        require_finite(values, block, self.name)
+        return values[finite]
+
+    def total(self, function: Callable[[Array], Any]) -> Any:
+        """The sum over blocks of `function(values)`."""
+        return self._rows.reduce(lambda block: function(self._values(block)))
+
+    @cached_property
+    def _extent(self) -> tuple[int, float, float, float]:
+        parts = self.total(
+            lambda x: [(len(x), x.sum(), x.min(initial=np.inf), x.max(initial=-np.inf))]
+        )
+        counts, sums, lows, highs = zip(*parts, strict=True)
+        if not sum(counts):
+            raise BattenError(f"{self.name!r} has no values: every row is missing.")
+        return sum(counts), float(sum(sums)), float(min(lows)), float(max(highs))
+
+    @property
+    def count(self) -> int:
+        return self._extent[0]
+
+    @property
+    def mean(self) -> float:
+        return self._extent[1] / self.count
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return self._extent[2:]
+
+    def variance(self, centre: float | None = None) -> float:
+        """The sum of squares about `centre` (the mean) over n - 1."""
+        about = self.mean if centre is None else centre
+        return float(self.total(lambda x: np.square(x - about).sum())) / max(self.count - 1, 1)
+
+    def require_spread(self) -> None:
+        """Refuse a constant."""
+        low, high = self.range
+        if low == high:
+            raise BattenError(
+                f"{self.name!r} is constant (always {low:g}), so no curve in it can be fitted. "
+                "Remove the term."
+            )
+
+    def quantiles(self, shares: Array, within: tuple[float, float] | None = None) -> Array:
+        """R's default quantiles, of all values or of those `within` two bounds."""
+        values = np.concatenate(self.total(lambda x: [x]))
+        if within is not None and (within[0] > self.range[0] or within[1] < self.range[1]):
+            values = values[(values >= within[0]) & (values <= within[1])]
+        if not len(values):
+            raise BattenError(f"{self.name!r} has no values between the boundary knots.")
+        values.sort()
+        return sorted_quantiles(values, shares)
+
+    @cached_property
+    def distinct(self) -> Array:
+        """The sorted distinct values, near ties merged.
+
+        Past about `MOST_DISTINCT` of them: the two extremes and a sample picked by hash.
+        """
+        halvings = _halvings(self.count)
+        values = self._hashed(halvings)
+        if halvings and (fewer := _halvings(2 * len(values) << halvings)) < halvings:
+            values = self._hashed(fewer)
+        spread = values[(3 * len(values)) // 4] - values[(len(values) - 1) // 4]
+        apart = np.diff(values) > _TIE * spread
+        return values if apart.all() else values[np.concatenate([[True], apart])]
+
+    def repeats(self) -> Array:
+        """How many rows have each distinct value."""
+        if len(self.distinct) == self.count:
+            return np.ones(self.count)
+        edges = np.append(self.distinct, np.inf)
+        return self.total(lambda x: np.diff(np.sort(x).searchsorted(edges)))
+
+    def _hashed(self, halvings: int) -> Array:
+        def chosen(x: Array) -> list[Array]:
+            if halvings:
+                x = x[scrambled((x + 0.0).view(np.uint64)) < np.uint64(2 ** (64 - halvings))]
+            return [x if self.count <= MOST_DISTINCT else _unique(x.copy())]
+
+        return _unique(np.concatenate([*self.total(chosen), self.range]))
+
+
+def _halvings(count: int) -> int:
+    return max(0, (count - 1) // MOST_DISTINCT).bit_length()
+
+
+def _unique(values: Array) -> Array:
+    """Sort in place and drop repeats."""
+    values.sort()
+    fresh = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=fresh[1:])
+    return values[fresh]
+
+
+def scrambled(bits: Array) -> Array:
+    """A 64-bit hash of each integer (the SplitMix64 finaliser)."""
+    mixed = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    return mixed
+
+
+def sorted_quantiles(values: Array, shares: Array) -> Array:
+    """Quantiles of sorted values, by linear interpolation."""
+    position = np.asarray(shares) * (len(values) - 1)
+    below = np.floor(position).astype(np.intp)
+    above = np.minimum(below + 1, len(values) - 1)
+    return values[below] + (position - below) * (values[above] - values[below])
+
+
+def require_finite(values: Array, block: Block, name: str) -> None:
+    """Refuse an infinite value."""
+    for where in np.argwhere(np.isinf(values))[:1]:
+        raise BattenError(
+            f"{name!r} is {values[tuple(where)]} in {block.row_name(where[0])}. "
+            "Remove that row or make the value missing."
+        )
+
+
+def distinct_points(rows: Rows, variables: Sequence[Numbers], most: int) -> tuple[Array, ...]:
+    """The distinct rows of several columns, (m, d), and their counts: all, or `most` by hash."""
+
+    def lowest(hashes: Array, points: Array, counts: Array) -> tuple[Array, ...]:
+        kept, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+        return kept[:most], points[first[:most]], np.bincount(group, counts)[:most]
+
+    def sketch(block: Block) -> tuple[Array, ...]:
+        hashes = np.zeros(len(block), dtype=np.uint64)
+        for variable in variables:
+            low, high = variable.range
+            ticks = (block[variable.name] - low) * (2**33 / (high - low)) + 0.318
+            hashes = scrambled(hashes + ticks.astype(np.uint64) + np.uint64(1))
+        bound = _unique(hashes.copy())[:most].max(initial=0)
+        near = np.flatnonzero(hashes <= bound)
+        points = np.column_stack([block[variable.name][near] for variable in variables])
+        return lowest(hashes[near], points, np.ones(len(near)))
+
+    def merge(left: tuple[Array, ...], right: tuple[Array, ...]) -> tuple[Array, ...]:
+        return lowest(*map(np.concatenate, zip(left, right, strict=True)))
+
+    return rows.reduce(sketch, merge)[1:]
+
+
+def level_counts(rows: Rows, read: Callable[[Block], Factor], numeric: bool) -> dict[str, int]:
+    """Rows in each level that occurs, in the levels' order: declared, `numeric` or alphabetical."""
+
+    def count(block: Block) -> list[tuple[Factor, Array]]:
+        factor = read(block)
+        within_limit("levels of a factor", len(factor.levels))
+        return [(factor[:0], factor.counts())]
+
+    parts = rows.reduce(count)
+    by_levels: dict[tuple[str, ...], Any] = {}
+    for factor, counts in parts:
+        by_levels[factor.levels] = by_levels.get(factor.levels, 0) + counts
+    totals: Counter[str] = Counter()
+    for levels, counts in by_levels.items():
+        totals.update(dict(zip(levels, counts.tolist(), strict=True)))
+    order: Sequence[str] = [level for level, total in totals.items() if total]
+    if numeric:
+        order = sorted(order, key=float)
+    elif parts[0][0].kind == "text":
+        order = sorted_levels(order)
+    return {level: totals[level] for level in order}

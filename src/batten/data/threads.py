@@ -1,0 +1,88 @@
+"""One thread to a core for passes over rows, and one BLAS thread within each."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from batten.limits import whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """`BATTEN_THREADS` if it is set, or else the cores that this process may use."""
+    if setting := os.environ.get("BATTEN_THREADS"):
+        return whole_number("BATTEN_THREADS", int(setting) if setting.isdigit() else setting, 1)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def in_parallel(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield `task(item)` in order, with only a few results held at a time."""
+    workers = min(len(items), thread_count()) if len(items) > 1 else 1
+    if workers == 1:
+        yield from map(task, items)
+        return
+    quiet_task = np.errstate(all="ignore")(task)
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(quiet_task, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The process-wide limit, held for as long as any thread computes."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limiter: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._holders == 0:
+                self._limiter = _blas().limit(limits=1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                self._limiter.restore_original_limits()
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Numerical work: one BLAS thread, and overflow left to the checks on results.
+
+    Small factorisations run many times slower on several BLAS threads when cores are busy.
+    """
+    with _BLAS_LIMIT, np.errstate(all="ignore"):
+        yield

@@ -1,0 +1,1 @@
+"""A formula and data become terms, constraints and penalties, frozen for prediction."""

@@ -1,0 +1,144 @@
+"""Conditioning and aliasing of the unpenalised columns.
+
+Cross-products square the condition number, so the dense parametric columns are first made
+nearly orthonormal by the QR decomposition of a sample of rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from batten.arrays import Array
+from batten.bases.spline import Spline
+from batten.data.rows import Rows
+from batten.design.design import Design, Whitening, has_factor
+from batten.design.term import Expansion, Indicator, Term
+
+# A column is aliased when what earlier columns leave of it is below one of these shares of:
+_OF_SPREAD = 1e-7  # its standard deviation (R's tolerance, but R takes it of the norm)
+_OF_SIZE = 1e-14  # its root mean square, where only rounding is left
+_OF_WORKING = 1e-5  # its working column, where cross-products cannot tell
+_WIDEST = 128
+
+
+def whitened(terms: Sequence[Term], predictors: int, rows: Rows) -> Design:
+    """The design of these terms, with each predictor's dense parametric columns whitened."""
+    return Design(tuple(terms), tuple(_whitening(terms, k, rows) for k in range(predictors)))
+
+
+def _whitening(terms: Sequence[Term], predictor: int, rows: Rows) -> Whitening:
+    own = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
+    numeric = [i for i, term in own.items() if _has_numbers(term)]
+    has_intercept = any(not term.margins for term in own.values())
+    factors_matter = numeric and (not has_intercept or any(has_factor(own[i]) for i in numeric))
+    chosen = tuple(
+        i
+        for i, term in own.items()
+        if (factors_matter and term.size <= _WIDEST)
+        or not term.margins
+        or (i in numeric and not has_factor(term))
+    )
+    width = sum(len(terms[i].selection) for i in chosen)
+    if not width or not numeric:
+        return Whitening(chosen, np.eye(width), np.zeros(width))
+    sample = rows.sample(max(2000, 4 * width))
+    return Whitening(chosen, *_orthonormaliser(np.hstack([terms[i](sample) for i in chosen])))
+
+
+def _has_numbers(term: Term) -> bool:
+    """Whether the term has a margin that may be badly scaled."""
+    return not all(
+        isinstance(m, Indicator) or (isinstance(m, Expansion) and isinstance(m.basis, Spline))
+        for m in term.margins
+    )
+
+
+def _orthonormaliser(columns: Array) -> tuple[Array, Array]:
+    """An upper triangular P with columns @ P orthonormal in mean square, and the floors.
+
+    A column that is dependent in this sample keeps its residual, and no later one uses it.
+    """
+    count, width = columns.shape
+    sizes = abs(columns).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    columns = columns / sizes
+    spreads = columns.std(axis=0)
+    least = np.maximum(_OF_SPREAD * spreads, _OF_SIZE)
+    triangle = np.zeros((width, width))
+    triangle[:count] = np.linalg.qr(columns, mode="r") / np.sqrt(count)
+    good, factor = np.arange(width), triangle
+    while (weak := np.flatnonzero(abs(factor.diagonal()) <= least[good])).size:
+        good = np.delete(good, weak[0])
+        factor = np.linalg.qr(triangle[:, good], mode="r")
+    matrix = np.zeros((width, width))
+    if len(good):
+        matrix[np.ix_(good, good)] = solve_triangular(factor, np.eye(len(good)))
+    for j in np.setdiff1d(np.arange(width), good):
+        earlier = matrix[:, good[good < j]]
+        matrix[:, j] = -earlier @ ((triangle @ earlier).T @ triangle[:, j])
+        matrix[j, j] = 1.0
+        matrix[:, j] /= spreads[j] if spreads[j] > 1e-12 else 1.0
+    return matrix / sizes[:, None], np.square(least * matrix.diagonal())
+
+
+def aliased_columns(design: Design, mean_squares: Array) -> tuple[Array, Array]:
+    """Mark the unpenalised columns that earlier ones already span, given X'WX / sum(w).
+
+    The intercept comes first, then the smooths' free parts, then the other terms in order.
+    Also returns a combination of the columns that is zero wherever a prediction is determined.
+    """
+
+    def rank(i: int) -> tuple[bool, bool, int]:
+        term = design.terms[i]
+        return bool(term.margins), not term.smooths, len(term.keys) if term.smooths else 0
+
+    order = np.arange(0)
+    for i in sorted(range(len(design.terms)), key=rank):
+        own = design.slots[i][~design.penalised[design.slots[i]]]
+        overlaps = len(design.terms[i].keys) > 1 and design.terms[i].smooths and len(own) > 1
+        order = np.append(order, _freshest_first(mean_squares, order, own) if overlaps else own)
+    floors = np.zeros(design.size)
+    for whitening in design.whitening:
+        floors[design.positions(whitening.terms)] = whitening.floors
+    square = mean_squares[np.ix_(order, order)]
+    weak = _dependent(square, np.maximum(floors[order], _OF_WORKING**2 * square.diagonal()))
+    dropped, probe = np.zeros(design.size, dtype=bool), np.zeros(design.size)
+    dropped[order[weak]] = True
+    if weak.any():
+        mixture = 1 + (np.arange(weak.sum()) * 0.6180339887498949) % 1
+        probe[order[weak]] = mixture
+        probe[order[~weak]] = -np.linalg.solve(
+            square[~weak][:, ~weak], square[~weak][:, weak] @ mixture
+        )
+    return dropped, probe
+
+
+def _freshest_first(squares: Array, earlier: Array, own: Array) -> Array:
+    """A smooth's free columns, those most like the earlier ones last, so that they are dropped."""
+    between = squares[np.ix_(earlier, own)]
+    solved = np.linalg.lstsq(squares[np.ix_(earlier, earlier)], between, rcond=None)[0]
+    shares = (between * solved).sum(axis=0) / np.maximum(squares[own, own], 1e-300)
+    return own[np.argsort(np.round(shares, 6), kind="stable")]
+
+
+def _dependent(square: Array, floors: Array) -> Array:
+    """Cholesky's method in order, skipping each column whose pivot is at or below its floor."""
+    weak = square.diagonal() <= floors
+    remaining = np.flatnonzero(~weak)
+    square = square[np.ix_(remaining, remaining)]
+    while len(remaining):
+        factor, failed = lapack.dpotrf(square, lower=True)
+        reached = failed - 1 if failed else len(remaining)
+        small = np.flatnonzero(factor.diagonal()[:reached] ** 2 <= floors[remaining[:reached]])
+        j = small[0] if small.size else reached
+        if j == len(remaining):
+            break
+        weak[remaining[j]] = True
+        rest = square[j + 1 :, j + 1 :]
+        if j and len(rest):
+            lead = np.linalg.cholesky(square[:j, :j])
+            explained = solve_triangular(lead, square[:j, j + 1 :], lower=True)
+            rest = rest - explained.T @ explained
+        square, remaining = rest, remaining[j + 1 :]
+    return weak

@@ -1,0 +1,156 @@
+"""The arguments of `s`, `te` and `ti`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.bases.registry import BASES
+from batten.design.learning import Arguments
+from batten.design.training import FrameBuilder
+from batten.errors import BattenError, one_of
+from batten.formula.syntax import Call, Literal, Name, Node, is_call
+from batten.limits import whole_number
+
+SMOOTH_FUNCTIONS = ("s", "te", "ti")
+_SHARED = ["...", "k", "fx", "bs", "m", "by", "sp"]
+_PARAMETERS = {
+    "s": [*_SHARED, "xt"],
+    "te": [*_SHARED, "d", "np"],
+    "ti": [*_SHARED, "d", "np", "mc"],
+}
+
+
+@dataclass(frozen=True)
+class MarginSpec:
+    """One basis of a smooth. `basis` and `k` are None where the formula leaves them open."""
+
+    keys: tuple[str, ...]
+    basis: str | None
+    k: int | None
+    m: tuple[float, ...] = ()
+    fixed: bool = False
+    centred: bool = False
+
+
+@dataclass(frozen=True)
+class SmoothSpec:
+    """A smooth as written. `multipliers` are the numeric variables of a random slope."""
+
+    label: str
+    kind: str
+    margins: tuple[MarginSpec, ...]
+    by: str | None
+    sp: tuple[float, ...] | None
+    group: str | None = None
+    multipliers: tuple[str, ...] = ()
+    by_values: bool = True
+
+
+def request_smooth(builder: FrameBuilder, call: Call) -> SmoothSpec:
+    """Read the call, and ask the frame for its variables."""
+    given = Arguments(builder.learner, call, _PARAMETERS[call.function])
+    nodes = given.rest
+    if not nodes or any(isinstance(node, Literal) for node in nodes):
+        raise BattenError("a smooth takes columns, and then named options such as k = 5.")
+    if len(set(map(str, nodes))) < len(nodes):
+        raise BattenError("a variable is repeated.")
+    names = (node.text if isinstance(node, Name) else str(node) for node in nodes)
+    label = f"{call.function}({','.join(names)})"
+    by = builder.add_node(given.named["by"]) if "by" in given.named else None
+    values = given.vector("sp")
+    sp = None if values is None else tuple(values.tolist())
+    bases = given.texts("bs")
+    if call.function != "s":
+        margins = _tensor_margins(builder, given, bases or ("cr",))
+        return SmoothSpec(label, call.function, margins, by, sp, by_values=given.flag("np", True))
+    if bases and len(bases) > 1:
+        raise BattenError("s() takes one basis. For one to each variable, use te().")
+    basis = one_of("basis", bases[0], [*BASES, "re", "fs"]) if bases else None
+    if basis not in ("re", "fs"):
+        return SmoothSpec(label, "s", (_single_margin(builder, given, nodes, basis),), by, sp)
+    group, numeric = _grouping(builder, nodes, basis)
+    if basis == "re":
+        slopes = tuple(builder.add_node(node, "number") for node in numeric)
+        return SmoothSpec(label, "re", (), by, sp, group, slopes)
+    margin = _single_margin(builder, given, numeric, _inner_basis(given))
+    return SmoothSpec(label, "fs", (margin,), by, sp, group)
+
+
+def _grouping(builder: FrameBuilder, nodes: list[Node], basis: str) -> tuple[str, list[Node]]:
+    """The key of the grouping factor, and the numeric variables."""
+    factors = [node for node in nodes if builder.is_factor(node)]
+    numeric = [node for node in nodes if node not in factors]
+    if not factors or (basis == "fs" and not numeric):
+        example = "s(factor(id), " if basis == "re" else "s(x, factor(id), "
+        raise BattenError(
+            f'bs = "{basis}" needs a grouping factor{" and a number" if basis == "fs" else ""}. '
+            f'If the groups are coded as numbers, write {example}bs = "{basis}").'
+        )
+    joint = Call("interaction", (*factors, Literal(":")), (*[None] * len(factors), "sep"))
+    return builder.add_node(factors[0] if len(factors) == 1 else joint, "random"), numeric
+
+
+def _inner_basis(given: Arguments) -> str | None:
+    node = given.named.get("xt")
+    if isinstance(node, Call) and node.function == "list":
+        return _named_basis(Arguments(given.learner, node, ["bs"]), "bs")
+    return _named_basis(given, "xt")
+
+
+def _named_basis(given: Arguments, parameter: str) -> str | None:
+    texts = given.texts(parameter)
+    return one_of("basis", ", ".join(texts), BASES) if texts else None
+
+
+def _basis_size(value: float | None) -> int | None:
+    return None if value is None or np.isnan(value) or value == -1 else whole_number("k", value, 1)
+
+
+def _single_margin(
+    builder: FrameBuilder, given: Arguments, nodes: list[Node], basis: str | None
+) -> MarginSpec:
+    if len(nodes) > 1 and basis and not BASES[basis].radial:
+        raise BattenError(f'bs = "{basis}" takes one variable. For several, use te().')
+    keys = tuple(builder.add_node(node, "number") for node in nodes)
+    orders = given.vector("m")
+    m = () if orders is None else tuple(orders.tolist())
+    return MarginSpec(keys, basis, _basis_size(given.number("k")), m, given.flag("fx"))
+
+
+def _tensor_margins(
+    builder: FrameBuilder, given: Arguments, bases: tuple[str, ...]
+) -> tuple[MarginSpec, ...]:
+    keys = [builder.add_node(node, "number") for node in given.rest]
+    dimensions = given.vector("d")
+    sizes = [
+        whole_number("d", d, 1) for d in ([1] * len(keys) if dimensions is None else dimensions)
+    ]
+    if sum(sizes) != len(keys):
+        raise BattenError(f"d must add up to the number of variables, {len(keys)}.")
+
+    def each(name: str, values: list) -> list:  # type: ignore[type-arg]
+        if len(values) not in (1, len(sizes)):
+            raise BattenError(f"{name} needs one value, or one for each of {len(sizes)} margins.")
+        return values * (len(sizes) // len(values))
+
+    def option(name: str, default: float) -> list[float]:
+        values = given.vector(name)
+        return each(name, [default] if values is None else values.tolist())
+
+    listed = given.named.get("m")
+    if listed is not None and is_call(listed, "list"):
+        parts = Arguments(given.learner, listed, ["..."]).rest  # type: ignore[arg-type]
+        orders = each("m", [tuple(np.ravel(given.constant(part)).tolist()) for part in parts])
+    else:
+        orders = [(m,) for m in option("m", np.nan)]
+    options = option("k", np.nan), option("fx", 0), option("mc", given.call.function == "ti")
+    margins = []
+    for size, basis, m, k, fixed, centred in zip(
+        sizes, each("bs", list(bases)), orders, *options, strict=True
+    ):
+        own, keys = tuple(keys[:size]), keys[size:]
+        name = "tp" if not BASES[one_of("basis", basis, BASES)].radial and size > 1 else basis
+        margins.append(
+            MarginSpec(own, name, _basis_size(k) or 5**size, m, bool(fixed), bool(centred))
+        )
+    return tuple(margins)

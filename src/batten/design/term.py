@@ -1,0 +1,145 @@
+"""A term: the row-wise Kronecker product of its margins, and its diagonal penalties."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Block
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """One column for each level of a factor."""
+
+    keys: tuple[str]
+    size: int
+
+    def __call__(self, block: Block) -> Array:
+        return (block[self.keys[0]].codes[:, None] == np.arange(self.size)).astype(float)
+
+
+@dataclass(frozen=True)
+class Values:
+    """A numeric variable's own columns."""
+
+    keys: tuple[str]
+    size: int = 1
+
+    def __call__(self, block: Block) -> Array:
+        return block[self.keys[0]].reshape(-1, self.size)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A basis of one or more numeric variables."""
+
+    keys: tuple[str, ...]
+    basis: Any
+
+    @property
+    def size(self) -> int:
+        return self.basis.size
+
+    def __call__(self, block: Block) -> Array:
+        return self.basis(*(block[key] for key in self.keys))
+
+
+Margin: TypeAlias = Indicator | Values | Expansion
+
+
+def row_product(factors: Sequence[Array], rows: int) -> Array:
+    """The row-wise Kronecker product, the last factor varying fastest."""
+    if not factors:
+        return np.ones((rows, 1))
+    product = factors[0]
+    for factor in factors[1:]:
+        width = product.shape[1] * factor.shape[1]
+        product = (product[:, :, None] * factor[:, None, :]).reshape(rows, width)
+    return product
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """One row of the table of smooths: the term's columns `start` to `stop`.
+
+    `keys` are its numeric variables. `group` is the factor of a random effect or factor smooth;
+    `by` is the variable that multiplies it, at `level` if that is a factor.
+    """
+
+    label: str
+    kind: str  # "s", "te", "ti", "re" or "fs"
+    basis: str
+    keys: tuple[str, ...]
+    start: int
+    stop: int
+    knots: tuple[Array, ...] = ()
+    group: str | None = None
+    by: str | None = None
+    level: int | None = None
+    term: str | None = None  # the whole term, where this is one level of it
+
+
+@dataclass(frozen=True)
+class Term:
+    """The columns of one formula term.
+
+    The product of `margins`, times `transform` (for each level, after a leading factor), has
+    `size` columns. Of those, the formula `offered` some, and the model uses `selection`:
+    the rest are aliased. Penalty j is sum(penalties[j] * coefficients^2), with the smoothing
+    parameter `sp[j]`, or one to estimate where that is NaN.
+    """
+
+    label: str
+    margins: tuple[Margin, ...]
+    offered: Array
+    selection: Array
+    names: tuple[str, ...] = ()  # of the offered columns of a parametric term
+    transform: Array | None = None
+    penalties: Array = field(default_factory=lambda: np.empty((0, 0)))
+    sp: tuple[float, ...] = ()
+    sp_labels: tuple[str, ...] = ()
+    smooths: tuple[Smooth, ...] = ()
+    predictor: int = 0
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(key for margin in self.margins for key in margin.keys))
+
+    @cached_property
+    def size(self) -> int:
+        product = math.prod(margin.size for margin in self.margins)
+        if self.transform is None:
+            return product
+        return product // self.transform.shape[0] * self.transform.shape[1]
+
+    @property
+    def group(self) -> str | None:
+        """The factor whose levels split this term into independent, fully penalised blocks."""
+        return self.smooths[0].group if self.smooths and len(self.penalties) else None
+
+    def finished(self, product: Array) -> Array:
+        """The model's columns from the product of the margins."""
+        if self.transform is not None:
+            inner = product.reshape(-1, len(self.transform)) @ self.transform
+            product = inner.reshape(len(product), self.size)
+        return product if len(self.selection) == self.size else product[:, self.selection]
+
+    def __call__(self, block: Block) -> Array:
+        return self.finished(row_product([margin(block) for margin in self.margins], len(block)))
+
+    def column_names(self) -> list[str]:
+        """A name for each offered column."""
+        if not self.smooths:
+            return list(self.names)
+        return [f"{s.label}[{i + 1}]" for s in self.smooths for i in range(s.stop - s.start)]
+
+
+def plain_term(margins: Sequence[Margin], label: str = "") -> Term:
+    """The unpenalised term with every column of these margins."""
+    columns = np.arange(math.prod(margin.size for margin in margins))
+    return Term(label, tuple(margins), columns, columns)

@@ -1,0 +1,95 @@
+"""The model matrix held densely, a block at a time: for small problems, which need no Numba."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Block
+from batten.design.design import Design
+from batten.design.term import Term
+from batten.engine.matrices import Arrow
+
+
+@dataclass(frozen=True)
+class DenseRows:
+    """X', (p, n); `spans[k]` are the columns of linear predictor k."""
+
+    columns: Array
+    spans: Sequence[slice]
+
+    def times(self, beta: Array) -> Array:
+        """Each linear predictor, (K, n)."""
+        return np.array([beta[span] @ self.columns[span] for span in self.spans])
+
+    def transposed_times(self, v: Array) -> Array:
+        """X'v, for v of shape (K, n)."""
+        return np.concatenate([self.columns[s] @ row for s, row in zip(self.spans, v, strict=True)])
+
+    def gram(self, weights: Array) -> Array:
+        """X'WX, for weights of shape (K, K, n)."""
+        product = np.empty((len(self.columns),) * 2)
+        for k, rows in enumerate(self.spans):
+            own = self.columns[rows]
+            if weights[k, k].min(initial=0) >= 0:
+                rooted = own * np.sqrt(weights[k, k])
+                product[rows, rows] = rooted @ rooted.T
+            else:
+                product[rows, rows] = (own * weights[k, k]) @ own.T
+            for j, others in enumerate(self.spans[:k]):
+                product[rows, others] = (own * weights[k, j]) @ self.columns[others].T
+                product[others, rows] = product[rows, others].T
+        return product
+
+    def quadratic(self, matrix: Array) -> Array:
+        """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
+        x = self.columns
+        pairs = [[(matrix[a, b] @ x[b], x[a]) for b in self.spans] for a in self.spans]
+        return np.array([[np.einsum("ij,ij->j", *pair) for pair in row] for row in pairs])
+
+
+def dense_rows(
+    design: Design, terms: Sequence[int], block: Block, columns_of: Callable[[Term, Block], Array]
+) -> DenseRows:
+    """The working columns of these terms, which are in working order and include the whitened."""
+    sizes = [0] * design.predictors
+    columns = np.empty((sum(len(design.terms[i].selection) for i in terms), len(block)))
+    row = 0
+    for term in (design.terms[i] for i in terms):
+        columns[row : row + len(term.selection)] = columns_of(term, block).T
+        row += len(term.selection)
+        sizes[term.predictor] += len(term.selection)
+    spans = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
+    for span, whitening in zip(spans, design.whitening, strict=True):
+        leading = columns[span][: len(whitening.matrix)]
+        leading[:] = whitening.matrix.T @ leading
+    return DenseRows(columns, spans)
+
+
+class DenseLayout:
+    """Rows as `DenseRows`, whose coordinates are the working ones already.
+
+    A layout's `spread_*` methods take working coordinates to its rows' own, and `gather_*` back.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.row_bytes = 8 * design.size
+        self.block_rows = int(np.clip(2**20 // max(design.size, 1), 1024, 32_768))
+
+    def encode(self, block: Block) -> DenseRows:
+        return dense_rows(self.design, self.design.core, block, Term.__call__)
+
+    def spread_vector(self, beta: Array) -> Array:
+        return beta
+
+    def gather_vector(self, sums: Array) -> Array:
+        return sums
+
+    def spread_matrix(self, matrix: Arrow) -> Array:
+        return matrix.core
+
+    def gather_matrix(self, sums: Array) -> Arrow:
+        return Arrow(sums)

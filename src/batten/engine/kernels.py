@@ -1,0 +1,229 @@
+"""Numba kernels over sparse rows. Importing this module compiles them, or loads them from cache.
+
+Row i has R runs. Run r holds `values[i, r]`, four numbers for the columns from `starts[i, r]`;
+only the first `widths[r]` can be non-zero, and it belongs to linear predictor `owners[r]`.
+Vectors and matrix rows are padded by three, so a run can always be read whole.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from batten.arrays import Array
+from batten.engine.lanes import load, multiply, multiply_add, splat, store, total
+
+
+def _reads(element: Any, dimensions: int) -> Any:
+    return numba.types.Array(element, dimensions, "C", readonly=True)
+
+
+_INT, _REAL = numba.intp, numba.float64
+_INTS, _VECTOR, _MATRIX, _CUBE = _reads(_INT, 1), *(_reads(_REAL, d) for d in (1, 2, 3))
+_RUNS_OUT = numba.int32[:, ::1], _REAL[:, :, ::1]
+_RUNS = _reads(numba.int32, 2), _CUBE
+
+
+def _kernel(*arguments: Any) -> Callable[[Any], Any]:
+    def compile_now(function: Any) -> Any:
+        options = {"nogil": True, "error_model": "numpy"}
+        try:
+            return numba.njit(numba.void(*arguments), cache=True, **options)(function)
+        except (RuntimeError, OSError):  # no folder to cache in
+            return numba.njit(numba.void(*arguments), **options)(function)
+
+    return compile_now
+
+
+@_kernel(*_RUNS_OUT, _INT, _INT, _VECTOR, _VECTOR, _INTS, _VECTOR, _VECTOR, _INTS, _CUBE)
+def put_spline(
+    starts: Array,
+    values: Array,
+    run: int,
+    base: int,
+    x: Array,
+    breaks: Array,
+    guide: Array,
+    origin: Array,
+    rate: Array,
+    first: Array,
+    table: Array,
+) -> None:
+    """Write the B-splines at x into one run. `guide` brackets the cell for evenly spaced bins."""
+    runs, low, bins = starts.shape[1], breaks[0], len(guide) - 3
+    density = bins / (breaks[-1] - low)
+    for i in range(len(x)):
+        value = x[i]
+        place = (value - low) * density + 1.0
+        slot = np.uintp(min(place, bins + 1.0)) if place > 0 else np.uintp(0)
+        cell, last = np.uintp(guide[slot]), np.uintp(guide[slot + np.uintp(1)])
+        while cell < last:
+            middle = (cell + last) >> np.uintp(1)
+            if value >= breaks[middle]:
+                cell = middle + np.uintp(1)
+            else:
+                last = middle
+        u, at = splat((value - origin[cell]) * rate[cell]), 16 * np.intp(cell)
+        piece = multiply_add(load(table, at + 12), u, load(table, at + 8))
+        piece = multiply_add(piece, u, load(table, at + 4))
+        store(values, 4 * (i * runs + run), multiply_add(piece, u, load(table, at)))
+        starts[i, np.uintp(run)] = base + first[cell]
+
+
+@_kernel(*_RUNS_OUT, _INT, _INT, _reads(_REAL, 2).copy(layout="A"))
+def put_columns(starts: Array, values: Array, run: int, base: int, columns: Array) -> None:
+    """Write dense columns, (n, d), into consecutive runs."""
+    width, runs = columns.shape[1], starts.shape[1]
+    for i in range(len(starts)):
+        for r in range((width + 3) // 4):
+            at = np.uintp(run + r)
+            starts[i, at] = base + 4 * r
+            store(values, 4 * (i * runs + run + r), splat(0.0))
+            for j in range(min(4, width - 4 * r)):
+                values[i, at, np.uintp(j)] = columns[i, np.uintp(4 * r + j)]
+
+
+@_kernel(*_RUNS_OUT, _INT, _INT, _reads(numba.int32, 1), _INT)
+def put_levels(starts: Array, values: Array, run: int, base: int, codes: Array, size: int) -> None:
+    """Write a factor into one run. A code outside its levels gives a row of zeros."""
+    runs, at = starts.shape[1], np.uintp(run)
+    for i in range(len(codes)):
+        known = 0 <= codes[i] < size
+        starts[i, at] = base + (codes[i] if known else 0)
+        store(values, 4 * (i * runs + run), splat(0.0))
+        values[i, at, 0] = 1.0 if known else 0.0
+
+
+@_kernel(*_RUNS_OUT, _INT, _INT, *_RUNS, _INT, _INT)
+def multiply_runs(
+    starts: Array,
+    values: Array,
+    run: int,
+    count: int,
+    outer_starts: Array,
+    outer_values: Array,
+    width: int,
+    stride: int,
+) -> None:
+    """Replace `count` runs by their Kronecker product with `width` consecutive outer columns."""
+    runs = starts.shape[1]
+    for i in range(len(starts)):
+        for a in range(width - 1, -1, -1):
+            factor = splat(outer_values[i, np.uintp(a >> 2), np.uintp(a & 3)])
+            shift = (outer_starts[i, 0] + a) * stride
+            for r in range(run, run + count):
+                target = r + a * count
+                product = multiply(factor, load(values, 4 * (i * runs + r)))
+                store(values, 4 * (i * runs + target), product)
+                starts[i, np.uintp(target)] = starts[i, np.uintp(r)] + shift
+
+
+@_kernel(*_RUNS, _MATRIX, _REAL[:, ::1])
+def run_times_matrix(starts: Array, values: Array, matrix: Array, out: Array) -> None:
+    """One run times a matrix. Both it and `out` have a multiple of four columns."""
+    width = matrix.shape[1]
+    for i in range(len(starts)):
+        for j in range(0, width, 4):
+            product = splat(0.0)
+            for a in range(4):
+                row = load(matrix, (starts[i, 0] + a) * width + j)
+                product = multiply_add(splat(values[i, 0, a]), row, product)
+            store(out, i * width + j, product)
+
+
+@_kernel(*_RUNS, _INT, _INT, _VECTOR, _REAL[::1])
+def times(starts: Array, values: Array, begin: int, end: int, beta: Array, out: Array) -> None:
+    """out = X beta, over the runs from `begin` to `end`."""
+    runs = starts.shape[1]
+    for i in range(len(starts)):
+        sums = splat(0.0)
+        for r in range(begin, end):
+            own = load(values, 4 * (i * runs + r))
+            sums = multiply_add(own, load(beta, starts[i, np.uintp(r)]), sums)
+        out[i] += total(sums)
+
+
+@_kernel(*_RUNS, _INTS, _MATRIX, _REAL[::1])
+def transposed_times(starts: Array, values: Array, owners: Array, v: Array, out: Array) -> None:
+    """out += X'v, for v of shape (K, n)."""
+    runs = starts.shape[1]
+    for i in range(len(starts)):
+        for r in range(runs):
+            at, factor = starts[i, r], splat(v[np.uintp(owners[r]), i])
+            store(out, at, multiply_add(factor, load(values, 4 * (i * runs + r)), load(out, at)))
+
+
+_PAIRS = _INTS, _INTS, _INTS, _reads(numba.int32, 1), _INT
+
+
+@_kernel(*_RUNS, *_PAIRS, _CUBE, _REAL[:, ::1])
+def gram(
+    starts: Array,
+    values: Array,
+    widths: Array,
+    owners: Array,
+    skips: Array,
+    folds: Array,
+    grouped: int,
+    weights: Array,
+    out: Array,
+) -> None:
+    """out += the lower triangle of X'WX, leaving out the runs before `skips[r]` for run r.
+
+    Runs from `grouped` on belong to one level of a factor. As columns of `out` they are moved
+    left by `folds[i]`, so that every level's diagonal block lies just after the core.
+    """
+    runs, stride = starts.shape[1], out.shape[1]
+    for i in range(len(starts)):
+        for r in range(runs):
+            corner, owner, wide = starts[i, r] * stride, np.uintp(owners[r]), widths[r] > 1
+            v0, v1 = splat(values[i, r, 0]), splat(values[i, r, 1])
+            v2, v3 = splat(values[i, r, 2]), splat(values[i, r, 3])
+            for s in range(skips[r], r + 1):
+                c = np.uintp(s)
+                weight = splat(weights[owner, np.uintp(owners[c]), i])
+                other = multiply(weight, load(values, 4 * (i * runs + s)))
+                at = corner + starts[i, c] - (folds[i] if s >= grouped else 0)
+                store(out, at, multiply_add(v0, other, load(out, at)))
+                if wide:
+                    at += stride
+                    store(out, at, multiply_add(v1, other, load(out, at)))
+                    at += stride
+                    store(out, at, multiply_add(v2, other, load(out, at)))
+                    at += stride
+                    store(out, at, multiply_add(v3, other, load(out, at)))
+
+
+@_kernel(*_RUNS, *_PAIRS, _MATRIX, _REAL[:, :, ::1])
+def quadratic(
+    starts: Array,
+    values: Array,
+    widths: Array,
+    owners: Array,
+    skips: Array,
+    folds: Array,
+    grouped: int,
+    matrix: Array,
+    out: Array,
+) -> None:
+    """out[k, l, i] += x_ik' M x_il over the pairs of runs that `gram` visits, in its layout."""
+    runs, stride = starts.shape[1], matrix.shape[1]
+    for i in range(len(starts)):
+        for r in range(runs):
+            corner, owner, wide = starts[i, r] * stride, np.uintp(owners[r]), widths[r] > 1
+            v0, v1 = splat(values[i, r, 0]), splat(values[i, r, 1])
+            v2, v3 = splat(values[i, r, 2]), splat(values[i, r, 3])
+            sums = splat(0.0)
+            for s in range(skips[r], r + 1):
+                c = np.uintp(s)
+                at = corner + starts[i, c] - (folds[i] if s >= grouped else 0)
+                row = multiply(v0, load(matrix, at))
+                if wide:
+                    row = multiply_add(v1, load(matrix, at + stride), row)
+                    row = multiply_add(v2, load(matrix, at + 2 * stride), row)
+                    row = multiply_add(v3, load(matrix, at + 3 * stride), row)
+                sums = multiply_add(row, load(values, 4 * (i * runs + s)), sums)
+                if s == r or owners[c] != owners[c + np.uintp(1)]:
+                    out[owner, np.uintp(owners[c]), i] += total(sums)
+                    sums = splat(0.0)

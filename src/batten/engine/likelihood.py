@@ -1,0 +1,191 @@
+"""The passes of a likelihood fit. Each reduces the rows to a few sums that add across blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.design.frame import RESPONSE, WEIGHT
+from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.model_matrix import Batch, ModelMatrix
+from batten.families import Family
+
+_STEP = 1e-3  # of central differences in a family's parameters, which are on log-like scales
+
+
+@dataclass(frozen=True)
+class Working:
+    """The loss about `beta`: loss - 2 score'd + d' gram d, for a change d."""
+
+    beta: Array
+    loss: float
+    score: Array
+    gram: Arrow
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """A function's value, gradient and Hessian at a point."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(
+            self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian
+        )
+
+    def moved(self, step: Array) -> "Quadratic":
+        """The same quadratic about another point."""
+        turn = self.hessian @ step
+        value = self.value + step @ (self.gradient + turn / 2)
+        return Quadratic(value, self.gradient + turn, self.hessian)
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """What `Working` leaves out: how things move with beta and the t free family parameters.
+
+    `tilt` is the gradient of trace(M X'WX) in (beta, theta), for the criterion's matrix M.
+    `loss` is in theta, `cross` (p, t) is the score's derivative in theta, and `constant` is the
+    family's log constant in (theta, log scale).
+    """
+
+    tilt: Array
+    loss: Quadratic
+    cross: Array
+    constant: Quadratic
+
+
+def least_squares_pass(matrix: ModelMatrix, family: Family, beta: Array, mean: float) -> Working:
+    """The weighted regression of the family's first linear predictors on X."""
+    layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
+    identity = np.eye(family.predictors)[:, :, None]
+
+    def task(batch: Batch) -> tuple[Any, ...]:
+        y, weight = batch.block[RESPONSE], batch.block[WEIGHT]
+        error = family.first_eta(y, weight, mean) - batch.eta(spread)
+        pull = weight * error
+        gram = batch.x.gram(identity * weight)
+        return np.vdot(pull, error), batch.x.transposed_times(pull), gram
+
+    loss, score, gram = matrix.sums(task)
+    return Working(beta, float(loss), layout.gather_vector(score), layout.gather_matrix(gram))
+
+
+def working_pass(
+    matrix: ModelMatrix,
+    family: Family,
+    beta: Array,
+    expected: bool = False,
+    known_gram: Arrow | None = None,
+) -> Working:
+    """The quadratic model of the loss at beta, with observed or `expected` information."""
+    layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
+
+    def task(batch: Batch) -> tuple[Any, ...]:
+        y, weight = family.inside(batch.block[RESPONSE]), batch.block[WEIGHT]
+        eta = batch.eta(spread)
+        mu = family.mean(eta)
+        gradient, information = family.working(y, eta, mu, weight, expected)
+        gram = None if known_gram else batch.x.gram(information)
+        return family.loss(y, mu, weight).sum(), batch.x.transposed_times(gradient), gram
+
+    loss, score, gram = matrix.sums(task)
+    gram = known_gram or layout.gather_matrix(gram)
+    return Working(beta, float(loss), layout.gather_vector(score), gram)
+
+
+def sensitivity_pass(
+    matrix: ModelMatrix, family: Family, beta: Array, log_scale: float, trace_of: Symmetric | None
+) -> Sensitivity:
+    """One pass gives the exact gradient of the criterion, for any number of penalties."""
+    layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
+    weighting = None if trace_of is None else layout.spread_matrix(trace_of.arrow())
+    theta = np.array(family.theta)[list(family.free)]
+    shifted = [(family.with_free(theta + d), family.with_free(theta - d)) for d in _steps(theta)]
+
+    def task(batch: Batch) -> tuple[Any, ...]:
+        observed, weight = batch.block[RESPONSE], batch.block[WEIGHT]
+        y, eta = family.inside(observed), batch.eta(spread)
+        mu = family.mean(eta)
+        leverage = None if weighting is None else batch.x.quadratic(weighting)
+        tilt, turns, crosses = None, np.zeros(len(theta)), []
+        if leverage is not None:
+            tilt = batch.x.transposed_times(_information_slope(family, y, eta, weight, leverage))
+        for j, pair in enumerate(shifted):
+            up, down = (member.working(y, eta, mu, weight) for member in pair)
+            crosses.append(batch.x.transposed_times((up[0] - down[0]) / (2 * _STEP)))
+            if leverage is not None:
+                turns[j] = np.vdot(leverage, up[1] - down[1]) / (2 * _STEP)
+        loss = _differences(lambda t: family.with_free(t).loss(y, mu, weight).sum(), theta)
+        return tilt, turns, np.array(crosses), loss, _constant(family, observed, weight, log_scale)
+
+    tilt, turns, crosses, loss, constant = matrix.sums(task)
+    tilt = np.zeros(len(beta)) if tilt is None else layout.gather_vector(tilt)
+    cross = np.array([layout.gather_vector(sums) for sums in crosses]).reshape(
+        len(theta), len(beta)
+    )
+    return Sensitivity(np.append(tilt, turns), loss, cross.T, constant)
+
+
+def plain_sensitivity(rows: int, size: int) -> Sensitivity:
+    """For weights that never change, no free parameters, and a Gaussian dependence on scale."""
+    nothing = Quadratic(0.0, np.zeros(0), np.zeros((0, 0)))
+    constant = Quadratic(0.0, np.array([-rows / 2]), np.zeros((1, 1)))
+    return Sensitivity(np.zeros(size), nothing, np.zeros((size, 0)), constant)
+
+
+def _steps(point: Array) -> Array:
+    return _STEP * np.eye(len(point))
+
+
+def _constant(family: Family, y: Array, weight: Array, log_scale: float) -> Quadratic:
+    """The log constant about (theta, log scale), less any part that depends on neither."""
+    theta = np.array(family.theta)[list(family.free)]
+    if family.scale_known:
+        own = _differences(lambda t: family.with_free(t).log_constant(y, weight, 1.0), theta)
+        return Quadratic(own.value, np.append(own.gradient, 0.0), np.pad(own.hessian, (0, 1)))
+    if family.plain_scale:
+        return Quadratic(-len(y) * log_scale / 2, np.array([-len(y) / 2]), np.zeros((1, 1)))
+    return _differences(
+        lambda t: family.with_free(t[:-1]).log_constant(y, weight, np.exp(t[-1])),
+        np.append(theta, log_scale),
+    )
+
+
+def _differences(function: Callable[[Array], float], point: Array) -> Quadratic:
+    steps = _steps(point)
+    value = function(point) if len(point) else 0.0
+    up, down = (np.array([function(point + sign * d) for d in steps]) for sign in (1, -1))
+    bends = up + down - 2 * value
+    hessian = np.diag(bends)
+    for j, k in zip(*np.tril_indices(len(point), -1), strict=True):
+        both = function(point + steps[j] + steps[k]) + function(point - steps[j] - steps[k])
+        hessian[j, k] = hessian[k, j] = (both - 2 * value - bends[j] - bends[k]) / 2
+    return Quadratic(float(value), (up - down) / (2 * _STEP), hessian / _STEP**2)
+
+
+def _information_slope(
+    family: Family, y: Array, eta: Array, weight: Array, leverage: Array
+) -> Array:
+    """The gradient in each row's eta of trace(leverage @ information), (K, n)."""
+    if family.is_canonical and family.link in ("log", "logit"):
+        mu = family.mean(eta)
+        link = family.inverse_link
+        return leverage[0] * (weight * link.slope(eta[0], mu) * link.bend(eta[0], mu))
+    slopes = np.empty(eta.shape)
+    for k in range(len(eta)):
+        step = 1e-3 * np.minimum(np.sqrt(abs(leverage[k, k])), 1 + abs(eta[k]))
+        if family.link.startswith("inverse") or family.boundaries:
+            step = np.minimum(step, 1e-3 * abs(eta[k]) + 1e-6 * step)
+        up, down = eta.copy(), eta.copy()
+        up[k] += step
+        down[k] -= step
+        high, low = (family.working(y, e, family.mean(e), weight)[1] for e in (up, down))
+        change = (leverage * (high - low)).sum(axis=(0, 1))
+        slopes[k] = np.where(up[k] > down[k], change / (up[k] - down[k]), 0.0)
+    return slopes

@@ -1,0 +1,204 @@
+"""The model matrix as X = L T: L has a few non-zeros a row, and T is small.
+
+A pass accumulates on L (16 products for each pair of splines, whatever their k), and its sums
+are mapped to the model's coefficients afterwards.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from batten.arrays import Array
+from batten.data.rows import BLOCK_ROWS, Block
+from batten.design.design import Design
+from batten.design.term import Indicator, Term, row_product
+from batten.engine import kernels
+from batten.engine.dense import DenseRows, dense_rows
+from batten.engine.matrices import Arrow
+from batten.engine.runs import MarginRuns, ProductRuns, empty_runs, run_widths
+
+_MOST_BY_KERNEL = 24  # above this many dense columns, BLAS multiplies them among themselves
+_MOST_LOCAL = 700  # a term's local columns, so that its cross-products stay in cache
+
+
+@dataclass(frozen=True)
+class LocalRows:
+    """A block of L, with the products of `DenseRows`. The first columns are the `dense` ones."""
+
+    layout: "LocalLayout"
+    starts: Array
+    values: Array
+    folds: Array
+    dense: DenseRows | None  # where BLAS handles them
+
+    def times(self, beta: Array) -> Array:
+        eta = np.zeros((self.layout.design.predictors, len(self.starts)))
+        for owner, begin, end in self.layout.stretches:
+            kernels.times(self.starts, self.values, begin, end, beta, eta[owner])
+        return eta
+
+    def transposed_times(self, v: Array) -> Array:
+        sums = np.zeros(self.layout.shape[0])
+        v = np.ascontiguousarray(v)
+        kernels.transposed_times(self.starts, self.values, self.layout.owners, v, sums)
+        return sums
+
+    def gram(self, weights: Array) -> Array:
+        sums, weights = np.zeros(self.layout.shape), np.ascontiguousarray(weights)
+        kernels.gram(*self._pairs(), weights, sums)
+        if self.dense:
+            d = len(self.dense.columns)
+            sums[:d, :d] = self.dense.gram(weights)
+        return sums
+
+    def quadratic(self, matrix: Array) -> Array:
+        count = self.layout.design.predictors
+        lower = np.zeros((count, count, len(self.starts)))
+        kernels.quadratic(*self._pairs(), matrix, lower)
+        if self.dense:
+            d = len(self.dense.columns)
+            lower += self.dense.quadratic(matrix[:d, :d])
+        return lower + lower.swapaxes(0, 1)
+
+    def _pairs(self) -> tuple[Any, ...]:
+        of = self.layout
+        return self.starts, self.values, of.widths, of.owners, of.skips, self.folds, of.core_runs
+
+
+class LocalLayout:
+    """Rows as `LocalRows`: dense columns, then local terms, then the grouped terms by level."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        whitened = {i for whitening in design.whitening for i in whitening.terms}
+        products = {i: _product(design.terms[i]) for i in design.core if i not in whitened}
+        self._local = {i: product for i, product in products.items() if product}
+        self._dense = [i for i in design.core if i not in self._local]
+        self._dense_margins = {
+            id(margin): MarginRuns(margin, 0)
+            for i in (*self._dense, *design.grouped)
+            for margin in design.terms[i].margins
+        }
+        self._dense_size = len(design.positions(self._dense))
+        self._core = self._dense_size + sum(product.size for product in self._local.values())
+        self._block = (design.size - design.core_size) // max(design.levels, 1)
+        self.shape = self._core + design.levels * self._block + 3, self._core + self._block + 3
+        self._lay_out_runs()
+        self._map = self._local_to_working()
+        self.row_bytes = 36 * len(self.widths) + 8 * self._dense_size
+        worth_a_gram = 4 * 8 * math.prod(self.shape) // self.row_bytes
+        self.block_rows = max(
+            min(BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
+        )
+
+    def _lay_out_runs(self) -> None:
+        terms = self.design.terms
+        runs = []
+        for k in range(self.design.predictors):
+            size = sum(len(terms[i].selection) for i in self._dense if terms[i].predictor == k)
+            runs += [(k, width) for width in run_widths(size)]
+        self._by_blas = self._dense_size > _MOST_BY_KERNEL
+        skipped = len(runs) if self._by_blas else 0
+        for i, product in self._local.items():
+            runs += [(terms[i].predictor, width) for width in product.widths]
+        self.core_runs = len(runs)
+        for i in self.design.grouped[:1]:
+            runs += [(terms[i].predictor, width) for width in run_widths(self._block)]
+        self.owners, self.widths = np.array(runs, dtype=np.intp).reshape(-1, 2).T.copy()
+        self.skips = np.where(np.arange(len(runs)) < skipped, len(runs), 0)
+        begins = np.flatnonzero(np.diff(self.owners, prepend=-1)).tolist()
+        ends = [*begins[1:], len(runs)]
+        self.stretches = [(int(self.owners[b]), b, e) for b, e in zip(begins, ends, strict=False)]
+
+    def _local_to_working(self) -> Any:
+        """T, for the core."""
+        maps = [_term_map(self.design.terms[i], product) for i, product in self._local.items()]
+        order = np.argsort(self.design.positions([*self._dense, *self._local]))
+        return sparse.block_diag([sparse.identity(self._dense_size), *maps], format="csc")[:, order]
+
+    def _columns(self, term: Term, block: Block, skip: int = 0) -> Array:
+        factors = [self._dense_margins[id(margin)].columns(block) for margin in term.margins[skip:]]
+        product = row_product(factors, len(block))
+        return product if skip else term.finished(product)
+
+    def encode(self, block: Block) -> LocalRows:
+        starts, values = empty_runs(len(block), len(self.widths))
+        dense = dense_rows(self.design, self._dense, block, self._columns)
+        run = 0
+        for span in dense.spans:
+            kernels.put_columns(starts, values, run, span.start, dense.columns[span].T)
+            run += len(run_widths(span.stop - span.start))
+        base = self._dense_size
+        for product in self._local.values():
+            product.put(starts, values, run, base, block)
+            run, base = run + len(product.widths), base + product.size
+        folds = self._put_grouped(starts, values, block)
+        return LocalRows(self, starts, values, folds, dense if self._by_blas else None)
+
+    def _put_grouped(self, starts: Array, values: Array, block: Block) -> Array:
+        terms = [self.design.terms[i] for i in self.design.grouped]
+        if not terms:
+            return np.zeros(len(block), dtype=np.int32)
+        codes = block[terms[0].margins[0].keys[0]].codes
+        known = (codes >= 0) & (codes < self.design.levels)
+        columns = np.hstack([self._columns(term, block, skip=1) for term in terms])
+        kernels.put_columns(starts, values, self.core_runs, self._core, columns * known[:, None])
+        folds = (codes * known * self._block).astype(np.int32)
+        starts[:, self.core_runs :] += folds[:, None]
+        return folds
+
+    def spread_vector(self, beta: Array) -> Array:
+        core = self.design.core_size
+        return np.concatenate([self._map @ beta[:core], beta[core:], np.zeros(3)])
+
+    def gather_vector(self, sums: Array) -> Array:
+        return np.concatenate([self._map.T @ sums[: self._core], sums[self._core : -3]])
+
+    def spread_matrix(self, matrix: Arrow) -> Array:
+        """The lower triangle with its diagonal halved, so that x'Mx is twice what it gives."""
+        c, local = self._core, np.zeros(self.shape)
+        local[:c, :c] = _halved(self._map @ (self._map @ matrix.core).T)
+        if self._block:
+            local[c:-3, :c] = (self._map @ matrix.border.T).T
+            local[c:-3, c:-3] = _halved(matrix.blocks).reshape(-1, self._block)
+        return local
+
+    def gather_matrix(self, sums: Array) -> Arrow:
+        c, back = self._core, self._map.T
+        core = back @ (back @ _mirrored(sums[:c, :c])).T
+        if not self._block:
+            return Arrow(core)
+        blocks = _mirrored(sums[c:-3, c:-3].reshape(-1, self._block, self._block))
+        return Arrow(core, np.ascontiguousarray((back @ sums[c:-3, :c].T).T), blocks)
+
+
+def _halved(matrices: Array) -> Array:
+    return np.tril(matrices) - matrices * (np.eye(matrices.shape[-1]) / 2)
+
+
+def _mirrored(matrices: Array) -> Array:
+    return np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2)
+
+
+def _product(term: Term) -> ProductRuns | None:
+    """The term on local bases, or None where no margin has one."""
+    margins = [MarginRuns(margin, max(200, 8 * margin.size)) for margin in term.margins]
+    while math.prod(m.size for m in margins) > max(_MOST_LOCAL, 3 * term.size):
+        j = int(np.argmax([m.size / m.margin.size for m in margins]))
+        margins[j] = MarginRuns(term.margins[j], 0)
+    local = (m.matrix is not None or isinstance(m.margin, Indicator) for m in margins)
+    return ProductRuns(margins) if any(local) else None
+
+
+def _term_map(term: Term, product: ProductRuns) -> Any:
+    """The sparse matrix from a term's local columns to its working ones."""
+    factors = [sparse.identity(m.size) if m.matrix is None else m.matrix for m in product.margins]
+    matrix = sparse.csc_array(functools.reduce(sparse.kron, factors))
+    if term.transform is not None:
+        levels = sparse.identity(matrix.shape[1] // len(term.transform))
+        matrix = sparse.csc_array(matrix @ sparse.kron(levels, term.transform))
+    return matrix if len(term.selection) == term.size else matrix[:, term.selection]

@@ -1,0 +1,86 @@
+"""A design on some rows: the products that every solver and prediction is built from."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Batches, Block, Rows, add_each
+from batten.design.design import Design, unwhitened_design
+from batten.design.frame import offset_of
+from batten.design.term import Margin, plain_term
+from batten.engine.dense import DenseLayout
+from batten.engine.matrices import Symmetric
+
+Sums = TypeVar("Sums", bound=tuple[Any, ...])
+
+# Dense work, rows * (columns + 20)^2, below which BLAS is done before the kernels could start.
+_DENSE_WORK_COLD = 1.5e8
+_DENSE_WORK_WARM = 2e7
+_MOST_KEPT_BYTES = 2**25
+
+
+class Batch(NamedTuple):
+    """A block of rows, and its part of the model matrix in the layout's own coordinates."""
+
+    block: Block
+    x: Any
+
+    def eta(self, spread_beta: Array) -> Array:
+        """The linear predictors with their offsets, (K, n)."""
+        eta = self.x.times(spread_beta)
+        if not isinstance(offset := offset_of(self.block), float):
+            eta += offset
+        return eta
+
+
+def choose_layout(design: Design, rows: int) -> Any:
+    """The quicker layout for this many rows. Both give the same sums, up to rounding."""
+    limit = _DENSE_WORK_WARM if "batten.engine.kernels" in sys.modules else _DENSE_WORK_COLD
+    if not design.grouped and (rows * (design.size + 20) ** 2 <= limit or rows <= 200):
+        return DenseLayout(design)
+    from batten.engine.local import LocalLayout
+
+    return LocalLayout(design)
+
+
+class ModelMatrix:
+    """X for a design and rows. It is encoded a block at a time, and held only if it is small."""
+
+    def __init__(self, design: Design, rows: Rows, reused: bool = False) -> None:
+        self.design, self.rows = design, rows
+        self.layout = choose_layout(design, len(rows))
+        self.batches: Batches[Batch] = rows.batches(self._encode, self.layout.block_rows)
+        if reused and len(rows) * self.layout.row_bytes <= _MOST_KEPT_BYTES:
+            self.batches = self.batches.kept()
+
+    def _encode(self, block: Block) -> Batch:
+        return Batch(block, self.layout.encode(block))
+
+    def sums(self, task: Callable[[Batch], Sums]) -> Any:
+        """One pass, adding up each of the task's results."""
+        return self.batches.reduce(task, add_each)
+
+    def by_row(self, task: Callable[[Batch], Array]) -> Array:
+        """One pass, joining the task's results along their last axis."""
+        parts = list(self.batches.map(task))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def eta(self, beta: Array) -> Array:
+        """The linear predictors with their offsets, (K, n)."""
+        spread = self.layout.spread_vector(beta)
+        return self.by_row(lambda batch: batch.eta(spread))
+
+    def quadratic(self, matrix: Symmetric) -> Array:
+        """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
+        spread = self.layout.spread_matrix(matrix.arrow())
+        return self.by_row(lambda batch: batch.x.quadratic(spread))
+
+
+def column_means(rows: Rows, margins: Sequence[Margin]) -> Array:
+    """The mean over the rows of each column of a product of margins."""
+    matrix = ModelMatrix(unwhitened_design([plain_term(margins)]), rows)
+    sums = matrix.batches.reduce(lambda b: b.x.transposed_times(np.ones((1, len(b.block)))))
+    return matrix.layout.gather_vector(sums) / len(rows)

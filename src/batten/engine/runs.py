@@ -1,0 +1,105 @@
+"""Margins and their products as runs of four consecutive non-zeros (see `kernels`)."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.bases.spline import Spline
+from batten.data.rows import Block
+from batten.design.term import Expansion, Indicator, Margin
+from batten.engine import kernels
+
+_GUIDE_BINS = 4096
+
+
+def empty_runs(rows: int, runs: int) -> tuple[Array, Array]:
+    return np.empty((rows, runs), dtype=np.int32), np.empty((rows, runs, 4))
+
+
+def run_widths(columns: int) -> list[int]:
+    return [min(4, columns - start) for start in range(0, columns, 4)]
+
+
+class _SplineTable:
+    """A spline of degree at most three, laid out for `kernels.put_spline`."""
+
+    def __init__(self, spline: Spline) -> None:
+        pieces, order = spline.pieces, spline.degree + 1
+        table = np.zeros((len(pieces.table), 4, 4))
+        table[:, :order, :order] = pieces.table
+        low, high = spline.boundary
+        slots = ((pieces.breaks - low) * (_GUIDE_BINS / (high - low)) + 1.0).astype(np.intp)
+        guide = slots.searchsorted(np.arange(_GUIDE_BINS + 3))
+        self.spline = spline
+        self.arrays = pieces.breaks, guide, pieces.origin, pieces.rate, pieces.first, table
+
+    def put(self, starts: Array, values: Array, run: int, base: int, x: Array) -> None:
+        x = np.ascontiguousarray(self.spline.wrapped(x))
+        kernels.put_spline(starts, values, run, base, x, *self.arrays)
+
+
+class MarginRuns:
+    """One margin: `width` consecutive non-zeros among `size` local columns.
+
+    A spline with at most `most_local` B-splines is kept as those, and `matrix` maps them to its
+    columns. Anything else but a factor is dense.
+    """
+
+    def __init__(self, margin: Margin, most_local: int) -> None:
+        self.margin = margin
+        self.size = self.width = margin.size
+        self.matrix: Array | None = None
+        self._table: _SplineTable | None = None
+        basis = margin.basis if isinstance(margin, Expansion) else None
+        if isinstance(margin, Indicator):
+            self.width = 1
+        elif isinstance(basis, Spline) and basis.degree <= 3:
+            self._table = _SplineTable(basis)
+            if len(basis.matrix) <= most_local:
+                self.size, self.width, self.matrix = (
+                    len(basis.matrix),
+                    basis.degree + 1,
+                    basis.matrix,
+                )
+            else:
+                self._padded = np.pad(basis.matrix, ((0, 3), (0, -basis.size % 4)))
+
+    def columns(self, block: Block) -> Array:
+        """The margin's own columns, (n, size), of a margin that is not kept local."""
+        if self._table is None:
+            return self.margin(block)
+        run, columns = empty_runs(len(block), 1), np.empty((len(block), self._padded.shape[1]))
+        self._table.put(*run, 0, 0, block[self.margin.keys[0]])
+        kernels.run_times_matrix(*run, self._padded, columns)
+        return columns[:, : self.size]
+
+    def put(self, starts: Array, values: Array, run: int, base: int, block: Block) -> None:
+        """Write the margin from `run` on, with its columns numbered from `base`."""
+        if isinstance(self.margin, Indicator):
+            codes = np.ascontiguousarray(block[self.margin.keys[0]].codes, dtype=np.int32)
+            kernels.put_levels(starts, values, run, base, codes, self.size)
+        elif self._table and self.matrix is not None:
+            self._table.put(starts, values, run, base, block[self.margin.keys[0]])
+        else:
+            kernels.put_columns(starts, values, run, base, self.columns(block))
+
+
+class ProductRuns:
+    """The row-wise Kronecker product of margins."""
+
+    def __init__(self, margins: Sequence[MarginRuns]) -> None:
+        self.margins = margins
+        self.size = math.prod(margin.size for margin in margins)
+        self.widths = run_widths(margins[-1].width) * math.prod(m.width for m in margins[:-1])
+
+    def put(self, starts: Array, values: Array, run: int, base: int, block: Block) -> None:
+        inner = self.margins[-1]
+        inner.put(starts, values, run, base, block)
+        count, stride = len(run_widths(inner.width)), inner.size
+        for margin in self.margins[-2::-1]:
+            outer = empty_runs(len(block), len(run_widths(margin.width)))
+            margin.put(*outer, 0, 0, block)
+            kernels.multiply_runs(starts, values, run, count, *outer, margin.width, stride)
+            count, stride = count * margin.width, stride * margin.size

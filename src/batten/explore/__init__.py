@@ -1,0 +1,1 @@
+"""Bases as functions, grids and model comparison."""

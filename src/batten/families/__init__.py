@@ -1,0 +1,52 @@
+"""Response distributions, one to a file. Those with a parameter of their own are made here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from batten.errors import one_of
+from batten.families.beta import beta
+from batten.families.binomial import Binomial, QuasiBinomial
+from batten.families.family import Family
+from batten.families.gamma import Gamma
+from batten.families.gaussian import Gaussian
+from batten.families.inverse_gaussian import InverseGaussian
+from batten.families.negative_binomial import negative_binomial
+from batten.families.poisson import Poisson, QuasiPoisson
+from batten.families.student_t import student_t
+from batten.families.tweedie import tweedie
+
+__all__ = ["Family", "beta", "negative_binomial", "student_t", "tweedie"]
+
+FAMILIES: dict[str, Callable[[], Family]] = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "gamma": Gamma,
+    "inverse_gaussian": InverseGaussian,
+    "quasipoisson": QuasiPoisson,
+    "quasibinomial": QuasiBinomial,
+    "negative_binomial": negative_binomial,
+    "tweedie": tweedie,
+    "beta": beta,
+    "student_t": student_t,
+}
+_R_SPELLINGS = {
+    "Gamma": "gamma",
+    "inverse.gaussian": "inverse_gaussian",
+    "nb": "negative_binomial",
+    "tw": "tweedie",
+    "betar": "beta",
+    "scat": "student_t",
+    "1/mu^2": "inverse_squared",
+}
+
+
+def resolve(family: str | Family, link: str | None = None) -> Family:
+    """The family of that name, with its usual link unless another is given."""
+    if not isinstance(family, Family):
+        name = _R_SPELLINGS.get(family, family) if isinstance(family, str) else family
+        family = FAMILIES[one_of("family", name, FAMILIES)]()
+    if link is None:
+        return family
+    name = _R_SPELLINGS.get(str(link), link)
+    return replace(family, link=one_of(f"link for {family.name}", name, family.links))

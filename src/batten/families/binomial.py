@@ -1,0 +1,94 @@
+"""The binomial and quasibinomial families. y is a proportion, and its weight the trials."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import betainc, gammaln
+
+from batten.arrays import Array
+from batten.errors import BattenError, listing
+from batten.families.family import NUDGE, Family, MeanFamily, Rule, quasi_constant
+from batten.families.special import x_log_ratio
+
+
+@dataclass(frozen=True)
+class Binomial(MeanFamily):
+    link: str = "logit"
+
+    name = "binomial"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    canonical_link = "logit"
+    rule = Rule(
+        lambda y: (y < 0) | (y > 1),
+        "must be between 0 and 1 (for counts, write cbind(successes, failures))",
+    )
+    takes_levels = True
+    takes_trials = True
+    discrete = True
+    boundaries = (0.0, 1.0)
+
+    def with_levels(self, levels: tuple[str, ...], label: str) -> Self:
+        if len(levels) != 2:
+            raise BattenError(
+                f"A {self.name} response needs two levels, and {label!r} has {len(levels)}: "
+                f'{listing(levels)}. Choose one, as in I({label} == "{levels[-1]}").'
+            )
+        return self
+
+    def first_mean(self, y: Array, weight: Array, mean: float) -> Array:
+        return (weight * y + np.clip(mean, 1e-6, 1 - 1e-6)) / (weight + 1)
+
+    def nudged(self, mean: float) -> Self:
+        return replace(self, nudge=NUDGE)
+
+    def inside(self, y: Array) -> Array:
+        return np.clip(y, self.nudge, 1 - self.nudge)
+
+    def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
+        return 2 * weight * (x_log_ratio(y, mu) + x_log_ratio(1 - y, 1 - mu))
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 - mu)
+
+    def variance_slope(self, mu: Array) -> Array:
+        return (1 - 2 * mu) / (mu * (1 - mu))
+
+    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
+        return self.reported_constant(y, weight, None, scale)
+
+    def reported_constant(
+        self, y: Array, weight: Array, trials: Array | None, scale: float
+    ) -> float:
+        mixed = np.flatnonzero((y > 0) & (y < 1))
+        y, weight = y[mixed], weight[mixed]
+        size = weight if trials is None else trials[mixed]
+        ways = gammaln(size + 1) - gammaln(size * y + 1) - gammaln(size * (1 - y) + 1)
+        return float(weight @ (ways / size + y * np.log(y) + (1 - y) * np.log1p(-y)))
+
+    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
+        size = whole_trials(weight)
+        count = np.floor(y * size + 1e-9)
+        inside = betainc(np.maximum(size - count, 1), np.maximum(count, 0) + 1, 1 - mu)
+        return np.where(count < 0, 0.0, np.where(count >= size, 1.0, inside))
+
+    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
+        size = whole_trials(weight)
+        return random.binomial(size.astype(np.int64), mu) / size
+
+
+def whole_trials(weight: Array) -> Array:
+    """The number of trials that each prior weight stands for."""
+    return np.maximum(np.round(weight), 1)
+
+
+@dataclass(frozen=True)
+class QuasiBinomial(Binomial):
+    name = "quasibinomial"
+    scale_known = False
+    has_likelihood = False
+    cdf = Family.cdf
+    draw = Family.draw
+
+    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
+        return quasi_constant(weight, scale)

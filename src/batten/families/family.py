@@ -1,0 +1,226 @@
+"""What the solver needs to know of a response distribution."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import BattenError
+from batten.families.links import LINKS, Link
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition on the response: `broken(y)` marks the rows, and `text` ends the message."""
+
+    broken: Callable[[Array], Array]
+    text: str
+
+
+NUDGE = 1e-9
+NOT_NEGATIVE = Rule(lambda y: y < 0, "cannot be negative")
+POSITIVE = Rule(lambda y: y <= 0, "must be above zero (for data with zeros, see 'tweedie')")
+
+
+@dataclass(frozen=True)
+class Family:
+    """A likelihood for y given K linear predictors `eta`, (K, n), and prior weights:
+
+    log-likelihood = -sum(loss) / (2 scale) + log_constant(scale)
+
+    `theta` holds the family's own parameters on an unbounded scale, and `free` lists those to
+    estimate. Their derivatives, and third derivatives in eta, are taken by differences.
+    """
+
+    link: str
+    theta: tuple[float, ...] = ()
+    free: tuple[int, ...] = ()
+    nudge: float = 0.0
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]
+    canonical_link: ClassVar[str | None] = None
+    scale_known: ClassVar[bool] = True
+    plain_scale: ClassVar[bool] = True  # log_constant is -n/2 log(scale) and a constant
+    fits_the_mean: ClassVar[bool] = True  # the null model has the weighted mean as mu
+    has_likelihood: ClassVar[bool] = True
+    theta_bounds: ClassVar[tuple[tuple[float, float], ...]] = ()
+    rule: ClassVar[Rule | None] = None
+    takes_levels: ClassVar[bool] = False
+    takes_trials: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
+    boundaries: ClassVar[tuple[float, ...]] = ()  # responses that only an infinite eta fits
+
+    @property
+    def predictors(self) -> int:
+        return 1
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether observed and expected information are the same."""
+        return self.link == self.canonical_link
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fit is least squares, with weights that never change."""
+        return self.is_canonical and self.link == "identity"
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The family's own parameters, by name, on their usual scale."""
+        return {}
+
+    @property
+    def inverse_link(self) -> Link:
+        return LINKS[self.link]
+
+    def __str__(self) -> str:
+        own = ", ".join(f"{name} = {value:.4g}" for name, value in self.parameters.items())
+        return f"{self.name}({own})" if own else self.name
+
+    def with_free(self, values: Array) -> Self:
+        """The family with these values for its free parameters."""
+        theta = np.array(self.theta)
+        theta[list(self.free)] = values
+        return replace(self, theta=tuple(theta.tolist()))
+
+    def with_levels(self, levels: tuple[str, ...], label: str) -> Self:
+        """The family for a response that is a factor."""
+        return self
+
+    def first_theta(self, y: Array, mu: Array, weight: Array) -> Array:
+        """Starting values for all of `theta`."""
+        return np.zeros(len(self.theta))
+
+    def first_eta(self, y: Array, weight: Array, mean: float) -> Array:
+        """Linear predictors near the data, (K, n), given the mean response."""
+        raise NotImplementedError
+
+    def flat_eta(self, mean: float, variance: float) -> Array:
+        """Constant linear predictors that suit a response with these moments, (K,)."""
+        raise NotImplementedError
+
+    def expectation(self, mu: Array) -> Array:
+        """The mean of the response."""
+        return mu
+
+    def allowed(self, mu: Array) -> Array:
+        """Means moved into the range that the distribution allows."""
+        if self.rule is None:
+            return mu
+        return np.clip(mu, 1e-100, max(self.boundaries, default=0) or 1e100)
+
+    def nudged(self, mean: float) -> Self:
+        """The family for fitting, with a `nudge` that suits the mean response."""
+        return self
+
+    def inside(self, y: Array) -> Array:
+        """y moved off the `boundaries` by the nudge, so that separated data have a finite fit."""
+        return y
+
+    def mean(self, eta: Array) -> Array:
+        """The inverse link of eta."""
+        raise NotImplementedError
+
+    def loss(self, y: Array, mu: Array, weight: Array) -> Array:
+        """Each row's part of the fitting objective. It is NaN where mu is not allowed."""
+        return self.deviance(y, mu, weight)
+
+    def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
+        """Each row's deviance."""
+        raise NotImplementedError
+
+    def working(
+        self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
+    ) -> tuple[Array, Array]:
+        """The gradient in eta of -loss / 2, (K, n), and the information, (K, K, n)."""
+        raise NotImplementedError
+
+    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
+        """The part of the log-likelihood that does not depend on eta."""
+        raise NotImplementedError
+
+    def reported_constant(
+        self, y: Array, weight: Array, trials: Array | None, scale: float
+    ) -> float:
+        """`log_constant` as R counts it in a reported log-likelihood."""
+        return self.log_constant(y, weight, scale)
+
+    def likeliest_scale(self, deviance: float, count: int, total_weight: float) -> float:
+        """The scale at which R reports a generalised linear model's log-likelihood."""
+        return 1.0 if self.scale_known else deviance / total_weight
+
+    def variance(self, mu: Array) -> Any:
+        """The variance of y at unit scale and weight."""
+        raise NotImplementedError
+
+    def variance_slope(self, mu: Array) -> Any:
+        """The derivative of log `variance` in mu."""
+        return 0.0
+
+    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
+        """The probability of a response at or below y."""
+        raise self._no_distribution()
+
+    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
+        """Random responses."""
+        raise self._no_distribution()
+
+    def _no_distribution(self) -> BattenError:
+        return BattenError(
+            f"The {self.name} family gives a mean and a variance but no distribution. Use a "
+            "confidence interval, or a family such as 'negative_binomial', 'tweedie' or 'beta'."
+        )
+
+
+@dataclass(frozen=True)
+class MeanFamily(Family):
+    """One linear predictor, for the mean. By default the score is (y - mu) / variance(mu)."""
+
+    def first_eta(self, y: Array, weight: Array, mean: float) -> Array:
+        return self.inverse_link.forward(self.first_mean(y, weight, mean))[None]
+
+    def flat_eta(self, mean: float, variance: float) -> Array:
+        level = self.inverse_link.forward(np.array([mean]))
+        if np.isfinite(level[0]) and mean not in self.boundaries:
+            return level
+        return self.first_eta(np.array([mean]), np.ones(1), mean or 1.0)[0]
+
+    def first_mean(self, y: Array, weight: Array, mean: float) -> Array:
+        """Means near the data that the link allows."""
+        return y if self.link == "identity" else np.maximum(y, 0) + 0.1 * abs(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return self.inverse_link.inverse(eta[0])
+
+    def working(
+        self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
+    ) -> tuple[Array, Array]:
+        slope = self.inverse_link.slope(eta[0], mu)
+        if self.is_canonical and self.link in ("identity", "log", "logit"):
+            return (weight * (y - mu))[None], (weight * slope)[None, None]
+        score, information = self.in_mean(y, mu, expected)
+        information = information * slope
+        if not expected:
+            information = information - score * self.inverse_link.bend(eta[0], mu)
+        slope = slope * weight
+        return (score * slope)[None], (information * slope)[None, None]
+
+    def in_mean(self, y: Array, mu: Array, expected: bool) -> tuple[Array, Array]:
+        """The score and the information for mu, at unit weight."""
+        precision = 1 / self.variance(mu)
+        score = (y - mu) * precision
+        return score, precision if expected else precision + score * self.variance_slope(mu)
+
+
+def quasi_constant(weight: Array, scale: float) -> float:
+    """-1/2 sum(log(scale / weight)), from the extended quasi-likelihood."""
+    return plain_constant(weight, scale / (2 * np.pi))
+
+
+def plain_constant(weight: Array, scale: float) -> float:
+    """-1/2 sum(log(2 pi scale / weight))."""
+    logs = np.log(weight).sum() if weight.strides != (0,) else 0.0
+    return float(logs - len(weight) * np.log(2 * np.pi * scale)) / 2

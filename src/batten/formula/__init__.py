@@ -1,0 +1,1 @@
+"""R's formula language: grammar, term algebra and the allowed functions."""

@@ -1,0 +1,229 @@
+"""Each term's curve on a grid, its slope, and the difference between two levels' curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.columns import Column, Factor, is_missing, label_of
+from batten.data.rows import Block
+from batten.design.design import same_label
+from batten.design.frame import Domain, Frame
+from batten.errors import BattenError, unknown
+from batten.inference.predictor import Curve, Part, Predictor
+from batten.limits import within_limit
+
+_POINTS = {0: 1, 1: 200, 2: 40}  # along each numeric axis, by their number
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A direction of a grid: a variable by its key, or a column of the data by its name."""
+
+    name: str
+    label: str
+    domain: Domain
+
+    @property
+    def is_factor(self) -> bool:
+        return self.domain.levels is not None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The parts that make one panel, and its axes. Other variables are held at typical values."""
+
+    label: str
+    parts: tuple[Part, ...]
+    numeric: tuple[Axis, ...]
+    factors: tuple[Axis, ...]
+    on_columns: bool  # whether the axes are columns of the data, and not variables
+
+    @property
+    def whole_label(self) -> str:
+        """The term's name, where this is its smooth for one level."""
+        smooth = self.parts[0].smooth
+        return smooth.term if smooth and smooth.term else self.label
+
+
+def list_effects(predictor: Predictor, frame: Frame, term: str | None = None) -> list[Effect]:
+    """One effect for each part. Parametric terms in the same one number are joined."""
+    groups: dict[Any, list[Part]] = {}
+    for part in predictor.parts:
+        columns = frame.needs(part.keys)
+        alone = not part.smooth and len(columns) == 1 and _is_numeric(part, frame)
+        groups.setdefault((part.predictor, columns[0]) if alone else part.label, []).append(part)
+    effects = [_effect(parts, frame) for parts in groups.values()]
+    effects.sort(key=lambda e: (e.parts[0].predictor, e.parts[0].smooth is None))
+    if term is None:
+        return effects
+    exact = [e for e in effects if any(same_label(name, term) for name in _names(e))]
+    chosen = exact or [e for e in effects if term in frame.needs(e.parts[0].keys)]
+    if not chosen:
+        raise unknown("term", term, (effect.label for effect in effects))
+    return chosen
+
+
+def _names(effect: Effect) -> list[str]:
+    return [effect.label, effect.whole_label, *(part.label for part in effect.parts)]
+
+
+def _is_numeric(part: Part, frame: Frame) -> bool:
+    return all(frame.variables[key].domain.levels is None for key in part.keys)
+
+
+def _effect(parts: list[Part], frame: Frame) -> Effect:
+    first, smooth = parts[0], parts[0].smooth
+    keys, on_columns = first.keys, False
+    if smooth:
+        curved = () if smooth.kind == "re" else smooth.keys
+        keys = (*curved, *([smooth.group] if smooth.group else []))
+    else:
+        columns = frame.needs(first.keys)
+        stepped = any(frame.columns[name].levels is None for name in columns) and len(keys) == 1
+        on_columns = _is_numeric(first, frame) or (stepped and first.label.startswith("cut("))
+        on_columns |= any(frame.variables[key].width > 1 for key in keys)
+    if on_columns:
+        axes = [Axis(name, name, frame.columns[name]) for name in frame.needs(keys)]
+    else:
+        axes = [Axis(key, frame.variables[key].label, frame.variables[key].domain) for key in keys]
+    return Effect(
+        " + ".join(part.label for part in parts),
+        tuple(parts),
+        tuple(axis for axis in axes if not axis.is_factor)[:2],
+        tuple(axis for axis in axes if axis.is_factor),
+        on_columns,
+    )
+
+
+def _grid(numeric: Sequence[Axis], factors: Sequence[Axis], points: int | None) -> Block:
+    """Every combination, the first numeric axis varying fastest."""
+    sizes = [len(axis.domain.levels or ()) for axis in factors]
+    count = points or max(2, min(_POINTS[len(numeric)], int(2e5 / np.prod(sizes))))
+    shape = [*sizes, *[count] * len(numeric)]
+    within_limit("rows in a grid", np.prod(shape, dtype=float))
+    columns: dict[str, Column] = {}
+    for axis, index in zip([*factors, *numeric[::-1]], np.indices(shape), strict=True):
+        domain = axis.domain
+        if domain.levels is None:
+            columns[axis.name] = np.linspace(domain.low, domain.high, count)[index.ravel()]
+        else:
+            columns[axis.name] = Factor(index.ravel().astype(np.int32), domain.levels, domain.kind)
+    return Block(columns, range(int(np.prod(shape))))
+
+
+def typical_variables(frame: Frame, block: Block) -> Block:
+    """The block with each variable that it lacks held at a typical value."""
+    filled: dict[str, Column] = {}
+    for key, variable in frame.variables.items():
+        if key not in block.columns:
+            wide = variable.width > 1
+            shape = (len(block), variable.width)
+            filled[key] = np.zeros(shape) if wide else variable.domain.filled(len(block))
+    return block.with_columns(filled)
+
+
+def _from_columns(frame: Frame, grid: Block, keys: Sequence[str]) -> tuple[Block, Array]:
+    """The variables on a grid of columns, and the rows where all are defined."""
+    typical = {name: frame.columns[name].filled(len(grid)) for name in frame.needs(keys)}
+    block = frame.evaluate(Block(typical | grid.columns, grid.positions), keys, strict=False)
+    gaps = [is_missing(column) for column in block.columns.values()]
+    return typical_variables(frame, block), ~np.logical_or.reduce(gaps)
+
+
+def effect_curve(
+    predictor: Predictor, frame: Frame, effect: Effect, points: int | None = None
+) -> tuple[dict[str, Array], Curve]:
+    """The grid's columns `x`, `x2` and `level`, and the effect there."""
+    grid = _grid(effect.numeric, effect.factors, points)
+    smooth, level = effect.parts[0].smooth, None
+    if effect.on_columns:
+        keys = list(dict.fromkeys(key for part in effect.parts for key in part.keys))
+        block, defined = _from_columns(frame, grid, keys)
+        grid, block = grid.take(defined), block.take(defined)
+    else:
+        block = typical_variables(frame, grid)
+    if smooth:
+        multipliers = smooth.keys if smooth.kind == "re" else ()
+        block = block.with_columns({key: np.ones(len(block)) for key in multipliers})
+    if smooth and smooth.by:
+        domain = frame.variables[smooth.by].domain
+        held = replace(domain, typical=1.0 if smooth.level is None else smooth.level)
+        block = block.with_columns({smooth.by: held.filled(len(block))})
+        level = domain.levels and domain.levels[smooth.level or 0]
+    table = _coordinates(grid, effect.numeric, effect.factors, level)
+    return table, predictor.effect(effect.parts, block)
+
+
+def _coordinates(
+    grid: Block, numeric: Sequence[Axis], factors: Sequence[Axis], level: str | None = None
+) -> dict[str, Array]:
+    axes = [grid[axis.name] for axis in numeric] + [np.full(len(grid), np.nan)] * 2
+    labels = [grid[axis.name].labels() for axis in factors]
+    levels = np.full(len(grid), level, dtype=object)
+    if labels:
+        levels[:] = list(map(":".join, zip(*labels, strict=True)))
+    return {"x": axes[0], "x2": axes[1], "level": levels}
+
+
+def _column_axis(frame: Frame, name: str, factor: bool) -> Axis:
+    if name not in frame.columns:
+        raise unknown("predictor column", name, frame.columns)
+    axis = Axis(name, name, frame.columns[name])
+    if axis.is_factor != factor:
+        raise BattenError(f"{name!r} must be a {'factor' if factor else 'numeric'} column.")
+    return axis
+
+
+def slope_curve(
+    predictor: Predictor, frame: Frame, column: str, points: int | None, k: int = 0
+) -> tuple[dict[str, Array], Curve]:
+    """The slope of the linear predictor in a column, at each level of factors that modify it."""
+    axis = _column_axis(frame, column, factor=False)
+    parts = [part for part in predictor.parts if column in frame.needs(part.keys)]
+    for key in (key for part in parts for key in part.keys):
+        if frame.variables[key].domain.levels and column in frame.needs([key]):
+            raise BattenError(f"{frame.variables[key].label} is a step function, with no slope.")
+    random = [part.label for part in predictor.parts if part.smooth and part.smooth.group]
+    names = frame.needs(key for part in parts if part.label not in random for key in part.keys)
+    factors = [Axis(n, n, frame.columns[n]) for n in names if frame.columns[n].levels]
+    grid = _grid([axis], factors, points)
+    x, (low, high) = grid[column], (axis.domain.low, axis.domain.high)
+    step = max(1e-6 * (high - low), 1e-11 * max(abs(low), abs(high)))
+    centre = np.clip(x, low + step, high - step)
+    keys = list(dict.fromkeys(key for part in parts for key in part.keys))
+    ends = [grid.with_columns({column: centre + sign * step}) for sign in (1, -1)]
+    blocks = [_from_columns(frame, end, keys)[0] for end in ends]
+    population = predictor.without(random) if random else predictor
+    return _coordinates(grid, [axis], factors), population.curve(
+        blocks, [0.5 / step, -0.5 / step], k
+    )
+
+
+def difference_curve(
+    predictor: Predictor,
+    frame: Frame,
+    column: str,
+    factor: str,
+    levels: Sequence[object],
+    points: int | None,
+) -> tuple[dict[str, Array], Curve]:
+    """The linear predictor along a column at one level of a factor, less that at another."""
+    axis = _column_axis(frame, column, factor=False)
+    keys = [key for key in predictor.keys if {column, factor} & set(frame.needs([key]))]
+    if factor not in frame.columns:
+        raise unknown("predictor column", factor, frame.columns)
+    grid, labels, blocks = _grid([axis], [], points), tuple(map(label_of, levels)), []
+    known = frame.columns[factor].levels
+    for label in labels:
+        if known and label not in known:
+            raise unknown(f"level of {factor}", label, known)
+        held = Factor(np.zeros(len(grid), dtype=np.int32), (label,), "declared")
+        values = held if known else np.full(len(grid), held.level_numbers[0])
+        block, defined = _from_columns(frame, grid.with_columns({factor: values}), keys)
+        if not defined.all():
+            raise BattenError(f"The model is not defined where {factor} is {label}.")
+        blocks.append(block)
+    return _coordinates(grid, [axis], [], " - ".join(labels)), predictor.curve(blocks, [1.0, -1.0])

@@ -1,0 +1,271 @@
+"""A predictor with its frame and family: predictions, intervals and residuals for any rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.columns import Factor
+from batten.data.frames import Table, as_table
+from batten.data.rows import Block, Rows
+from batten.design.expressions import fields
+from batten.design.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
+from batten.design.response import with_response
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError, one_of
+from batten.families import Family
+from batten.inference import checks
+from batten.inference.distributions import critical_value
+from batten.inference.effects import Effect
+from batten.inference.intervals import band, on_response_scale, prediction_band
+from batten.inference.new_data import Prepared, prepare, split_offset
+from batten.inference.predictor import LinearPredictor, Predictor
+from batten.inference.residuals import cooks_distances, residuals
+
+_MOST_CHECKED = 20_000
+_MOST_DRAWN = 5_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The user's data, the rows used, evaluated, and their linear predictors, (K, n)."""
+
+    table: Table
+    rows: Rows
+    eta: Array
+    has_weightless_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The training rows on an effect's axes, and their partial residuals if wanted."""
+
+    axes: list[Array]
+    partial: Array | None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    frame: Frame
+    family: Family
+    predictor: Predictor
+    scale: float
+    df: float
+    sample: Sample | None
+    whole: bool = True  # whether no term is excluded
+
+    @property
+    def training(self) -> Sample:
+        if self.sample is None:
+            raise BattenError(
+                "A saved model holds no training rows. Pass the data to predict(), interval() or "
+                "augment(), or fit it again."
+            )
+        return self.sample
+
+    def without(self, exclude: str | Sequence[str]) -> "Fitted":
+        labels = [exclude] if isinstance(exclude, str) else list(exclude or ())
+        return (
+            replace(self, predictor=self.predictor.without(labels), whole=False) if labels else self
+        )
+
+    @cached_property
+    def used(self) -> Prepared:
+        """The rows that the model was fitted to."""
+        return split_offset(self.training.rows.block, len(self.training.table))
+
+    def table(self, new: Any) -> Table:
+        return self.training.table if new is None else as_table(new, list(self.frame.columns))
+
+    def prepared(self, new: Any) -> Prepared:
+        """New rows or the training rows. Rows of zero weight are predicted, as in R."""
+        if new is None and not self.training.has_weightless_rows:
+            return self.used
+        return prepare(self.frame, self.predictor, self.table(new), strict=new is not None)
+
+    def eta(self, rows: Prepared) -> Array:
+        if self.whole and self.sample and rows is self.used:
+            return self.sample.eta.copy()
+        eta = self.predictor.eta(rows.block)
+        return eta if isinstance(rows.offset, float) else eta + rows.offset
+
+    def predict(self, new: Any, scale: str) -> Array:
+        rows = self.prepared(new)
+        return self._on_scale(rows, self.eta(rows), scale)
+
+    def predict_each(self, new: Any, linear: LinearPredictor, betas: Array, scale: str) -> Array:
+        """Predictions for each column of coefficients, along a last axis."""
+        rows = self.prepared(new)
+        matrix = ModelMatrix(linear.design, Rows(rows.block), reused=True)
+        each = [self._on_scale(rows, matrix.eta(beta) + rows.offset, scale) for beta in betas.T]
+        return np.stack(each, axis=-1)
+
+    def _on_scale(self, rows: Prepared, eta: Array, scale: str) -> Array:
+        one_of("scale", scale, ("response", "link"))
+        values = self.family.mean(eta) if scale == "response" else eta[0] if len(eta) == 1 else eta
+        return rows.placed(values).T
+
+    def interval(self, new: Any, kind: str, level: float, scale: str) -> dict[str, Array]:
+        one_of("kind of interval", kind, ("confidence", "prediction", "simultaneous"))
+        one_of("scale", scale, ("response", "link"))
+        new = None if new is None else self.table(new)
+        rows = self.prepared(new)
+        eta, se = (
+            self.eta(rows)[0],
+            np.sqrt(np.maximum(self.predictor.variance(rows.block)[0, 0], 0)),
+        )
+        if kind == "prediction":
+            if scale == "link" and self.family.link != "identity":
+                raise BattenError(
+                    "A prediction interval is for the response. Use scale='response'."
+                )
+            weight = self._weights(new, rows)
+            values = prediction_band(self.family, eta, se, weight, self.scale, level, self.df)
+        else:
+            multiplier = critical_value(level, self.df)
+            if kind == "simultaneous" and len(eta):
+                curve = self.predictor.curve([Rows(rows.block).sample(2000)], [1.0])
+                multiplier = max(multiplier, curve.simultaneous_multiplier(level, self.df))
+            values = band(eta, se, multiplier)
+            if scale == "response":
+                values = on_response_scale(self.family, values)
+        return {name: rows.placed(column) for name, column in values.items()}
+
+    def _observed(self, table: Table) -> Block | None:
+        """The response and weights of every row of a table, if it has the response's columns."""
+        response = self.frame.response
+        if response is None or not set(fields(response.expression)) <= set(table.names):
+            return None
+        raw = table.block(fields(response.expression))
+        block = Block({RESPONSE: response.coded(response.raw(raw), raw)}, raw.positions)
+        return with_response(block, self.family, response.label)
+
+    def _weights(self, new: Any, rows: Prepared) -> Array:
+        """Prior weights, times trials, where the rows have those columns; otherwise one."""
+        if self.sample and rows is self.used:
+            return rows.block[WEIGHT]
+        table = self.table(new)
+        weight = unit_weights(len(table))
+        if self.frame.weights in table.names:
+            raw = table.block([self.frame.weights])
+            weight = checked_numbers(raw[self.frame.weights], raw, self.frame.weights)
+        observed = self._observed(table) if self.family.takes_trials else None
+        if observed and TRIALS in observed.columns:
+            weight = weight * observed[TRIALS]
+        return np.where(weight > 0, weight, np.nan)[rows.block.selector]
+
+    def simulate(self, new: Any, draws: int, seed: int | None) -> Array:
+        new = None if new is None else self.table(new)
+        rows, random = self.prepared(new), np.random.default_rng(seed)
+        mu = self.family.allowed(self.family.mean(self.eta(rows)))
+        weight = self._weights(new, rows)
+        usable = np.nan_to_num(weight, nan=1.0)
+        values = np.array([self.family.draw(random, mu, usable, self.scale) for _ in range(draws)])
+        return rows.placed(np.where(np.isnan(weight), np.nan, values)).T
+
+    def _residuals(self, kind: str, picked: Any = slice(None)) -> Array:
+        """The residuals of some of the rows used."""
+        block, eta = self.used.block, self.training.eta
+        return residuals(
+            self.family, kind, block[RESPONSE][picked], eta[:, picked], block[WEIGHT][picked]
+        )
+
+    def residuals(self, kind: str) -> Array:
+        values = self.used.placed(self._residuals(kind))
+        if kind == "response" and self.training.has_weightless_rows:
+            return np.where(np.isnan(values), self._errors(self.training.table, None), values)
+        return values
+
+    def _errors(self, table: Table, new: Table | None) -> Array:
+        """Response residuals; NaN throughout if the table has no usable response."""
+        try:
+            observed = self._observed(table)
+        except BattenError:
+            if new is not None:
+                raise
+            observed = None
+        if observed is None:
+            return np.full(len(table), np.nan)
+        rows = self.prepared(new)
+        return observed[RESPONSE] - rows.placed(
+            self.family.expectation(self.family.mean(self.eta(rows)))
+        )
+
+    def augmented(self, new: Table | None) -> dict[str, Array]:
+        if self.predictor.has_errors:
+            values = self.interval(new, "confidence", 0.95, "response")
+            columns = {".fitted": values["fit"], ".se": values["se"]}
+        else:
+            columns = {".fitted": self.predict(new, "response")}
+        if new is None:
+            columns[".resid"] = self.residuals("response")
+        elif observed := self._observed(new):
+            columns[".resid"] = observed[RESPONSE] - columns[".fitted"]
+        return {name: columns[name] for name in (".fitted", ".resid", ".se") if name in columns}
+
+    def influence(self, hat: Array, edf: float) -> dict[str, Array]:
+        cooks = cooks_distances(self._residuals("pearson"), hat, self.scale, edf)
+        return {".hat": self.used.placed(hat), ".cooksd": self.used.placed(cooks)}
+
+    def picked(self, most: int) -> Array:
+        """Indices of up to `most` of the rows used, spread through them."""
+        return Rows(Block({}, range(len(self.used.block)))).sample(most).index
+
+    def checked_rows(self) -> tuple[Block, Array]:
+        """Rows for the residual checks, and their deviance residuals."""
+        picked = self.picked(_MOST_CHECKED)
+        return self.used.block.take(picked), self._residuals("deviance", picked)
+
+    def checks(
+        self, statistics: dict[str, Any], hat: Array | None
+    ) -> tuple[list[checks.Finding], dict[str, Any]]:
+        """The checks that need only the residuals. The first finding is on convergence."""
+        findings, tables = [checks.convergence(statistics.get("converged", True))], {}
+        pearson, block = self._residuals("pearson"), self.used.block
+        binary = self.family.takes_trials and np.isin(block[RESPONSE], (0, 1)).all()
+        df = statistics.get("df_residual", len(block))
+        findings += checks.overdispersion(self.family, pearson @ pearson, df, bool(binary))
+        if self.family.name == "gaussian":
+            some, errors = self.checked_rows()
+            eta = self.training.eta[0, self.picked(_MOST_CHECKED)]
+            findings += checks.unequal_variance(self.frame, self.predictor.keys, some, eta, errors)
+        if hat is not None:
+            cooks = cooks_distances(pearson, hat, self.scale, statistics["edf"])
+            found, tables["influence"] = checks.influence(block.index, hat, cooks)
+            findings += found
+        return findings, tables
+
+    def effect_on_response(self, values: dict[str, Array], k: int) -> dict[str, Array]:
+        """An effect added to the average linear predictor, less offsets, and the link undone."""
+        level = self.predictor.average(k)
+        shifted = {name: column + level * (name != "se") for name, column in values.items()}
+        return on_response_scale(self.family, shifted)
+
+    def shown_rows(
+        self, tables: Sequence[tuple[Effect, Any]], with_residuals: bool, scale: str
+    ) -> dict[str, Shown]:
+        """What each effect's panel shows of the training rows."""
+        picked = self.picked(_MOST_DRAWN)
+        block, shown = self.used.block.take(picked), {}
+        errors = self._residuals("working", picked) if with_residuals else None
+        for effect, _ in tables:
+            axes, smooth = (*effect.numeric, *effect.factors), effect.parts[0].smooth
+            source = block
+            if effect.on_columns:
+                source = self.training.table.block(axis.name for axis in axes).take(block.index)
+            own: Any = slice(None)
+            if smooth and smooth.by and smooth.level is not None:
+                own = block[smooth.by].codes == smooth.level
+            partial = None
+            if errors is not None and not (smooth and smooth.by and smooth.level is None):
+                level = (
+                    self.predictor.average(effect.parts[0].predictor) if scale == "response" else 0
+                )
+                partial = (level + errors + self.predictor.effect(effect.parts, block).fit)[own]
+            columns = [source[axis.name][own] for axis in axes]
+            values = [c.labels() if isinstance(c, Factor) else c for c in columns]
+            shown[effect.label] = Shown(values, partial)
+        return shown

@@ -1,0 +1,76 @@
+"""Confidence and prediction intervals from a linear predictor and its standard error."""
+
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.families import Family
+from batten.families.binomial import whole_trials
+from batten.inference.distributions import critical_value
+
+
+def band(fit: Array, se: Array, multiplier: float) -> dict[str, Array]:
+    return {"fit": fit, "se": se, "lower": fit - multiplier * se, "upper": fit + multiplier * se}
+
+
+def _mean(family: Family, eta: Array, estimate: Array) -> Array:
+    """The inverse link. Where it ends at zero, eta stays on the side of its `estimate`."""
+    if family.link in ("inverse", "inverse_squared", "sqrt"):
+        eta = np.where(eta * estimate > 0, eta, np.sign(estimate) * 1e-100)
+    return family.inverse_link.inverse(eta)
+
+
+def on_response_scale(family: Family, link_band: dict[str, Array]) -> dict[str, Array]:
+    """Transform a band's ends; the standard error is by the delta method."""
+    link, eta = family.inverse_link, link_band["fit"]
+    mu, first, second = (_mean(family, link_band[end], eta) for end in ("fit", "lower", "upper"))
+    return {
+        "fit": mu,
+        "se": abs(link.slope(eta, mu)) * link_band["se"],
+        "lower": np.minimum(first, second),
+        "upper": np.maximum(first, second),
+    }
+
+
+def prediction_band(
+    family: Family, eta: Array, se: Array, weight: Array, scale: float, level: float, df: float
+) -> dict[str, Array]:
+    """Quantiles of a new response, averaged over the uncertainty in its linear predictor."""
+    mean = on_response_scale(family, band(eta, se, 0.0))
+    mu = mean["fit"]
+    spread = np.sqrt(mean["se"] ** 2 + scale * family.variance(mu) / weight)
+    if family.is_linear:
+        return band(mu, spread, critical_value(level, df))
+    narrow = np.nanmax(mean["se"] / spread, initial=0) < 0.15
+    nodes, masses = np.polynomial.hermite_e.hermegauss(3 if narrow else 15)
+    means = family.allowed(_mean(family, eta + se * nodes[:, None], eta))
+    grain = 1 / whole_trials(weight) if family.takes_trials else 1.0
+
+    def cdf(y: Array) -> Array:
+        return masses @ family.cdf(y, means, weight, scale) / masses.sum()
+
+    lower, upper = (
+        _quantile(cdf, share, mu, spread, grain if family.discrete else None)
+        for share in ((1 - level) / 2, (1 + level) / 2)
+    )
+    if family.boundaries:
+        lower, upper = (np.where(end < 1e-8 * spread, 0.0, end) for end in (lower, upper))
+    return {"fit": mu, "se": spread, "lower": lower, "upper": upper}
+
+
+def _quantile(cdf: Any, share: float, centre: Array, spread: Array, grain: Any) -> Array:
+    """The least y with cdf(y) >= share, by bisection; a multiple of `grain` if there is one."""
+    low, high = centre - 3 * spread, centre + 3 * spread
+    for _ in range(60):
+        below, above = cdf(low) >= share, cdf(high) < share
+        if not (below.any() or above.any()):
+            break
+        low, high = low - below * (high - low), high + above * (high - low)
+    resolution = 1e-9 * spread if grain is None else grain
+    halvings = np.log2(np.nanmax((high - low) / resolution, initial=1.0))
+    for _ in range(int(min(halvings, 60)) + 2):
+        middle = (low + high) / 2
+        reached = cdf(middle) >= share
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    return high if grain is None else np.floor(high / grain + 1e-9) * grain + 0.0

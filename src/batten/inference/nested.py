@@ -1,0 +1,43 @@
+"""Tests between nested fits."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.inference.distributions import chi_squared_p
+from batten.solvers.penalised import PenalisedFit, fit_penalised, survey
+
+
+def changes(df_residual: Array, deviance: Array, scale: float, test_df: float) -> dict[str, Array]:
+    """Each fit against the one before. There is no test where the larger one fits worse."""
+    df, change = -np.diff(df_residual, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
+    testable = (abs(df) > 1e-9) & (df * change >= 0)
+    chi = np.where(testable, abs(change) / scale, np.nan)
+    return {
+        "df_residual": df_residual,
+        "deviance": deviance,
+        "df": df,
+        "deviance_change": change,
+        "statistic": chi if np.isinf(test_df) else chi / abs(df),
+        "p_value": chi_squared_p(chi, abs(df), test_df),
+    }
+
+
+def sequential_table(
+    fit: PenalisedFit, rows: Rows, statistics: dict[str, Any], test_df: float
+) -> dict[str, Any]:
+    """A row for the null model, then one for each term as it is added."""
+    terms, family = fit.design.terms, replace(fit.family, free=())
+    first = sum(not term.margins for term in terms)
+    deviance = [statistics["null_deviance"]]
+    for count in range(first + 1, len(terms)):
+        deviance.append(
+            fit_penalised(survey(terms[:count], family, rows), family)[0].goodness.deviance
+        )
+    deviance += [statistics["deviance"]] * (len(terms) > first)
+    df = len(rows) - first - np.cumsum([0.0, *(len(term.selection) for term in terms[first:])])
+    labels = np.array(["NULL", *(term.label for term in terms[first:])], dtype=object)
+    return {"term": labels} | changes(df, np.array(deviance), statistics["scale"], test_df)

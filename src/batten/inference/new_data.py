@@ -1,0 +1,100 @@
+"""New rows made ready for prediction: evaluated, checked, and with the incomplete set aside."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.bases.bins import Bins
+from batten.data.columns import Factor, is_complete, is_missing
+from batten.data.frames import Table
+from batten.data.rows import Block
+from batten.design.expressions import Expanded, parts
+from batten.design.frame import OFFSET, Frame
+from batten.errors import BattenError, warn
+from batten.inference.effects import typical_variables
+from batten.inference.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The rows that can be predicted, out of `length`."""
+
+    block: Block
+    offset: Array | float
+    length: int
+
+    def placed(self, values: Array) -> Array:
+        """Values by row, along the last axis, at their rows' places and NaN elsewhere."""
+        if len(self.block) == self.length:
+            return values
+        whole = np.full((*values.shape[:-1], self.length), np.nan)
+        whole[..., self.block.selector] = values
+        return whole
+
+
+def split_offset(block: Block, length: int) -> Prepared:
+    if OFFSET not in block.columns:
+        return Prepared(block, 0.0, length)
+    others = {key: column for key, column in block.columns.items() if key != OFFSET}
+    return Prepared(Block(others, block.positions), block[OFFSET].T, length)
+
+
+def prepare(frame: Frame, predictor: Predictor, table: Table, strict: bool = True) -> Prepared:
+    """Evaluate what the predictor needs. Unless `strict`, nothing warns and new levels give NaN."""
+    keys = list(dict.fromkeys([*predictor.keys, *frame.offset_keys]))
+    raw = table.block(frame.needs(keys))
+    _require_same_kinds(frame, table, raw)
+    block = frame.evaluate(raw, keys, strict)
+    if gaps := [is_missing(column) for column in block.columns.values() if not is_complete(column)]:
+        block = block.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
+    if strict:
+        _warn_outside(frame, predictor.curved_keys, raw, block)
+    block = typical_variables(frame, block)
+    undetermined = predictor.undetermined(block)
+    if undetermined is not None and undetermined.any():
+        if strict:
+            warn(
+                f"{undetermined.sum():,} of the new rows (first {block.row_name(undetermined.argmax())}) "
+                "need a coefficient that is aliased in the training data, so they are NaN."
+            )
+        block = block.take(~undetermined)
+    return split_offset(frame.with_offset(block), len(table))
+
+
+def _require_same_kinds(frame: Frame, table: Table, raw: Block) -> None:
+    for name, column in raw.columns.items():
+        was_date, is_date = frame.columns[name].kind == "date", name in table.dates
+        if was_date != is_date and not is_missing(column).all():
+            held = "dates" if is_date else "text" if isinstance(column, Factor) else "numbers"
+            raise BattenError(
+                f"{name!r} held {'dates' if was_date else 'no dates'} in training, but holds {held} "
+                "here. Convert the column."
+            )
+
+
+def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block) -> None:
+    """One warning for every spline, polynomial or step function taken beyond its data."""
+    ranges: list[tuple[str, Any, float, float]] = []
+    for key in block.columns:
+        variable = frame.variables[key]
+        if key in curved:
+            ranges.append((variable.label, block[key], variable.domain.low, variable.domain.high))
+        for part in parts(variable.expression):
+            if isinstance(part, Expanded):
+                stepped = isinstance(part.basis, Bins)
+                limits = part.basis.breaks[[0, -1]] if stepped else (part.low, part.high)
+                ranges.append((part.label, part.argument(raw), *limits))
+    outside = {}
+    for label, values, low, high in ranges:
+        slack = 1e-9 * min(high - low, abs(low) + abs(high))
+        if not isinstance(values, Factor) and len(values):
+            if np.fmin.reduce(values) < low - slack or np.fmax.reduce(values) > high + slack:
+                outside[label] = f"{label!r} (fitted from {low:g} to {high:g})"
+    if outside:
+        warn(
+            f"Some rows are outside the training range of {', '.join(outside.values())}. Curves are "
+            "extrapolated there, and cut() gives NaN."
+        )

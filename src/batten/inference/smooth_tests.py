@@ -1,0 +1,156 @@
+"""Tests that a term is zero, and the degrees of freedom that go with them."""
+
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.frames import columns_of
+from batten.engine.matrices import LowRank
+from batten.inference.coefficients import plain_covariance
+from batten.inference.distributions import chi_squared_p, mixture_p
+from batten.solvers.penalised import PenalisedFit
+
+_MOST_EXACT = 1500  # coefficients in a random effect whose null distribution is found exactly
+
+
+def reference_edf(fit: PenalisedFit) -> Array:
+    """The diagonal of 2F - F^2, where F is the matrix whose diagonal is the edf."""
+    return 1 - fit.penalty * fit.inverse.around(fit.penalty).diagonal()
+
+
+def corrected_edf(fit: PenalisedFit) -> float:
+    """The model's edf, allowing for smoothness having been estimated (Wood, Pya, Säfken 2016).
+
+    This is trace(Vc X'WX), where Vc adds to the covariance the spread of the coefficients and of
+    their covariance root over the uncertainty in rho. It is at most the reference edf.
+    The root is not unique: its share is 1/4 of a trace if symmetric and up to 1/2 if triangular,
+    as in mgcv, so the midpoint is used.
+    """
+    edf, estimated = float(fit.edf.sum()), np.isnan(fit.design.sp)
+    if fit.method not in ("REML", "ML") or not estimated.any():
+        return edf
+    m, inverse = int(estimated.sum()), fit.inverse
+    scaled = fit.sp[estimated, None] * fit.design.penalties[estimated]
+    values, vectors = np.linalg.eigh(np.nan_to_num(fit.rho_hessian))
+    usable = values > 1e-9
+    vectors, values = vectors[:m, usable], values[usable]
+    moves = inverse @ (scaled * fit.beta).T @ vectors
+    first = (moves * (fit.gram @ moves)).sum(axis=0) @ (1 / values) / fit.criterion_scale
+    shrunk = inverse.around(fit.penalty)
+    traces = inverse.paired_traces(inverse, scaled) - inverse.paired_traces(shrunk, scaled)
+    second = (vectors * (traces @ vectors)).sum(axis=0) @ (1 / (values + 0.1)) * 3 / 8
+    return float(min(edf + first + second, reference_edf(fit).sum()))
+
+
+def smooth_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
+    """A row for each smooth. The statistic is F where the scale is estimated, else chi-squared."""
+    design, rows = fit.design, []
+    reference = reference_edf(fit) if design.smooths else np.empty(0)
+    random = design.positions([i for i, term in enumerate(design.terms) if term.group])
+    for i, smooth, where in design.smooths:
+        term = design.terms[i]
+        if not len(where):
+            statistic, rank, p = np.nan, 0.0, np.nan
+        elif (
+            term.penalties[:, smooth.start : smooth.stop].any(axis=0).all()
+            and fit.penalty[where].all()
+        ):
+            statistic, rank, p = _variance_test(fit, where, np.setdiff1d(random, where), scale, df)
+        else:
+            statistic, rank, p = _function_test(fit, where, reference[where].sum(), scale, df)
+        shown = statistic if np.isinf(df) or not rank else statistic / rank
+        rows.append((smooth.label, fit.edf[where].sum(), rank, shown, p))
+    return columns_of(rows, term=str, edf=float, ref_df=float, statistic=float, p_value=float)
+
+
+def _root(matrix: Array) -> Array:
+    """R with R'R the positive semi-definite matrix."""
+    sizes = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
+    return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * sizes
+
+
+def _function_test(
+    fit: PenalisedFit, where: Array, rank: float, scale: float, df: float
+) -> tuple[float, float, float]:
+    """Wood's (2013a) Wald test of the fitted values, with a pseudoinverse of fractional rank."""
+    root = _root(fit.gram.among(where))
+    values, vectors = np.linalg.eigh(root @ fit.inverse.among(where) @ root.T)
+    keep = np.flatnonzero(values > 1e-14 * values[-1])[::-1]
+    z = (root @ fit.beta[where]) @ vectors[:, keep] / np.sqrt(scale * values[keep])
+    rank = float(np.clip(rank, 1, max(len(z), 1)))
+    whole, part = int(rank), rank % 1
+    if part < 1e-9:
+        statistic = float(z[:whole] @ z[:whole])
+        return statistic, rank, float(chi_squared_p(statistic, rank, df))
+    # The sign of an eigenvector is arbitrary, so the p-value is averaged over both.
+    statistic = float(z[:whole] @ z[:whole] + part * z[whole] ** 2)
+    cross = np.sqrt(2 * part * (1 - part)) * z[whole - 1] * z[whole]
+    larger = (1 + part + np.sqrt(1 - part**2)) / 2
+    weights, counts = np.array([1, larger, 1 + part - larger]), np.array([whole - 1, 1, 1])
+    tails = (mixture_p(statistic + c, weights, df, counts) for c in (cross, -cross))
+    return statistic, rank, sum(tails) / 2
+
+
+def _variance_test(
+    fit: PenalisedFit, where: Array, other_random: Array, scale: float, df: float
+) -> tuple[float, float, float]:
+    """Wood's (2013b) test that a fully penalised term has no variance.
+
+    The statistic is b' V^-1 b for the term's own block, a weighted sum of chi-squares under
+    the null. Other random effects count as random, and other smooths as fixed.
+    """
+    root = np.sqrt(fit.penalty[where])
+    if len(where) > _MOST_EXACT and isinstance(fit.inverse, LowRank):
+        return _large_variance_test(fit, fit.inverse, where, scale, df)
+    columns = fit.inverse.columns(where) * root
+    shares, axes = np.linalg.eigh(root[:, None] * columns[where])
+    shares = np.clip(shares, 1e-300, 1)
+    information = 1 / np.sqrt(shares)
+    statistic = float(np.square((root * fit.beta[where]) @ axes * information).sum() / scale)
+    columns = columns @ (axes * information)
+    pulled = fit.gram @ columns
+    noise = (
+        columns.T @ pulled
+        + (pulled[other_random].T / fit.penalty[other_random]) @ pulled[other_random]
+    )
+    weights = np.linalg.eigvalsh(noise)
+    weights = weights[weights > 1e-12 * weights[-1]]
+    relative = (root / np.sqrt(fit.gram.diagonal()[where] + 1e-300))[:, None] * axes
+    unique = np.linalg.eigvalsh((relative * (1 / shares - 1)) @ relative.T)
+    rank = float(np.count_nonzero(unique > 1e-7))
+    return statistic, rank, mixture_p(statistic, weights, df)
+
+
+def _large_variance_test(
+    fit: PenalisedFit, inverse: LowRank, where: Array, scale: float, df: float
+) -> tuple[float, float, float]:
+    """The same in linear time: with so many levels, two moments fix the null distribution."""
+    own = np.zeros(len(fit.beta))
+    own[where] = fit.penalty[where]
+    beta = fit.beta[where]
+    statistic = float(beta @ inverse.solve_among(where, beta) / scale)
+    squares = 2 * fit.edf[where] - 1 + own[where] * inverse.around(own).diagonal()[where]
+    mean, spread = fit.edf[where].sum(), max(squares.sum(), np.square(fit.edf[where]).sum())
+    p = chi_squared_p(statistic * mean / spread, mean**2 / spread, df)
+    return statistic, float(len(where)), float(p)
+
+
+def wald_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
+    """Each parametric term tested as a whole, given all the others, and then each smooth."""
+    design, rows = fit.design, []
+    plain = design.unwhitened(fit.beta)
+    for term, where in zip(design.terms, design.slots, strict=True):
+        if term.margins and not term.smooths and len(where):
+            covariance = plain_covariance(fit.design, fit.inverse, where)
+            sizes = np.sqrt(covariance.diagonal())
+            z = plain[where] / sizes
+            chi = z @ np.linalg.pinv(covariance / np.outer(sizes, sizes), 1e-15, True) @ z / scale
+            shown = chi if np.isinf(df) else chi / len(where)
+            rows.append((term.label, len(where), shown, chi_squared_p(chi, len(where), df)))
+    smooths = smooth_table(fit, scale, df)
+    rows += zip(
+        *(smooths[name] for name in ("term", "ref_df", "statistic", "p_value")), strict=True
+    )
+    return columns_of(rows, term=str, df=float, statistic=float, p_value=float)

@@ -1,0 +1,76 @@
+"""The statistics of a whole likelihood fit, as R's `lm`, `glm` and `mgcv::gam` report them."""
+
+from typing import Any
+
+import numpy as np
+
+from batten.data.rows import Rows
+from batten.engine.goodness import log_likelihood
+from batten.inference.distributions import chi_squared_p
+from batten.inference.smooth_tests import corrected_edf
+from batten.solvers.penalised import PenalisedFit, null_deviance
+
+
+def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
+    """The values of `glance()`."""
+    family, goodness, response = fit.family, fit.goodness, fit.response
+    n, edf = response.rows, np.float64(fit.edf.sum())
+    df = n - edf
+    scale = _scale(fit, df, verb)
+    intercept = verb == "gam" or any(not term.margins for term in fit.design.terms)
+    null = np.float64(null_deviance(family, rows, response.mean, intercept))
+    values: dict[str, Any] = {
+        "nobs": n,
+        "edf": edf,
+        "df_residual": df,
+        "deviance": goodness.deviance,
+        "null_deviance": null,
+        "deviance_explained": 1 - goodness.deviance / null,
+    }
+    if family.is_linear:
+        values["r_squared"] = values["deviance_explained"]
+    if verb == "gam":
+        unexplained = np.float64(goodness.centred_error) / response.centred_spread
+        values["adj_r_squared"] = 1 - unexplained * (n - 1) / df
+    elif family.is_linear:
+        values["adj_r_squared"] = 1 - (1 - values["r_squared"]) * (n - intercept) / df
+    values |= {"sigma": np.sqrt(scale), "scale": scale}
+    if verb == "lm" and edf > intercept:
+        explained = (null - goodness.deviance) / scale
+        p = chi_squared_p(max(explained, 0), edf - intercept, df)
+        values |= {"statistic": explained / (edf - intercept), "df": edf - intercept, "p_value": p}
+    at_scale = _likelihood_scale(fit, scale, verb)
+    loglik = log_likelihood(rows, family, goodness.loss, at_scale, as_glm=verb != "gam")
+    size = corrected_edf(fit) + len(family.free) + (not family.scale_known)
+    values |= {"loglik": loglik, "aic": 2 * (size - loglik), "bic": np.log(n) * size - 2 * loglik}
+    if verb == "gam":
+        values["score"] = _prediction_score(fit, edf) if fit.method == "GCV" else fit.score
+    if family.parameters:
+        values["theta"] = next(iter(family.parameters.values()))
+    plain = {name: value if name == "nobs" else float(value) for name, value in values.items()}
+    return plain | {"converged": fit.converged}
+
+
+def _prediction_score(fit: PenalisedFit, edf: float) -> float:
+    """UBRE or GCV, from the reported deviance and edf."""
+    n, deviance = fit.response.rows, fit.goodness.deviance
+    if fit.family.scale_known:
+        return (deviance + 2 * fit.gamma * edf) / n - 1
+    return n * deviance / (n - fit.gamma * edf) ** 2
+
+
+def _scale(fit: PenalisedFit, df: float, verb: str) -> float:
+    """Pearson's estimate of the dispersion; for `gam`, with Fletcher's (2012) correction."""
+    if fit.family.scale_known:
+        return np.float64(1.0)
+    if fit.family.free:
+        return np.float64(fit.criterion_scale)
+    pearson = fit.goodness.pearson / df if df > 1e-9 else np.float64(np.nan)
+    return pearson / (1 + max(fit.goodness.skew, -0.9)) if verb == "gam" else pearson
+
+
+def _likelihood_scale(fit: PenalisedFit, scale: float, verb: str) -> float:
+    family, response = fit.family, fit.response
+    if family.theta or (verb == "gam" and family.name != "gaussian"):
+        return scale if fit.method == "GCV" else fit.criterion_scale
+    return family.likeliest_scale(fit.goodness.deviance, response.rows, response.weight)

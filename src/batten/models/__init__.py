@@ -1,0 +1,1 @@
+"""The verbs, and the models that they return."""

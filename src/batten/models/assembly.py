@@ -1,0 +1,130 @@
+"""What the verbs share: reading a parametric formula, and the notes that go with a fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Block
+from batten.design.design import Design
+from batten.design.frame import RESPONSE, WEIGHT
+from batten.design.margins import Note
+from batten.design.parametric import parametric_terms, request_ingredients
+from batten.design.smooth_spec import SMOOTH_FUNCTIONS
+from batten.design.term import Term
+from batten.design.training import FrameBuilder, Training
+from batten.errors import BattenError, listing, warn
+from batten.families import Family
+from batten.formula.syntax import is_call
+from batten.inference.fitted import Sample
+from batten.inference.separation import separated_levels
+from batten.solvers.penalised import PenalisedFit
+
+
+def parametric_training(
+    formula: str, data: Any, family: Family, weights: Any, missing: str, needs_response: bool = True
+) -> tuple[Training, list[Term]]:
+    """The training rows and the terms of a formula that has no smooths."""
+    builder = FrameBuilder([formula], data, weights, (*SMOOTH_FUNCTIONS, "lo"))
+    (written,) = builder.terms
+    for node in (node for term in written.terms for node in term):
+        if is_call(node, *SMOOTH_FUNCTIONS, "lo"):
+            raise BattenError(f"{node} is a smooth, which needs gam(). Here, use ns() or bs().")
+    ingredients = request_ingredients(builder, written.terms)
+    training = builder.finish(family, missing, needs_response)
+    if len(ingredients) == 1 and len(ingredients[0]) == 1 and written.intercept and needs_response:
+        if (only := ingredients[0][0].key) in training.numbers:
+            training.numbers[only].require_spread()
+    return training, parametric_terms(ingredients, written.intercept, training.frame)
+
+
+def common_fields(
+    verb: str, training: Training, eta: Array, notes: Sequence[Note]
+) -> dict[str, Any]:
+    """The fields of every `Model`. Loud notes are given as warnings now."""
+    notes = list(dict.fromkeys(notes))
+    for note in notes:
+        if note.loud:
+            warn(note.text)
+    if training.dropped:
+        notes.append(Note(f"{training.dropped:,} rows with missing values were dropped."))
+    weightless = len(training.rows) + training.dropped < len(training.table)
+    return {
+        "verb": verb,
+        "formula": training.formula,
+        "frame": training.frame,
+        "family": training.family,
+        "kind": training.table.kind,
+        "notes": tuple(note.text for note in notes),
+        "sample": Sample(training.table, training.rows, eta, weightless),
+    }
+
+
+def aliasing_notes(design: Design) -> list[Note]:
+    """Name what other terms already account for."""
+    aliased = []
+    for term in design.terms:
+        if len(term.selection) < len(term.offered):
+            lost = np.flatnonzero(~np.isin(term.offered, term.selection))
+            whose = (
+                s.label for s in term.smooths for i in term.offered[lost] if s.start <= i < s.stop
+            )
+            aliased += [f"part of {label}" for label in dict.fromkeys(whose)]
+            aliased += [term.names[i] for i in lost if term.names]
+    if not aliased:
+        return []
+    return [Note(f"Aliased with other terms, and so not estimated: {listing(aliased, 30)}.", False)]
+
+
+def convergence_notes(converged: bool) -> list[Note]:
+    return [] if converged else [Note("The fit did not converge, so its results are not reliable.")]
+
+
+def response_notes(training: Training) -> list[Note]:
+    """Counts that are not whole."""
+    family = training.family
+    if family.name not in ("poisson", "binomial", "negative_binomial"):
+        return []
+
+    def fractional(block: Block) -> int:
+        counts = block[RESPONSE]
+        if family.takes_trials:
+            counts = np.where(counts == 1, 1, counts * block[WEIGHT])
+        return int(np.count_nonzero(abs(counts - np.rint(counts)) > 1e-3))
+
+    if not training.rows.reduce(fractional):
+        return []
+    remedy = "quasibinomial" if family.takes_trials else "quasipoisson"
+    return [
+        Note(
+            f"The {family.name} family is for whole counts, and some are not. Consider '{remedy}'."
+        )
+    ]
+
+
+def separation_notes(training: Training, terms: Sequence[Term], at_boundary: int) -> list[Note]:
+    if not at_boundary:
+        return []
+    levels = separated_levels(terms, training.frame, training.family, training.rows)
+    if levels:
+        more = f" (and in {len(levels) - 5} more levels)" if len(levels) > 5 else ""
+        text = (
+            f"Separation: {'; '.join(levels[:5])}{more}. The estimate there is really infinite, so "
+            "ignore its size and its test; other estimates are as without those rows."
+        )
+        return [Note(text)]
+    text = (
+        f"{at_boundary:,} rows have a fitted mean at the very edge of its range. If the predictors "
+        "separate the outcomes completely, estimates and tests are not reliable."
+    )
+    return [Note(text)]
+
+
+def likelihood_notes(training: Training, fit: PenalisedFit) -> list[Note]:
+    return [
+        *response_notes(training),
+        *aliasing_notes(fit.design),
+        *separation_notes(training, fit.design.terms, fit.goodness.at_boundary),
+        *convergence_notes(fit.converged),
+    ]

@@ -1,0 +1,117 @@
+"""The model that `lm`, `glm` and `gam` return."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from batten.arrays import Array
+from batten.design.frame import RESPONSE, WEIGHT
+from batten.inference import checks
+from batten.inference.predictor import LinearPredictor
+from batten.inference.residuals import leverages
+from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
+from batten.inference.nested import sequential_table
+from batten.limits import within_limit
+from batten.models.linear import LinearModel
+from batten.present import summary
+from batten.present.document import Section
+from batten.solvers.penalised import PenalisedFit, column_centres
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodModel(LinearModel):
+    """A fit by penalised likelihood. For `lm` and `glm` there is no penalty."""
+
+    fit: PenalisedFit
+    values: dict[str, Any]
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        return self.values
+
+    @cached_property
+    def predictor(self) -> LinearPredictor:
+        fit, scale = self.fit, self.values["scale"]
+        means = column_centres(fit.design, fit.gram)
+        return LinearPredictor(fit.design, fit.beta, fit.inverse, scale, means, fit.aliasing)
+
+    @property
+    def sp(self) -> "pd.Series[float]":
+        """The smoothing parameters by penalty, on mgcv's scale. `gam(sp=...)` takes them back."""
+        return pd.Series(self.fit.sp.copy(), index=self._penalty_labels, dtype=float)
+
+    @property
+    def _penalty_labels(self) -> list[str]:
+        return [label for term in self.fit.design.terms for label in term.sp_labels]
+
+    @property
+    def knots(self) -> dict[str, Any]:
+        """Each smooth's knots; for a tensor product, a list with each margin's."""
+        found = {s.label: [k.copy() for k in s.knots] for _, s, _ in self.fit.design.smooths}
+        return {label: own[0] if len(own) == 1 else own for label, own in found.items() if own}
+
+    @property
+    def penalties(self) -> dict[str, pd.DataFrame]:
+        """Each penalty matrix, on its smooth's coefficients, before it is multiplied by `sp`."""
+        design, matrices = self.fit.design, {}
+        names = np.array(design.names)[design.listed >= 0]
+        listed = design.listed[design.listed >= 0]
+        for label, diagonal in zip(self._penalty_labels, design.penalties, strict=True):
+            where = next(
+                w
+                for _, s, w in design.smooths
+                if label.removeprefix(s.label) != label and diagonal[w].any()
+            )
+            within_limit("coefficients outside the largest random effect", len(where))
+            own = names[np.isin(listed, where)]
+            matrices[label] = pd.DataFrame(np.diag(diagonal[where]), index=own, columns=own)
+        return matrices
+
+    def _smooths(self) -> dict[str, Any]:
+        return smooth_table(self.fit, self.values["scale"], self._test_df)
+
+    def _leverages(self) -> Array:
+        block = self._fitted.used.block
+        unit = replace(self.predictor, scale=1.0)
+        eta = self._fitted.training.eta
+        return leverages(self.family, block[RESPONSE], eta, block[WEIGHT], unit.variance(block))
+
+    def _nested(self) -> tuple[float, float]:
+        fit, values = self.fit, self.values
+        used = reference_edf(fit).sum() + corrected_edf(fit) - values["edf"]
+        # Deviances at different values of a family's parameter cannot be compared.
+        deviance = (
+            -2 * values["loglik"] * values["scale"] if fit.family.free else values["deviance"]
+        )
+        return values["nobs"] - used, deviance
+
+    def _anova(self) -> dict[str, Any]:
+        if self.verb == "gam":
+            return wald_table(self.fit, self.values["scale"], self._test_df)
+        return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
+
+    def _own_checks(self) -> tuple[list[checks.Finding], dict[str, Any]]:
+        sized, sizes = checks.basis_size(self.fit, *self._fitted.checked_rows())
+        entangled, shares = checks.concurvity(self.fit)
+        return [*sized, *entangled], {"basis_size": sizes, "concurvity": shares}
+
+    def _sections(self) -> list[Section]:
+        family, values, df = self.family, self.values, self._test_df
+        head = [Section(lines=[f"Family: {family}", f"Link function: {family.link}"])]
+        title = "Parametric coefficients" if self.verb == "gam" else "Coefficients"
+        tables = summary.coefficient_section(title, self._tidy(), df)
+        tables += summary.smooth_section(
+            "Approximate significance of smooth terms", self._smooths(), df
+        )
+        if self.verb == "lm":
+            head, foot = [], summary.least_squares_lines(values)
+        elif self.verb == "glm":
+            intercepts = sum(not term.margins for term in self.fit.design.terms)
+            foot = summary.deviance_lines(values, values["nobs"] - intercepts)
+        else:
+            names = {"REML": "-REML", "ML": "-ML", "GCV": "UBRE" if family.scale_known else "GCV"}
+            foot = summary.additive_lines(values, names[self.fit.method])
+        return [*head, *tables, Section(lines=[summary.SIGNIFICANCE]), Section(lines=foot)]

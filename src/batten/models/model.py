@@ -1,0 +1,316 @@
+"""The members that every model has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from batten.arrays import Array
+from batten.data.frames import as_table, columns_of, make_table
+from batten.data.threads import computing
+from batten.design.frame import Frame
+from batten.errors import BattenError, one_of
+from batten.families import Family
+from batten.inference import effects
+from batten.inference.checks import Finding
+from batten.inference.coefficients import coefficient_table
+from batten.inference.distributions import critical_value
+from batten.inference.fitted import Fitted, Sample
+from batten.inference.intervals import band
+from batten.inference.predictor import Curve, Predictor
+from batten.limits import number_between, whole_number
+from batten.present.document import Document, Section
+from batten.present.summary import Check, coefficient_section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Terms = str | Sequence[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted model. It never changes, and tables come back as the kind of frame it was given.
+
+    A verb's class supplies `predictor`, `statistics` and whichever other hooks apply to it.
+    """
+
+    verb: str
+    formula: str
+    frame: Frame
+    family: Family
+    kind: str
+    notes: tuple[str, ...]
+    sample: Sample | None = field(metadata={"saved": False})
+
+    # What each kind of model provides.
+
+    @property
+    def predictor(self) -> Predictor:
+        """The fitted function."""
+        raise NotImplementedError
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """The values of `glance()`."""
+        raise NotImplementedError
+
+    @property
+    def _test_df(self) -> float:
+        """The degrees of freedom of t and F tests; infinite where the scale is known."""
+        return np.inf if self.family.scale_known else self.statistics["df_residual"]
+
+    def _tidy(self) -> dict[str, Any]:
+        return coefficient_table([], np.empty(0), np.empty(0), np.inf)
+
+    def _smooths(self) -> dict[str, Any]:
+        return columns_of([], term=str, edf=float, ref_df=float, statistic=float, p_value=float)
+
+    def _sections(self) -> list[Section]:
+        """The body of the summary."""
+        return coefficient_section("Coefficients", self._tidy(), self._test_df)
+
+    def _own_checks(self) -> tuple[list[Finding], dict[str, Any]]:
+        return [], {}
+
+    def _leverages(self) -> Array | None:
+        """The diagonal of the hat matrix, for the rows used, if the model has one."""
+        return None
+
+    def _nested(self) -> tuple[float, float]:
+        """The residual degrees of freedom and the deviance, for comparison with another model."""
+        raise self._lacks("anova()", "Compare models by cross-validation.")
+
+    def _anova(self) -> dict[str, Any]:
+        raise self._lacks("anova() of one model", "Use summary(), or compare two models.")
+
+    def _lacks(self, member: str, instead: str) -> BattenError:
+        return BattenError(f"{member} has no meaning for a model from {self.verb}(). {instead}")
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        scale = self.statistics.get("scale", np.nan)
+        return Fitted(self.frame, self.family, self.predictor, scale, self._test_df, self.sample)
+
+    # Prediction.
+
+    @computing()
+    def predict(self, new: Any = None, scale: str = "response", exclude: Terms = ()) -> Array:
+        """Predictions for `new`, or for the training rows; NaN where a predictor is missing.
+
+        `scale` is "response" or "link". `exclude` names terms to leave out.
+        """
+        return self._fitted.without(exclude).predict(new, scale)
+
+    @computing()
+    def interval(
+        self,
+        new: Any = None,
+        kind: str = "confidence",
+        level: float = 0.95,
+        scale: str = "response",
+        exclude: Terms = (),
+    ) -> Any:
+        """A table of `fit`, `se`, `lower` and `upper`.
+
+        `kind` is "confidence" for the mean at each row, "simultaneous" for the mean at all these
+        rows at once, or "prediction" for a new response.
+        """
+        if not self.predictor.has_errors:
+            raise self._lacks("interval()", "Use predict(), or gam() for a fit with bands.")
+        number_between("level", level, 0, 1)
+        return make_table(
+            self._fitted.without(exclude).interval(new, kind, level, scale), self.kind
+        )
+
+    @property
+    def fitted(self) -> Array:
+        """The fitted mean of each row of the data; NaN in rows that were dropped."""
+        return self.predict()
+
+    @computing()
+    def residuals(self, kind: str = "response") -> Array:
+        """Residuals of one `kind`: "response", "pearson", "deviance" or "working"."""
+        return self._fitted.residuals(kind)
+
+    @computing()
+    def augment(self, new: Any = None) -> Any:
+        """The data with `.fitted`, `.resid` and, where they apply, `.se`, `.hat` and `.cooksd`."""
+        table = (
+            self._fitted.training.table if new is None else as_table(new, list(self.frame.columns))
+        )
+        columns = self._fitted.augmented(None if new is None else table)
+        if new is None and (hat := self._leverages()) is not None:
+            columns |= self._fitted.influence(hat, self.statistics["edf"])
+        return table.with_columns(columns)
+
+    @computing()
+    def simulate(self, new: Any = None, draws: int = 1, seed: int | None = 0) -> Array:
+        """Random responses from the fitted model, (rows, draws)."""
+        return self._fitted.simulate(new, whole_number("draws", draws, 1), seed)
+
+    # Tables.
+
+    @property
+    def coef(self) -> "pd.Series[float]":
+        """The coefficients by name; NaN where aliased."""
+        raise self._lacks("coef", "Use effects() or predict().")
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of `coef`."""
+        raise self._lacks("vcov", "Use interval() where there is one, or cross-validation.")
+
+    @computing()
+    def tidy(self) -> Any:
+        """A row for each parametric coefficient."""
+        return make_table(self._tidy(), self.kind)
+
+    @computing()
+    def smooths(self) -> Any:
+        """A row for each smooth: `term`, `edf`, `ref_df`, `statistic` and `p_value`."""
+        return make_table(self._smooths(), self.kind)
+
+    @computing()
+    def glance(self) -> Any:
+        """One row of statistics of the whole fit."""
+        return make_table({name: np.array([v]) for name, v in self.statistics.items()}, self.kind)
+
+    def _banded(self, curve: Curve, kind: str, level: float) -> dict[str, Array]:
+        number_between("level", level, 0, 1)
+        if one_of("kind of band", kind, ("confidence", "simultaneous")) == "simultaneous":
+            return band(curve.fit, curve.se, curve.simultaneous_multiplier(level, self._test_df))
+        return band(curve.fit, curve.se, critical_value(level, self._test_df))
+
+    def _effect_tables(
+        self, term: str | None, kind: str, level: float, scale: str, points: int | None = None
+    ) -> list[tuple[effects.Effect, dict[str, Array]]]:
+        one_of("scale", scale, ("link", "response"))
+        tables = []
+        for effect in effects.list_effects(self.predictor, self.frame, term):
+            grid, curve = effects.effect_curve(self.predictor, self.frame, effect, _count(points))
+            values = self._banded(curve, kind, level)
+            if scale == "response":
+                values = self._fitted.effect_on_response(values, effect.parts[0].predictor)
+            label = np.full(len(curve.fit), effect.label, dtype=object)
+            tables.append((effect, {"term": label} | grid | values))
+        return tables
+
+    @computing()
+    def effects(
+        self,
+        term: str | None = None,
+        *,
+        kind: str = "confidence",
+        level: float = 0.95,
+        scale: str = "link",
+        points: int | None = None,
+    ) -> Any:
+        """Each term's centred curve: `term`, `x`, `x2`, `level`, `fit`, `se`, `lower`, `upper`.
+
+        `term` may be a term's name or a column's. On the "response" `scale`, the average of the
+        rest of the model is added before the link is undone.
+        """
+        tables = [table for _, table in self._effect_tables(term, kind, level, scale, points)]
+        names = ("term", "x", "x2", "level", "fit", "se", "lower", "upper")
+        joined = {name: np.concatenate([t[name] for t in tables] or [[]]) for name in names}
+        return make_table(joined, self.kind)
+
+    def _along(
+        self, name: str, found: tuple[dict[str, Array], Curve], kind: str, level: float
+    ) -> Any:
+        grid, curve = found
+        labels = {"term": np.full(len(curve.fit), name, dtype=object)}
+        place = {"x": grid["x"], "level": grid["level"]}
+        return make_table(labels | place | self._banded(curve, kind, level), self.kind)
+
+    @computing()
+    def derivative(
+        self,
+        column: str,
+        *,
+        kind: str = "confidence",
+        level: float = 0.95,
+        points: int | None = None,
+    ) -> Any:
+        """The slope of the linear predictor in `column`, with its band.
+
+        Other columns are at typical values. A factor that changes the slope gets a curve a level.
+        """
+        found = effects.slope_curve(self.predictor, self.frame, column, _count(points))
+        return self._along(column, found, kind, level)
+
+    @computing()
+    def difference(
+        self,
+        column: str,
+        factor: str,
+        first: object,
+        second: object,
+        *,
+        kind: str = "confidence",
+        level: float = 0.95,
+        points: int | None = None,
+    ) -> Any:
+        """The curve in `column` where `factor` is `first`, less that where it is `second`."""
+        found = effects.difference_curve(
+            self.predictor, self.frame, column, factor, (first, second), _count(points)
+        )
+        return self._along(column, found, kind, level)
+
+    # Reading.
+
+    @computing()
+    def summary(self) -> Document:
+        """The fit in words and tables. Print it, or leave it last in a notebook cell."""
+        notes = [Section("Notes", lines=[f"- {note}" for note in self.notes])] if self.notes else []
+        return Document(f"{self.verb}: {self.formula}", [*self._sections(), *notes])
+
+    @computing()
+    def check(self) -> Check:
+        """Look for trouble, and say in plain words what to do about it."""
+        findings, tables = self._fitted.checks(self.statistics, self._leverages())
+        own_findings, own_tables = self._own_checks()
+        return Check([findings[0], *own_findings, *findings[1:]], tables | own_tables, self.kind)
+
+    @computing()
+    def plot(
+        self,
+        term: str | None = None,
+        *,
+        kind: str = "confidence",
+        level: float = 0.95,
+        scale: str = "link",
+        residuals: bool = False,
+        rug: bool = True,
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw `effects()`, a panel a term, with partial `residuals` if asked.
+
+        `ax` is an Axes, or one for each panel.
+        """
+        from batten.present.effect_plots import plot_effects
+
+        tables = self._effect_tables(term, kind, level, scale)
+        if residuals and scale == "response" and self.family.link != "identity":
+            raise BattenError("Partial residuals are on the link scale. Use scale='link'.")
+        shown = (
+            self._fitted.shown_rows(tables, residuals, scale) if self.sample or residuals else {}
+        )
+        response = (
+            self.frame.response.label if self.frame.response and scale == "response" else None
+        )
+        return plot_effects(tables, shown, response, rug, ax)
+
+    def __repr__(self) -> str:
+        return f"<{self.verb}: {self.formula}; {self.statistics['nobs']:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+def _count(points: int | None) -> int | None:
+    return None if points is None else whole_number("points", points, 2)

@@ -1,0 +1,100 @@
+"""What every plot shares: colour-blind safe colours, plain labels, and figures."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from batten.errors import BattenError
+
+# Okabe and Ito's palette, without its yellow.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+GREY = "#6E6E6E"
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """A colour, and past the last colour a dash, for one of several curves."""
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index // len(COLOURS) % 4]}
+
+
+def plain(text: object, most: int = 48) -> str:
+    """Users' text for a label: never read as mathematics, and not too long."""
+    words = str(text)
+    return (words if len(words) <= most else words[: most - 1] + "…").replace("$", r"\$")
+
+
+def panels(
+    count: int, ax: Any = None, size: tuple[float, float] = (3.9, 3.1)
+) -> tuple[Figure, list[Axes]]:
+    """The user's axes, or a new figure with `count` of them."""
+    if ax is not None:
+        given = list(np.ravel(ax))
+        if len(given) < count:
+            raise BattenError(f"This plot has {count} panels: pass as many axes, or name one term.")
+        return given[0].figure, given[:count]
+    from matplotlib import pyplot
+
+    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+    rows, zoom = math.ceil(count / columns), 1.4 if count == 1 else 1.0
+    figure = pyplot.figure(
+        figsize=(zoom * size[0] * columns, zoom * size[1] * rows), layout="constrained"
+    )
+    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for own in axes:
+        own.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def draw_rug(ax: Axes, x: Any, top: bool = False) -> None:
+    """A tick for each distinct value, along the bottom or the top."""
+    values = np.unique(x)
+    ends = (0.975, 1.0) if top else (0.0, 0.025)
+    xs, ys = np.repeat(values, 3), np.tile([*ends, np.nan], len(values))
+    alpha = 0.6 if len(values) < 300 else 0.25
+    ax.plot(
+        xs, ys, transform=ax.get_xaxis_transform(), color=GREY, lw=0.6, alpha=alpha, scaley=False
+    )
+
+
+def draw_points(ax: Axes, x: Any, y: Any, colour: str = GREY) -> None:
+    """A scatter that stays legible, and quick, however many points there are."""
+    size, alpha = (3.5, 0.6) if len(x) < 300 else (2.5, 0.35) if len(x) < 2000 else (2.0, 0.2)
+    ax.plot(
+        x, y, "o", color=colour, ms=size, mew=0, alpha=alpha, zorder=1, rasterized=len(x) > 2000
+    )
+
+
+def draw_band(
+    ax: Axes, x: Any, table: dict[str, Any], index: int = 0, label: str | None = None
+) -> None:
+    """A curve with its band, if it has one."""
+    style = line_style(index)
+    if not np.isnan(table["lower"]).all():
+        ax.fill_between(
+            x, table["lower"], table["upper"], color=style["color"], alpha=0.2, lw=0, zorder=2
+        )
+    ax.plot(x, table["fit"], lw=1.8, label=label, zorder=3, **style)
+
+
+def label_axis(axis: Any, text: str, is_date: bool = False) -> None:
+    """Name an axis. Days since 1970 are shown as dates."""
+    axis.set_label_text(plain(text))
+    if is_date:
+        from matplotlib import dates
+
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def draw_legend(ax: Axes, title: str | None = None) -> None:
+    """A legend of the labelled lines. Matplotlib alone would skip labels that start with "_"."""
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    labels = [plain(line.get_label(), 28) for line in lines]
+    options = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+    legend = ax.legend(lines, ["-"] * len(lines), title=title and plain(title), **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)

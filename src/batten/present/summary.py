@@ -1,0 +1,138 @@
+"""The sections of a model's summary and of its check."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batten.data.frames import make_table
+from batten.inference.checks import Finding
+from batten.present.document import Document, Section, degrees, number, p_value, text_table
+
+SIGNIFICANCE = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+def coefficient_section(heading: str, tidy: Mapping[str, Any], df: float) -> list[Section]:
+    if not len(tidy["term"]):
+        return []
+    letter = "z" if np.isinf(df) else "t"
+    headings = {"term": "", "estimate": "Estimate"}
+    if not np.isnan(tidy["std_error"]).all():
+        headings |= {
+            "std_error": "Std. Error",
+            "statistic": f"{letter} value",
+            "p_value": f"Pr(>|{letter}|)",
+        }
+    return [Section(heading, text_table(tidy, headings))]
+
+
+def smooth_section(heading: str, smooths: Mapping[str, Any], df: float) -> list[Section]:
+    if not len(smooths["term"]):
+        return []
+    statistic = "Chi.sq" if np.isinf(df) else "F"
+    headings = {"term": "", "edf": "edf", "ref_df": "Ref.df", "statistic": statistic}
+    return [Section(heading, text_table(smooths, headings | {"p_value": "p-value"}))]
+
+
+def least_squares_lines(glance: Mapping[str, Any]) -> list[str]:
+    """The foot of R's `summary.lm`."""
+    lines = [
+        f"Residual standard error: {number(glance['sigma'])} on "
+        f"{degrees(glance['df_residual'])} degrees of freedom",
+        f"Multiple R-squared: {number(glance['r_squared'])}, "
+        f"adjusted R-squared: {number(glance['adj_r_squared'])}",
+    ]
+    if "statistic" in glance:
+        lines.append(
+            f"F-statistic: {number(glance['statistic'])} on {degrees(glance['df'])} and "
+            f"{degrees(glance['df_residual'])} DF, p-value: {p_value(glance['p_value'])}"
+        )
+    return lines
+
+
+def deviance_lines(glance: Mapping[str, Any], null_df: float) -> list[str]:
+    """The foot of R's `summary.glm`."""
+    return [
+        f"Dispersion: {number(glance['scale'], 5)}",
+        f"Null deviance: {number(glance['null_deviance'], 5)} on {degrees(null_df)} degrees of freedom",
+        f"Residual deviance: {number(glance['deviance'], 5)} on "
+        f"{degrees(glance['df_residual'])} degrees of freedom",
+        f"AIC: {number(glance['aic'], 5)}",
+    ]
+
+
+def additive_lines(glance: Mapping[str, Any], criterion: str) -> list[str]:
+    """The foot of mgcv's `summary.gam`."""
+    explained = f"Deviance explained = {number(100 * glance['deviance_explained'], 3)}%"
+    r_squared = glance.get("adj_r_squared")
+    return [
+        explained if r_squared is None else f"R-sq.(adj) = {number(r_squared, 3)}   {explained}",
+        f"{criterion} = {number(glance['score'], 5)}   Scale est. = {number(glance['scale'], 5)}"
+        f"   n = {glance['nobs']}",
+    ]
+
+
+_CHECK_TABLES = {
+    "basis_size": (
+        "Basis size",
+        {"k": "k'", "edf": "edf", "k_index": "k-index", "p_value": "p-value"},
+    ),
+    "concurvity": ("Concurvity", {"observed": "observed", "worst": "worst"}),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """The result of `check()`. Print it to read it; its attributes are tables."""
+
+    _findings: Sequence[Finding]
+    _tables: Mapping[str, Mapping[str, Any]]
+    _kind: str
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing needs attention."""
+        return all(finding.ok for finding in self._findings)
+
+    @property
+    def findings(self) -> Any:
+        """A row for each finding: `topic`, `ok`, `message`."""
+        names = ("topic", "ok", "message")
+        return make_table({n: [getattr(f, n) for f in self._findings] for n in names}, self._kind)
+
+    @property
+    def basis_size(self) -> Any:
+        """A row for each smooth: `term`, `k`, `edf`, `k_index`, `p_value`."""
+        return self._table("basis_size")
+
+    @property
+    def concurvity(self) -> Any:
+        """A row for each smooth: `term`, `observed`, `worst`."""
+        return self._table("concurvity")
+
+    @property
+    def influence(self) -> Any:
+        """The five most influential rows, counted from 1: `row`, `hat`, `cooksd`."""
+        return self._table("influence")
+
+    def _table(self, name: str) -> Any:
+        return make_table(self._tables.get(name, {}), self._kind)
+
+    def document(self) -> Document:
+        sections = [
+            Section(heading, lines=lines)
+            for heading, ok in (("Needs attention", False), ("In order", True))
+            if (lines := [f"- {f.message}" for f in self._findings if f.ok == ok])
+        ]
+        for name, (heading, headings) in _CHECK_TABLES.items():
+            if name in self._tables and len(self._tables[name]["term"]):
+                table = text_table(self._tables[name], {"term": ""} | headings)
+                sections.append(Section(heading, table))
+        return Document("Model check", sections)
+
+    def __repr__(self) -> str:
+        return str(self.document())
+
+    def _repr_html_(self) -> str:
+        return self.document()._repr_html_()

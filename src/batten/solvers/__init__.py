@@ -1,0 +1,1 @@
+"""Fitting algorithms. Each returns a frozen fit."""

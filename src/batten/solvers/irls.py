@@ -1,0 +1,83 @@
+"""Penalised iteratively reweighted least squares: Newton's method on the coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.engine.likelihood import Working, working_pass
+from batten.engine.matrices import Arrow
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError
+from batten.families import Family
+
+
+@dataclass(frozen=True)
+class Irls:
+    """`mean_squares` is X'WX / sum(w) for the prior weights, and `floor` a negligible loss."""
+
+    matrix: ModelMatrix
+    mean_squares: Arrow
+    floor: float
+    rough: bool = False  # whether this fit is only a start for another
+
+    def tolerance(self, family: Family, work: Working) -> float:
+        """A gain in log-likelihood that is not worth another pass.
+
+        The last step is always taken, on the quadratic model, and that model's error falls with
+        the information per coefficient.
+        """
+        if self.rough:
+            return 1.0
+        rows = len(self.matrix.rows)
+        informative = min(rows, work.loss) if family.boundaries and family.scale_known else rows
+        return float(np.clip(2e-11 * (informative / max(len(work.beta), 20)) ** 2, 1e-9, 1e-2))
+
+    def scale(self, family: Family, work: Working) -> float:
+        """A rough dispersion."""
+        return 1.0 if family.scale_known else (abs(work.loss) + self.floor) / len(self.matrix.rows)
+
+    def converge(self, family: Family, work: Working, penalty: Array) -> tuple[Working, bool]:
+        """Iterate from `work`; also say whether it converged."""
+        for _ in range(150):
+            work, step = self.newton_step(family, work, penalty)
+            gain = step @ (work.score - penalty * work.beta) / self.scale(family, work)
+            moves = step @ (self.mean_squares @ step)
+            drifting = family.boundaries and moves > 1e-6 and not self.rough
+            if gain < self.tolerance(family, work) and not drifting:
+                return work, True
+            if (better := self.advance(family, work, step, penalty)) is None:
+                return work, gain < 1e-4
+            work = better
+        return work, False
+
+    def newton_step(self, family: Family, work: Working, penalty: Array) -> tuple[Working, Array]:
+        """The step, on expected information where the observed is not positive definite."""
+        found = work.gram.inverse(penalty)
+        if found is None and not family.is_canonical:
+            work = working_pass(self.matrix, family, work.beta, expected=True)
+            found = work.gram.inverse(penalty)
+        if found is None:
+            found = work.gram.inverse(penalty + 1e-10 * abs(work.gram.diagonal()))
+        if found is None:
+            raise BattenError(
+                f"The {family.name} family with the {family.link} link cannot be fitted to these "
+                "data: the information about the coefficients vanished. Try another link."
+            )
+        return work, found[0] @ (work.score - penalty * work.beta)
+
+    def advance(self, family: Family, work: Working, step: Array, penalty: Array) -> Working | None:
+        """Take the step, shortened until the penalised loss does not rise."""
+        before = work.loss + penalty @ work.beta**2
+        allowed = before + 1e-13 * abs(before) + 1e-11 * self.scale(family, work)
+        for attempt in range(25):
+            trial = working_pass(self.matrix, family, work.beta + step)
+            if is_valid(trial) and trial.loss + penalty @ trial.beta**2 <= allowed:
+                return trial
+            step = step * (0.5 if attempt < 3 else 0.2)
+        return None
+
+
+def is_valid(work: Working) -> bool:
+    """Whether every mean was one that the family allows."""
+    return bool(np.isfinite(work.loss) and np.isfinite(work.score).all())

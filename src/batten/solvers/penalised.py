@@ -1,0 +1,277 @@
+"""One solver for `lm`, `glm` and `gam`: penalised likelihood, with or without a penalty."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.design.design import Design
+from batten.design.frame import OFFSET, RESPONSE, WEIGHT, offset_of
+from batten.design.identify import aliased_columns, whitened
+from batten.design.term import Term, plain_term
+from batten.engine.goodness import (
+    Goodness,
+    ResponseSummary,
+    final_pass,
+    goodness_at,
+    summarise_response,
+)
+from batten.engine.likelihood import Working, least_squares_pass, working_pass
+from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError
+from batten.families import Family
+from batten.limits import within_limit
+from batten.solvers.criteria import Problem
+from batten.solvers.irls import Irls, is_valid
+from batten.solvers.smoothness import Search, Solution, middling_rho
+
+_PILOT_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """The design before columns were dropped. Its rows times `probe` are zero where identified."""
+
+    design: Design
+    probe: Array
+
+
+@dataclass(frozen=True)
+class PenalisedFit:
+    """`inverse` is (X'WX + S)^-1 and `gram` is X'WX, both with expected information.
+
+    `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters.
+    """
+
+    design: Design
+    family: Family
+    beta: Array
+    inverse: Symmetric
+    gram: Arrow
+    sp: Array
+    rho_hessian: Array
+    aliasing: Aliasing | None
+    method: str
+    gamma: float
+    score: float
+    criterion_scale: float
+    converged: bool
+    iterations: int
+    response: ResponseSummary
+    goodness: Goodness
+
+    @cached_property
+    def penalty(self) -> Array:
+        return self.sp @ self.design.penalties
+
+    @cached_property
+    def edf(self) -> Array:
+        """Each coefficient's effective degrees of freedom: the diagonal of (X'WX + S)^-1 X'WX."""
+        return 1 - self.penalty * self.inverse.diagonal()
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The identified model matrix, and the first pass over it."""
+
+    matrix: ModelMatrix
+    first: Working
+    response: ResponseSummary
+    aliasing: Aliasing | None
+
+    @cached_property
+    def mean_squares(self) -> Arrow:
+        return self.first.gram.scaled(1 / self.response.weight)
+
+
+def column_centres(design: Design, gram: Arrow) -> Array:
+    """Each working column's mean under the weights of `gram`; zero if there is no intercept."""
+    means = np.zeros(design.size)
+    for term, slots in zip(design.terms, design.slots, strict=True):
+        if not term.margins:
+            sums = gram @ (np.arange(design.size) == slots[0]).astype(float)
+            own = design.positions(
+                [i for i, t in enumerate(design.terms) if t.predictor == term.predictor]
+            )
+            means[own] = sums[own] / sums[slots[0]]
+    return means
+
+
+def survey(terms: Sequence[Term], family: Family, rows: Rows) -> Survey:
+    """Whiten the terms and drop what is aliased."""
+    response, aliasing = summarise_response(rows), None
+    design = whitened(terms, family.predictors, rows)
+    within_limit("coefficients outside the largest random effect", design.core_size)
+    if not design.size:
+        raise BattenError("The formula has no terms to fit, not even an intercept.")
+    if (free := int((~design.penalised).sum())) > len(rows):
+        raise BattenError(
+            f"The model has {free:,} unpenalised coefficients but only {len(rows):,} rows, so they "
+            "cannot all be estimated. Use fewer terms, or penalised ones such as s()."
+        )
+    while True:
+        matrix = ModelMatrix(design, rows, reused=True)
+        first = least_squares_pass(matrix, family, _flat(design, family, response), response.mean)
+        if not (np.isfinite(first.gram.core).all() and is_valid(first)):
+            raise BattenError(
+                f"The response or a predictor is out of range for the {family.link} link, or so "
+                "large that its square overflows."
+            )
+        dropped, probe = aliased_columns(design, first.gram.core / response.weight)
+        if not dropped.any():
+            return Survey(matrix, first, response, aliasing)
+        if dropped.all():
+            raise BattenError("Every column of the model is zero.")
+        aliasing = aliasing or Aliasing(design, probe)
+        design = whitened(design.without(dropped), family.predictors, rows)
+
+
+def _flat(design: Design, family: Family, response: ResponseSummary) -> Array:
+    """Coefficients that fit every row with about the mean."""
+    level = family.flat_eta(response.mean, response.spread / response.weight) - response.offset
+    beta = np.zeros(design.size)
+    for term, slots in zip(design.terms, design.slots, strict=True):
+        if not term.margins:
+            beta[slots] = level[term.predictor]
+    return beta
+
+
+def fit_penalised(
+    found: Survey, family: Family, method: str = "likelihood", gamma: float = 1.0
+) -> tuple[PenalisedFit, Array]:
+    """Fit the model; also return every row's linear predictors."""
+    matrix, design = found.matrix, found.matrix.design
+    estimated = np.isnan(design.sp)
+    problem = Problem(
+        design.penalties[estimated],
+        design.sp[~estimated] @ design.penalties[~estimated],
+        len(matrix.rows),
+        method,
+        gamma,
+        family.scale_known,
+        _negligible_loss(found),
+    )
+    irls = Irls(matrix, found.mean_squares, problem.floor)
+    if family.is_linear:
+        solution = Search(irls, problem, family, found.first.gram).least_squares(found.first)
+    else:
+        solution = _iterate(irls, problem, family.nudged(found.response.mean), found)
+        family = family.with_free(solution.theta)
+    point, surrogate = solution.point, solution.surrogate
+    gram, inverse = surrogate.working.gram, point.inverse
+    if not family.is_canonical:
+        fisher = working_pass(matrix, family.nudged(found.response.mean), point.beta, expected=True)
+        if is_valid(fisher) and (factored := fisher.gram.inverse(point.penalty)):
+            gram, inverse = fisher.gram, factored[0]
+    goodness, eta = final_pass(matrix, family, point.beta)
+    sp = design.sp.copy()
+    sp[estimated] = np.exp(solution.rho)
+    has_scale = not family.scale_known and method != "GCV"
+    fit = PenalisedFit(
+        design,
+        family,
+        point.beta,
+        inverse,
+        gram,
+        sp,
+        surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
+        found.aliasing,
+        method,
+        gamma,
+        point.value - _omitted_constant(matrix.rows, family, method) / gamma,
+        float(np.exp(point.x[-1])) if has_scale else 1.0,
+        solution.converged and bool(np.isfinite(goodness.loss)),
+        solution.iterations,
+        found.response,
+        goodness,
+    )
+    return fit, eta
+
+
+def _negligible_loss(found: Survey) -> float:
+    """A loss that is lost in the rounding of the response."""
+    size = found.first.beta @ (found.first.gram @ found.first.beta)
+    return float(1e-29 * size + 1e-24 * found.first.loss + 1e-200)
+
+
+def _omitted_constant(rows: Rows, family: Family, method: str) -> float:
+    """The part of a marginal likelihood that no parameter moves, which the search leaves out."""
+    left_out = not family.free if family.scale_known else family.plain_scale
+    if method not in ("REML", "ML") or not left_out:
+        return 0.0
+    return rows.reduce(lambda block: family.log_constant(block[RESPONSE], block[WEIGHT], 1.0))
+
+
+def _iterate(irls: Irls, problem: Problem, family: Family, found: Survey) -> Solution:
+    """Start from least squares on the link scale; a large fit, from a sample's solution."""
+    first, matrix = found.first, irls.matrix
+    penalty = problem.penalty(middling_rho(problem, first.gram))
+    factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
+    starts = [first.beta + factored[0] @ first.score] if factored else []
+    starts.append(first.beta)
+    sample = matrix
+    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.design.size < _PILOT_ROWS / 10:
+        sample = ModelMatrix(matrix.design, Rows(matrix.rows.sample(_PILOT_ROWS)), reused=True)
+    family = _with_first_theta(family, sample, starts)
+    if sample is not matrix and (
+        pilot := _pilot(replace(irls, matrix=sample), problem, family, starts)
+    ):
+        family = family.with_free(pilot.theta)
+        work = _first_valid(matrix, family, [pilot.point.beta, *starts])
+        return Search(irls, problem, family, work.gram).general(work, pilot.rho, warm_ups=4)
+    return _from_scratch(irls, problem, family, _first_valid(matrix, family, starts))
+
+
+def _from_scratch(irls: Irls, problem: Problem, family: Family, work: Working) -> Solution:
+    rho = middling_rho(problem, work.gram)
+    return Search(irls, problem, family, work.gram).general(work, rho, warm_ups=5)
+
+
+def _pilot(irls: Irls, problem: Problem, family: Family, starts: list[Array]) -> Solution | None:
+    """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
+    rows = len(irls.matrix.rows)
+    try:
+        work = _first_valid(irls.matrix, family, starts)
+        ridge = abs(work.gram.diagonal()).max() / rows * ~problem.penalised
+        small = replace(problem, rows=rows, fixed=problem.fixed + ridge)
+        return _from_scratch(replace(irls, rough=True), small, family, work)
+    except BattenError:
+        return None
+
+
+def _with_first_theta(family: Family, matrix: ModelMatrix, starts: list[Array]) -> Family:
+    if not family.free:
+        return family
+    block = matrix.rows.sample(_PILOT_ROWS)
+    mu = family.mean(ModelMatrix(matrix.design, Rows(block)).eta(starts[0]))
+    theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
+    return family.with_free(
+        np.array([np.clip(theta[j], *family.theta_bounds[j]) for j in family.free])
+    )
+
+
+def _first_valid(matrix: ModelMatrix, family: Family, starts: list[Array]) -> Working:
+    for beta in starts:
+        if is_valid(work := working_pass(matrix, family, beta)):
+            return work
+    raise BattenError(
+        f"No starting values keep the mean in the range that the {family.name} family allows "
+        f"with the {family.link} link. Add an intercept, or use another link."
+    )
+
+
+def null_deviance(family: Family, rows: Rows, mean: float, intercept: bool) -> float:
+    """The deviance with only the offsets and, if there is one, the intercept."""
+    fixed = replace(family, free=())
+    if not intercept:
+        return goodness_at(rows, fixed, lambda b: np.zeros((1, len(b))) + offset_of(b)).deviance
+    if mean in family.boundaries:
+        return 0.0
+    if OFFSET in rows.sample(1).columns or not family.fits_the_mean:
+        terms = [replace(plain_term(()), predictor=k) for k in range(family.predictors)]
+        return fit_penalised(survey(terms, fixed, rows), fixed)[0].goodness.deviance
+    return rows.reduce(lambda b: family.deviance(b[RESPONSE], np.array([mean]), b[WEIGHT]).sum())

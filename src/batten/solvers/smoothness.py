@@ -1,0 +1,202 @@
+"""The search for smoothing and family parameters, alternating passes with work on small matrices."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.engine.likelihood import Working, plain_sensitivity, sensitivity_pass, working_pass
+from batten.engine.matrices import Arrow
+from batten.errors import BattenError
+from batten.families import Family
+from batten.solvers.criteria import Marginal, Point, Prediction, Problem, Surrogate
+from batten.solvers.irls import Irls, is_valid
+from batten.solvers.newton import minimise, other_basins
+
+_TRUST = 1.5  # the farthest that a family parameter moves between passes
+
+# Valleys closer than this, on the scale of a log-likelihood, are a tie, and the one reached from
+# the middle is kept. Prediction error has many shallow ones: 0.05 is a twentieth of an edf.
+_TIES = {Marginal: 1e-3, Prediction: 0.05}
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A point, and the expansion of the criterion in which it was found."""
+
+    surrogate: Surrogate
+    point: Point
+    converged: bool = True
+    iterations: int = 1
+
+    @property
+    def rho(self) -> Array:
+        return self.point.x[: self.surrogate.m]
+
+    @property
+    def theta(self) -> Array:
+        return self.point.x[self.surrogate.m :][: self.surrogate.t]
+
+
+def middling_rho(problem: Problem, gram: Arrow) -> Array:
+    """Log smoothing parameters at which penalty and data weigh about the same."""
+    return np.array([ratios.mean() for ratios in _log_ratios(problem, gram)])
+
+
+def _log_ratios(problem: Problem, gram: Arrow) -> list[Array]:
+    """For each penalty, the log of information over penalty for each of its coefficients."""
+    information = abs(gram.diagonal())
+    supports = ((row, (row > 0) & (information > 0)) for row in problem.free)
+    return [np.log(information[on] / row[on]) if on.any() else np.zeros(1) for row, on in supports]
+
+
+class Search:
+    """Optimises `problem` for one model matrix. Bounds on rho are set from the first `gram`."""
+
+    def __init__(self, irls: Irls, problem: Problem, family: Family, gram: Arrow) -> None:
+        self.irls, self.problem, self.family = irls, problem, family
+        self.matrix = irls.matrix
+        self.criterion = Prediction if problem.method == "GCV" else Marginal
+        self.has_scale = not problem.scale_known and problem.method != "GCV"
+        self.rho_bounds = np.array(
+            [(ratios.min() - 23, ratios.max() + 16) for ratios in _log_ratios(problem, gram)]
+        ).reshape(-1, 2)
+
+    def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
+        family, centre = self.family, surrogate.centre
+        bounds = [
+            np.clip([value - _TRUST, value + _TRUST], *family.theta_bounds[j])
+            for j, value in zip(family.free[: surrogate.t], centre, strict=False)
+        ]
+        if self.has_scale:
+            reach = _TRUST if surrogate.sensitivity.constant.hessian.any() else np.inf
+            bounds.append(centre[-1] + np.array([-reach, reach]))
+        low, high = np.vstack([self.rho_bounds, *bounds]).T
+        return low, high
+
+    def _descend(self, surrogate: Surrogate, x: Array, tolerance: float = 1e-10) -> Point:
+        """Minimise the surrogate from x, or from smoother fits if it is not defined there."""
+        low, high = self._box(surrogate)
+        for _ in range(15):
+            point = surrogate.at(np.clip(x, low, high))
+            if point is not None and np.isfinite(point.value):
+                return minimise(surrogate, point, low, high, tolerance)
+            x = x + 3.0 * (np.arange(len(x)) < surrogate.m)
+        raise BattenError(
+            f"{self.problem.rows:,} rows are too few for this model with method = "
+            f"{self.problem.method!r} and gamma = {self.problem.gamma:g}."
+        )
+
+    def _working_model(self, work: Working, rho: Array, tolerance: float = 1e-10) -> Solution:
+        """The optimum if the weights and the family stayed as they are."""
+        flat = plain_sensitivity(self.problem.rows, len(work.beta))
+        surrogate = self.criterion(self.problem, work, flat, np.zeros(1))
+        start = np.append(rho, np.zeros(int(self.has_scale)))
+        return Solution(surrogate, self._descend(surrogate, start, tolerance))
+
+    def least_squares(self, work: Working) -> Solution:
+        """One pass is enough, unless cancellation calls for another from the residuals."""
+        rho = middling_rho(self.problem, work.gram)
+        for attempt in range(4):
+            solution = self._best_basin(self._working_model(work, rho))
+            point, rho = solution.point, solution.rho
+            inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty)
+            exact = work.loss <= self.problem.floor
+            accurate = point.loss > 1e-5 * work.loss and (attempt or inflation.max(initial=0) < 1e5)
+            if exact or accurate:
+                break
+            work = working_pass(self.matrix, self.family, point.beta, known_gram=work.gram)
+        return solution
+
+    def general(self, work: Working, rho: Array, warm_ups: int) -> Solution:
+        """Approach on working models, which is cheap, then finish on the true criterion."""
+        for _ in range(warm_ups if len(rho) else 0):
+            work = self.irls.newton_step(self.family, work, self.problem.penalty(rho))[0]
+            solution = self._working_model(work, rho, tolerance=1e-3)
+            point, rho = solution.point, solution.rho
+            step = point.beta - work.beta
+            close = step @ (work.gram @ step) < 3 * self.irls.scale(self.family, work)
+            work = self.irls.advance(self.family, work, step, point.penalty) or work
+            if close:
+                break
+        theta = np.array(self.family.theta)[list(self.family.free)]
+        log_scale = [np.log(self.irls.scale(self.family, work))] if self.has_scale else []
+        x = np.concatenate([rho, theta, log_scale])
+        return self._best_basin(self._refine(self._expand(x, work)))
+
+    def _expand(self, x: Array, work: Working) -> Solution:
+        """Converge the coefficients at x, and expand the true criterion there."""
+        m, problem = len(self.problem.free), self.problem
+        theta = x[m : m + len(self.family.free)]
+        family = self.family.with_free(theta)
+        work, converged = self.irls.converge(family, work, problem.penalty(x[:m]))
+        centre = np.append(theta, x[-1] if self.has_scale else 0.0)
+        flat = plain_sensitivity(problem.rows, len(work.beta))
+        surrogate = self.criterion(problem, work, flat, centre[-1:])
+        point = surrogate.at(np.delete(x, np.s_[m : m + len(theta)]))
+        if point is not None and (m or len(theta)):
+            trace_of = surrogate.trace_matrix(point)
+            sensitivity = sensitivity_pass(self.matrix, family, work.beta, centre[-1], trace_of)
+            surrogate = self.criterion(problem, work, sensitivity, centre)
+            point = surrogate.at(x)
+        if point is None:
+            raise BattenError(
+                f"The {family.name} family with the {family.link} link has no stable fit to these "
+                "data. Try another link, or fewer terms."
+            )
+        return Solution(surrogate, point, converged)
+
+    def _visit(self, origin: Solution, x: Array) -> Solution | None:
+        """The true criterion at x, starting from what the surrogate at `origin` predicts."""
+        guess, before = origin.surrogate.at(x), origin.surrogate.working
+        if guess is None:
+            return None
+        family = self.family.with_free(replace(origin, point=guess).theta)
+        work = working_pass(self.matrix, family, guess.beta)
+        if not is_valid(work) or work.loss > guess.loss + abs(before.loss):
+            work = working_pass(self.matrix, family, before.beta)
+        try:
+            return self._expand(guess.x, work)
+        except BattenError:
+            return None
+
+    def _refine(self, current: Solution) -> Solution:
+        """Step to each surrogate's optimum, as far as the true criterion falls."""
+        for iteration in range(1, 101):
+            surrogate, point = current.surrogate, current.point
+            target = minimise(surrogate, point, *self._box(surrogate))
+            gain = point.value - target.value
+            noise = 1e-13 * abs(point.value) + 1e-8
+            if gain < 10 * noise + self.irls.tolerance(self.family, surrogate.working):
+                return Solution(surrogate, target, current.converged, iteration)
+            for shrink in (1.0, 0.5, 0.2, 0.05, 0.01):
+                trial = self._visit(current, point.x + shrink * (target.x - point.x))
+                if trial and trial.point.value < point.value - 0.1 * shrink * gain + noise:
+                    break
+            else:
+                return Solution(surrogate, point, current.converged and gain < 1e-3, iteration)
+            current = trial
+        return replace(current, converged=False, iterations=iteration)
+
+    def _best_basin(self, best: Solution) -> Solution:
+        """Try the other valleys that are in sight, until none is lower."""
+        exact, tie = self.family.is_linear, _TIES[self.criterion]
+        for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
+            origin = best
+            for start in other_basins(origin.surrogate, origin.point, *self._box(origin.surrogate)):
+                rival = replace(origin, point=self._descend(origin.surrogate, start, 1e-10))
+                moved = abs(rival.point.x - origin.point.x).max() > 0.5
+                if not exact and moved and rival.point.value < best.point.value + self._doubt():
+                    visited = self._visit(origin, rival.point.x)
+                    rival = self._refine(visited) if visited else origin
+                elif not exact:
+                    continue
+                if rival.point.value < best.point.value - tie and rival.converged:
+                    best = rival
+            if best is origin:
+                break
+        return best
+
+    def _doubt(self) -> float:
+        """How wrong a surrogate may be about a distant valley."""
+        return min(1.0, 10 * len(self.problem.fixed) / self.problem.rows)
