@@ -20,7 +20,7 @@ def warn(message: str) -> None:
     """Warn at the line of the caller's own code."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "batten":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("batten", "contextlib"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, BattenWarning, stacklevel=level)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import eigh, qr
+from scipy.linalg import qr
 
 from batten.arrays import Array
 from batten.bases.penalised import Penalised, Request, even_quantiles
@@ -71,7 +71,7 @@ def thin_plate(request: Request) -> Penalised:
     knots, roots = places - centre, np.sqrt(weights)[:, None]
     cubic = dimensions == 1 and order == 2
     product = _kernel_product(knots, order, cubic)
-    values, vectors = _largest_eigenpairs(lambda v: roots * product(roots * v), knots, k)
+    values, vectors = _largest_eigenpairs(lambda v: roots * product(roots * v), knots, order, k)
     free = _monomials(knots, order)
     allowed = _null_space((roots * vectors).T @ free)
     radial = roots * vectors @ allowed
@@ -102,11 +102,17 @@ def _knots(request: Request) -> tuple[Array, Array]:
     points = request.points if given is None else np.unique(given.reshape(len(given), -1), axis=0)
     if given is not None or len(points) <= max(_MOST_KNOTS, 6 * request.k):
         return points, np.ones(len(points))
-    if points.shape[1] == 1:
-        knots, counts = _spread_on_line(request.x.distinct, max(64, 6 * request.k))
-    else:
-        knots, counts = _spread_in_space(points, max(300, 6 * request.k))
+    on_line = points.shape[1] == 1
+    count = max(64 if on_line else 300, 6 * request.k)
+    knots, counts = _spread(request.x.distinct[:, None] if on_line else points, count)
     return knots, counts * (_MOST_KNOTS / counts.sum())
+
+
+def _spread(points: Array, count: int) -> tuple[Array, Array]:
+    """About `count` knots, and how many of the points each stands for."""
+    if points.shape[1] == 1:
+        return _spread_on_line(points[:, 0], count)
+    return _spread_in_space(points, count)
 
 
 def _spread_on_line(values: Array, count: int) -> tuple[Array, Array]:
@@ -205,31 +211,40 @@ def _as_spline(knots: Array, centre: float, radial: Array) -> Spline:
 
 
 def _largest_eigenpairs(
-    product: Callable[[Array], Array], knots: Array, k: int
+    product: Callable[[Array], Array], knots: Array, order: int, k: int
 ) -> tuple[Array, Array]:
     """The k eigenvalues of largest size, in falling order of value, by block Lanczos."""
     count, width = len(knots), k + 4
-    if count <= max(100, 4 * width):
-        values, vectors = eigh(product(np.eye(count)), check_finite=False)
+    if count <= max(100, 5 * width):
+        values, vectors = np.linalg.eigh(product(np.eye(count)))
         chosen = _largest(values, k)
         return values[chosen], vectors[:, chosen]
-    if knots.shape[1] == 1:
-        block = np.cos(np.outer(np.arange(width), (knots - knots[0]) * np.pi / np.ptp(knots))).T
-    else:
-        block = product(np.random.default_rng(0).standard_normal((count, width)))
-    basis = images = np.empty((count, 0))
+    basis, images = np.empty((2, 0, count))
+    block = _first_guess(knots, order, width).T
     while True:
-        for _ in range(2):
-            block = qr(block - basis @ (basis.T @ block), mode="economic", check_finite=False)[0]
-        basis, block = np.hstack([basis, block]), product(block)
-        images = np.hstack([images, block])
-        values, mixtures = np.linalg.eigh(basis.T @ images)
+        for _ in range(2 if len(basis) else 1):
+            block = block - (block @ basis.T) @ basis if len(basis) else block
+            block = qr(block.T, mode="economic", check_finite=False)[0].T
+        basis, block = np.vstack([basis, block]), product(block.T).T
+        images = np.vstack([images, block])
+        values, mixtures = np.linalg.eigh(basis @ images.T)
         chosen = _largest(values, k)
-        values, vectors = values[chosen], basis @ mixtures[:, chosen]
-        errors = np.linalg.norm(images @ mixtures[:, chosen] - vectors * values, axis=0)
-        settled = errors <= 1e-7 * abs(values) + 1e-14 * abs(values).max()
-        if settled.all() or basis.shape[1] + width > min(count, 15 * width):
-            return values, vectors
+        values, mixtures = values[chosen], mixtures[:, chosen].T
+        vectors = mixtures @ basis
+        errors = np.linalg.norm(mixtures @ images - values[:, None] * vectors, axis=1)
+        settled = errors <= 3e-4 * abs(values) + 1e-14 * abs(values).max()
+        if settled.all() or len(basis) + width > min(count, 15 * width):
+            return values, vectors.T
+
+
+def _first_guess(knots: Array, order: int, width: int) -> Array:
+    """The leading eigenvectors of a coarse copy of the problem, carried to every knot."""
+    coarse, counts = _spread(knots, 4 * width)
+    if len(coarse) < width:
+        return np.random.default_rng(0).standard_normal((len(knots), width))
+    roots = np.sqrt(counts)[:, None]
+    values, vectors = np.linalg.eigh(roots * _kernel(coarse, coarse, order) * roots.T)
+    return ((roots * vectors[:, _largest(values, width)]).T @ _kernel(coarse, knots, order)).T
 
 
 def _largest(values: Array, k: int) -> Array:

@@ -1,5 +1,6 @@
 """The `batten` command."""
 
+import gc
 import json
 import math
 import sys
@@ -53,6 +54,7 @@ def fit(
 
 
 def main() -> None:
+    gc.freeze()  # or exit would sweep every object that the imports made
     warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
     try:
         app()

@@ -79,7 +79,7 @@ def label_of(value: object) -> str:
 def factor_of(codes: Array, values: Sequence[object], kind: str = "text") -> Factor:
     """A factor from codes into `values`. Values with the same label become one level."""
     labels = tuple(map(label_of, values))
-    factor = Factor(codes.astype(np.int32, copy=False), labels, kind)
+    factor = Factor(codes, labels, kind)
     distinct = tuple(dict.fromkeys(labels))
     return Factor(factor.recoded(distinct), distinct, kind)
 

@@ -13,7 +13,7 @@ from batten.data.rows import Block, Rows
 from batten.errors import BattenError
 from batten.limits import within_limit
 
-MOST_DISTINCT = 2**21
+MOST_DISTINCT = 2**20
 _TIE = 1e-11  # values closer than this share of the interquartile range are one value
 
 

@@ -73,7 +73,7 @@ def _orthonormaliser(columns: Array) -> tuple[Array, Array]:
         factor = np.linalg.qr(triangle[:, good], mode="r")
     matrix = np.zeros((width, width))
     if len(good):
-        matrix[np.ix_(good, good)] = solve_triangular(factor, np.eye(len(good)))
+        matrix[np.ix_(good, good)] = solve_triangular(factor, np.diag(np.sign(factor.diagonal())))
     for j in np.setdiff1d(np.arange(width), good):
         earlier = matrix[:, good[good < j]]
         matrix[:, j] = -earlier @ ((triangle @ earlier).T @ triangle[:, j])

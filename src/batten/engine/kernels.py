@@ -144,20 +144,20 @@ def times(starts: Array, values: Array, begin: int, end: int, beta: Array, out: 
         out[i] += total(sums)
 
 
-@_kernel(*_RUNS, _INTS, _MATRIX, _REAL[::1])
+@_kernel(*_RUNS, _INTS, _MATRIX, _REAL[:, ::1])
 def transposed_times(starts: Array, values: Array, owners: Array, v: Array, out: Array) -> None:
-    """out += X'v, for v of shape (K, n)."""
-    runs = starts.shape[1]
+    """out += X'v, for v of shape (K, n). Each start has its own `out.shape[1]` slots."""
+    runs, pitch = starts.shape[1], out.shape[1]
     for i in range(len(starts)):
         for r in range(runs):
-            at, factor = starts[i, r], splat(v[np.uintp(owners[r]), i])
+            at, factor = pitch * starts[i, r], splat(v[np.uintp(owners[r]), i])
             store(out, at, multiply_add(factor, load(values, 4 * (i * runs + r)), load(out, at)))
 
 
 _PAIRS = _INTS, _INTS, _INTS, _reads(numba.int32, 1), _INT
 
 
-@_kernel(*_RUNS, *_PAIRS, _CUBE, _REAL[:, ::1])
+@_kernel(*_RUNS, *_PAIRS, _CUBE, _REAL[:, :, ::1])
 def gram(
     starts: Array,
     values: Array,
@@ -173,18 +173,21 @@ def gram(
 
     Runs from `grouped` on belong to one level of a factor. As columns of `out` they are moved
     left by `folds[i]`, so that every level's diagonal block lies just after the core.
+    Each start has its own `out.shape[2]` slots in a row of `out`.
     """
-    runs, stride = starts.shape[1], out.shape[1]
+    runs, pitch, several = starts.shape[1], out.shape[2], len(weights) > 1
+    stride = pitch * out.shape[1]
     for i in range(len(starts)):
+        shared, fold = 1.0 if several else weights[0, 0, i], folds[i]
         for r in range(runs):
             corner, owner, wide = starts[i, r] * stride, np.uintp(owners[r]), widths[r] > 1
-            v0, v1 = splat(values[i, r, 0]), splat(values[i, r, 1])
-            v2, v3 = splat(values[i, r, 2]), splat(values[i, r, 3])
+            v0, v1 = splat(shared * values[i, r, 0]), splat(shared * values[i, r, 1])
+            v2, v3 = splat(shared * values[i, r, 2]), splat(shared * values[i, r, 3])
             for s in range(skips[r], r + 1):
-                c = np.uintp(s)
-                weight = splat(weights[owner, np.uintp(owners[c]), i])
-                other = multiply(weight, load(values, 4 * (i * runs + s)))
-                at = corner + starts[i, c] - (folds[i] if s >= grouped else 0)
+                other, c = load(values, 4 * (i * runs + s)), np.uintp(s)
+                if several:
+                    other = multiply(splat(weights[owner, np.uintp(owners[c]), i]), other)
+                at = corner + pitch * (starts[i, c] - (fold if s >= grouped else 0))
                 store(out, at, multiply_add(v0, other, load(out, at)))
                 if wide:
                     at += stride

@@ -6,11 +6,11 @@ are mapped to the model's coefficients afterwards.
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Block
@@ -42,14 +42,15 @@ class LocalRows:
         return eta
 
     def transposed_times(self, v: Array) -> Array:
-        sums = np.zeros(self.layout.shape[0])
+        sums = _slots(self.layout.shape[:1])
         v = np.ascontiguousarray(v)
         kernels.transposed_times(self.starts, self.values, self.layout.owners, v, sums)
-        return sums
+        return _added_up(sums)
 
     def gram(self, weights: Array) -> Array:
-        sums, weights = np.zeros(self.layout.shape), np.ascontiguousarray(weights)
-        kernels.gram(*self._pairs(), weights, sums)
+        slots, weights = _slots(self.layout.shape), np.ascontiguousarray(weights)
+        kernels.gram(*self._pairs(), weights, slots)
+        sums = _added_up(slots)
         if self.dense:
             d = len(self.dense.columns)
             sums[:d, :d] = self.dense.gram(weights)
@@ -67,6 +68,26 @@ class LocalRows:
     def _pairs(self) -> tuple[Any, ...]:
         of = self.layout
         return self.starts, self.values, of.widths, of.owners, of.skips, self.folds, of.core_runs
+
+
+def _slots(shape: tuple[int, ...]) -> Array:
+    """Zeros to accumulate into, with four aligned slots for each start while that fits in cache.
+
+    Runs that overlap in memory stall the processor's store forwarding, which doubles the time.
+    """
+    size = 4 * math.prod(shape)
+    if size > 2**19:
+        return np.zeros((*shape, 1))
+    memory = np.zeros(size + 4)
+    start = -memory.ctypes.data // 8 % 4
+    return memory[start : start + size].reshape(*shape, 4)
+
+
+def _added_up(slots: Array) -> Array:
+    sums = np.ascontiguousarray(slots[..., 0])
+    for lane in range(1, slots.shape[-1]):
+        sums[..., lane:] += slots[..., :-lane, lane]
+    return sums
 
 
 class LocalLayout:
@@ -115,10 +136,11 @@ class LocalLayout:
         self.stretches = [(int(self.owners[b]), b, e) for b, e in zip(begins, ends, strict=False)]
 
     def _local_to_working(self) -> Any:
-        """T, for the core."""
-        maps = [_term_map(self.design.terms[i], product) for i, product in self._local.items()]
+        """T, for the core: dense if it is small, else sparse."""
+        algebra = _DENSE if self._core * self.design.core_size <= 40_000 else _sparse_algebra()
+        maps = [_term_map(self.design.terms[i], own, algebra) for i, own in self._local.items()]
         order = np.argsort(self.design.positions([*self._dense, *self._local]))
-        return sparse.block_diag([sparse.identity(self._dense_size), *maps], format="csc")[:, order]
+        return algebra.block_diagonal([algebra.identity(self._dense_size), *maps])[:, order]
 
     def _columns(self, term: Term, block: Block, skip: int = 0) -> Array:
         factors = [self._dense_margins[id(margin)].columns(block) for margin in term.margins[skip:]]
@@ -147,7 +169,7 @@ class LocalLayout:
         known = (codes >= 0) & (codes < self.design.levels)
         columns = np.hstack([self._columns(term, block, skip=1) for term in terms])
         kernels.put_columns(starts, values, self.core_runs, self._core, columns * known[:, None])
-        folds = (codes * known * self._block).astype(np.int32)
+        folds = (codes * known).astype(np.int32) * self._block
         starts[:, self.core_runs :] += folds[:, None]
         return folds
 
@@ -194,11 +216,34 @@ def _product(term: Term) -> ProductRuns | None:
     return ProductRuns(margins) if any(local) else None
 
 
-def _term_map(term: Term, product: ProductRuns) -> Any:
-    """The sparse matrix from a term's local columns to its working ones."""
-    factors = [sparse.identity(m.size) if m.matrix is None else m.matrix for m in product.margins]
-    matrix = sparse.csc_array(functools.reduce(sparse.kron, factors))
+class _Algebra(NamedTuple):
+    identity: Callable[..., Any]
+    kron: Callable[..., Any]
+    block_diagonal: Callable[..., Any]
+
+
+def _dense_block_diagonal(blocks: list[Array]) -> Array:
+    matrix, row, column = np.zeros(np.sum([block.shape for block in blocks], axis=0)), 0, 0
+    for block in blocks:
+        matrix[row : (row := row + len(block)), column : (column := column + block.shape[1])] = block
+    return matrix
+
+
+_DENSE = _Algebra(np.identity, np.kron, _dense_block_diagonal)
+
+
+def _sparse_algebra() -> _Algebra:
+    from scipy import sparse
+
+    functions = sparse.identity, sparse.kron, sparse.block_diag
+    return _Algebra(*(functools.partial(function, format="csc") for function in functions))
+
+
+def _term_map(term: Term, product: ProductRuns, algebra: _Algebra) -> Any:
+    """The matrix from a term's local columns to its working ones."""
+    factors = [algebra.identity(m.size) if m.matrix is None else m.matrix for m in product.margins]
+    matrix = functools.reduce(algebra.kron, factors)
     if term.transform is not None:
-        levels = sparse.identity(matrix.shape[1] // len(term.transform))
-        matrix = sparse.csc_array(matrix @ sparse.kron(levels, term.transform))
+        levels = algebra.identity(matrix.shape[1] // len(term.transform))
+        matrix = matrix @ algebra.kron(levels, term.transform)
     return matrix if len(term.selection) == term.size else matrix[:, term.selection]

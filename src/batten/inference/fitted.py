@@ -88,7 +88,7 @@ class Fitted:
 
     def eta(self, rows: Prepared) -> Array:
         if self.whole and self.sample and rows is self.used:
-            return self.sample.eta.copy()
+            return self.sample.eta
         eta = self.predictor.eta(rows.block)
         return eta if isinstance(rows.offset, float) else eta + rows.offset
 
@@ -106,7 +106,11 @@ class Fitted:
     def _on_scale(self, rows: Prepared, eta: Array, scale: str) -> Array:
         one_of("scale", scale, ("response", "link"))
         values = self.family.mean(eta) if scale == "response" else eta[0] if len(eta) == 1 else eta
-        return rows.placed(values).T
+        return rows.placed(self._unshared(values)).T
+
+    def _unshared(self, values: Array) -> Array:
+        shared = self.sample and np.may_share_memory(values, self.sample.eta)
+        return values.copy() if shared else values
 
     def interval(self, new: Any, kind: str, level: float, scale: str) -> dict[str, Array]:
         one_of("kind of interval", kind, ("confidence", "prediction", "simultaneous"))
@@ -132,7 +136,7 @@ class Fitted:
             values = band(eta, se, multiplier)
             if scale == "response":
                 values = on_response_scale(self.family, values)
-        return {name: rows.placed(column) for name, column in values.items()}
+        return {name: rows.placed(self._unshared(column)) for name, column in values.items()}
 
     def _observed(self, table: Table) -> Block | None:
         """The response and weights of every row of a table, if it has the response's columns."""

@@ -14,6 +14,7 @@ from batten.inference.predictor import LinearPredictor
 from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.nested import sequential_table
+from batten.inference.unconditional import unconditional_inverse
 from batten.limits import within_limit
 from batten.models.linear import LinearModel
 from batten.present import summary
@@ -37,6 +38,10 @@ class LikelihoodModel(LinearModel):
         fit, scale = self.fit, self.values["scale"]
         means = column_centres(fit.design, fit.gram)
         return LinearPredictor(fit.design, fit.beta, fit.inverse, scale, means, fit.aliasing)
+
+    @cached_property
+    def _unconditional(self) -> LinearPredictor:
+        return replace(self.predictor, inverse=unconditional_inverse(self.fit, self.values["scale"]))
 
     @property
     def sp(self) -> "pd.Series[float]":

@@ -1,7 +1,7 @@
 """The members that every model has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +59,14 @@ class Model:
         raise NotImplementedError
 
     @property
+    def _unconditional(self) -> Predictor:
+        """The predictor with errors that allow for its smoothness having been estimated."""
+        return self.predictor
+
+    def _for_band(self, kind: str, unconditional: bool = False) -> Predictor:
+        return self._unconditional if unconditional or kind == "simultaneous" else self.predictor
+
+    @property
     def _test_df(self) -> float:
         """The degrees of freedom of t and F tests; infinite where the scale is known."""
         return np.inf if self.family.scale_known else self.statistics["df_residual"]
@@ -113,18 +121,19 @@ class Model:
         level: float = 0.95,
         scale: str = "response",
         exclude: Terms = (),
+        unconditional: bool = False,
     ) -> Any:
         """A table of `fit`, `se`, `lower` and `upper`.
 
         `kind` is "confidence" for the mean at each row, "simultaneous" for the mean at all these
-        rows at once, or "prediction" for a new response.
+        rows at once, or "prediction" for a new response. `unconditional` bands allow for the
+        smoothness having been estimated; simultaneous ones always do.
         """
         if not self.predictor.has_errors:
             raise self._lacks("interval()", "Use predict(), or gam() for a fit with bands.")
         number_between("level", level, 0, 1)
-        return make_table(
-            self._fitted.without(exclude).interval(new, kind, level, scale), self.kind
-        )
+        fitted = replace(self._fitted, predictor=self._for_band(kind, unconditional))
+        return make_table(fitted.without(exclude).interval(new, kind, level, scale), self.kind)
 
     @property
     def fitted(self) -> Array:
@@ -191,7 +200,7 @@ class Model:
         one_of("scale", scale, ("link", "response"))
         tables = []
         for effect in effects.list_effects(self.predictor, self.frame, term):
-            grid, curve = effects.effect_curve(self.predictor, self.frame, effect, _count(points))
+            grid, curve = effects.effect_curve(self._for_band(kind), self.frame, effect, _count(points))
             values = self._banded(curve, kind, level)
             if scale == "response":
                 values = self._fitted.effect_on_response(values, effect.parts[0].predictor)
@@ -240,7 +249,7 @@ class Model:
 
         Other columns are at typical values. A factor that changes the slope gets a curve a level.
         """
-        found = effects.slope_curve(self.predictor, self.frame, column, _count(points))
+        found = effects.slope_curve(self._for_band(kind), self.frame, column, _count(points))
         return self._along(column, found, kind, level)
 
     @computing()
@@ -257,7 +266,7 @@ class Model:
     ) -> Any:
         """The curve in `column` where `factor` is `first`, less that where it is `second`."""
         found = effects.difference_curve(
-            self.predictor, self.frame, column, factor, (first, second), _count(points)
+            self._for_band(kind), self.frame, column, factor, (first, second), _count(points)
         )
         return self._along(column, found, kind, level)
 

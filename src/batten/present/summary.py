@@ -32,7 +32,9 @@ def smooth_section(heading: str, smooths: Mapping[str, Any], df: float) -> list[
         return []
     statistic = "Chi.sq" if np.isinf(df) else "F"
     headings = {"term": "", "edf": "edf", "ref_df": "Ref.df", "statistic": statistic}
-    return [Section(heading, text_table(smooths, headings | {"p_value": "p-value"}))]
+    rounded = {name: np.round(smooths[name], 4) for name in ("edf", "statistic")}
+    table = text_table({**smooths, **rounded}, headings | {"p_value": "p-value"})
+    return [Section(heading, table)]
 
 
 def least_squares_lines(glance: Mapping[str, Any]) -> list[str]:

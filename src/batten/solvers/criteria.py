@@ -18,6 +18,8 @@ from batten.engine.likelihood import Sensitivity, Working
 from batten.engine.matrices import Symmetric
 from batten.families.special import LOG_2PI
 
+WIDEST_LINE = 400  # coefficients under one penalty, past which a `Line` costs too much
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from batten.arrays import Array
-from batten.solvers.criteria import Line, Point, Surrogate
+from batten.solvers.criteria import WIDEST_LINE, Line, Point, Surrogate
 
 _LONGEST_STEP = 5.0
-_WIDEST_SCAN = 400  # coefficients under one penalty
 
 
 def minimise(
@@ -54,7 +53,7 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
 def other_basins(surrogate: Surrogate, point: Point, low: Array, high: Array) -> Iterator[Array]:
     """Starts in other valleys that lie along the axis of any one smoothing parameter."""
     problem = surrogate.problem
-    for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= _WIDEST_SCAN):
+    for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
         below, above = min(point.x[j] - low[j], 28), min(high[j] - point.x[j], 40)
         shifts = np.arange(-np.floor(2 * below), np.floor(2 * above) + 1) / 2
         if len(shifts) < 3 or not (shifts == 0).any():

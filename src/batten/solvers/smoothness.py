@@ -15,9 +15,6 @@ from batten.solvers.newton import minimise, other_basins
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
 
-# Valleys closer than this, on the scale of a log-likelihood, are a tie, and the one reached from
-# the middle is kept. Prediction error has many shallow ones: 0.05 is a twentieth of an edf.
-_TIES = {Marginal: 1e-3, Prediction: 0.05}
 
 
 @dataclass(frozen=True)
@@ -180,7 +177,7 @@ class Search:
 
     def _best_basin(self, best: Solution) -> Solution:
         """Try the other valleys that are in sight, until none is lower."""
-        exact, tie = self.family.is_linear, _TIES[self.criterion]
+        exact = self.family.is_linear
         for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
             origin = best
             for start in other_basins(origin.surrogate, origin.point, *self._box(origin.surrogate)):
@@ -191,7 +188,7 @@ class Search:
                     rival = self._refine(visited) if visited else origin
                 elif not exact:
                     continue
-                if rival.point.value < best.point.value - tie and rival.converged:
+                if rival.point.value < best.point.value - 1e-4 and rival.converged:
                     best = rival
             if best is origin:
                 break
