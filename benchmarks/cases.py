@@ -32,7 +32,9 @@ class Case:
 
     @property
     def columns(self) -> list[str]:
-        pattern = r"\b(?:x\d+|g|w|id\d+|y\d*|binary|count|overdispersed|claims|spreading|grade|choice)\b"
+        pattern = (
+            r"\b(?:x\d+|g|w|id\d+|y\d*|binary|count|overdispersed|claims|spreading|grade|choice)\b"
+        )
         return list(dict.fromkeys(re.findall(pattern, self.formula)))
 
 
@@ -62,7 +64,12 @@ def fitting(verb: Callable[..., Any], formula: Any, **options: Any) -> Callable[
 
 
 def additive(
-    group: str, name: str, rows: int, formula: str, *peers: Callable[..., Peer], family: str = "gaussian"
+    group: str,
+    name: str,
+    rows: int,
+    formula: str,
+    *peers: Callable[..., Peer],
+    family: str = "gaussian",
 ) -> Case:
     job = fitting(bt.gam, formula, family=family)
     return Case(group, name, rows, formula, job, tuple(peer(formula, family) for peer in peers))
@@ -104,6 +111,30 @@ def _many_levels(levels: int) -> Case:
     return additive("terms", f"re, {levels:,} levels", 10**6, formula)
 
 
+def _smoother(name: str, rows: int, verb: Any, peer: Peer | None, **options: Any) -> Case:
+    peers = (peer,) if peer else ()
+    return Case("smoothers", name, rows, "y ~ x2", fitting(verb, "y ~ x2", **options), peers)
+
+
+def _backfitting(rows: int) -> Case:
+    formula = "y ~ " + " + ".join(f"s(x{i}, 5)" for i in range(4))
+    peer = Peer("gam::gam", f"fitted(gam({formula}, data = d))", "library(gam)")
+    return Case("smoothers", "backfit", rows, formula, fitting(bt.backfit, formula), (peer,))
+
+
+def _on_wage(verb: Any, formula: str, r_code: str) -> Case:
+    def job(_: pd.DataFrame) -> Any:
+        wage = bt.datasets.load("Wage")
+        return lambda: (model := verb(formula, wage)).statistics and model.fitted
+
+    peer = Peer(r_code.partition("(")[0], f"fitted({r_code})", "library(gam); d <- ISLR2::Wage")
+    return Case("smoothers", f"{verb.__name__}, Wage", 3_000, "y", job, (peer,))
+
+
+_SPLINE = Peer("smooth.spline", "predict(smooth.spline(d$x2, d$y), d$x2)$y")
+_LOESS = Peer("loess", "fitted(loess(y ~ x2, d, trace.hat = 'approximate'))")
+_WAGE_GAM = "wage ~ s(year, 4) + s(age, 5) + education"
+
 CASES = [
     additive("core", "Gaussian, cr", 2_000, smooths("y"), bam, gam),
     additive("core", "Gaussian, tp", 2_000, smooths("y", "tp"), bam, gam),
@@ -118,4 +149,12 @@ CASES = [
     additive("terms", "negative binomial", 10**6, smooths("overdispersed"), bam, family="nb"),
     additive("terms", "Tweedie", 10**6, smooths("claims"), bam, family="tw"),
     *map(_many_levels, (5_000, 20_000, 80_000)),
+    _smoother("smooth_spline, GCV", 10**6, bt.smooth_spline, _SPLINE),
+    _smoother("smooth_spline, all knots", 10**5, bt.smooth_spline, None, all_knots=True),
+    _smoother("smooth_spline, all knots", 10**6, bt.smooth_spline, None, all_knots=True),
+    _smoother("loess", 10**6, bt.loess, _LOESS),
+    _backfitting(10**5),
+    _on_wage(bt.smooth_spline, "wage ~ age", "smooth.spline(d$age, d$wage)"),
+    _on_wage(bt.loess, "wage ~ age", "loess(wage ~ age, d)"),
+    _on_wage(bt.backfit, _WAGE_GAM, f"gam({_WAGE_GAM}, data = d)"),
 ]

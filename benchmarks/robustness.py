@@ -49,16 +49,20 @@ def problem(seed: int) -> tuple[str, pd.DataFrame, dict[str, str]]:
     return formula, data, {"family": family} | ({"link": "log"} if family == "gamma" else {})
 
 
-def restarted_score(formula: str, data: pd.DataFrame, options: dict[str, str], shift: object) -> float:
+def restarted_score(
+    formula: str, data: pd.DataFrame, options: dict[str, str], shift: object
+) -> float:
     """The REML score reached from starting values moved by `shift`."""
     usual = smoothness.middling_rho
 
     def moved(*arguments: object) -> np.ndarray:
         return usual(*arguments) + shift
 
-    with mock.patch.object(smoothness, "middling_rho", moved):
-        with mock.patch.object(penalised, "middling_rho", moved):
-            glance = bt.gam(formula, data, **options).glance()
+    with (
+        mock.patch.object(smoothness, "middling_rho", moved),
+        mock.patch.object(penalised, "middling_rho", moved),
+    ):
+        glance = bt.gam(formula, data, **options).glance()
     return glance["score"][0] if glance["converged"][0] else np.inf
 
 

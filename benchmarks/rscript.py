@@ -59,6 +59,8 @@ def read_table(folder: Path) -> pd.DataFrame:
     columns: dict[str, object] = {}
     for file in sorted(folder.glob("*.factor")):
         codes = np.fromfile(file).astype(np.int32)
-        columns[file.stem] = pd.Categorical.from_codes(codes, list(map(str, range(codes.max() + 1))))
+        columns[file.stem] = pd.Categorical.from_codes(
+            codes, list(map(str, range(codes.max() + 1)))
+        )
     columns |= {file.stem: np.fromfile(file) for file in sorted(folder.glob("*.number"))}
     return pd.DataFrame(columns, copy=False)

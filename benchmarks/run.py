@@ -27,7 +27,7 @@ _MOST_GAP = 0.1  # root mean square difference, as a share of the answer's sprea
 
 _R_TIMER = """
 d <- read_table("{folder}"); threads <- {threads}
-suppressMessages({{ {setup} }})
+invisible(suppressMessages({{ {setup} }}))
 job <- function() suppressWarnings({{ {code} }})
 times <- c()
 while (length(times) < 20 && sum(times) < 1.5) {{
@@ -91,7 +91,10 @@ def compare(case: Case, quick: bool) -> bool:
             gap = np.sqrt(np.mean(np.subtract(answer, r_answer) ** 2)) / np.std(r_answer)
             agree &= bool(gap < _MOST_GAP)
             figures = f"{r_seconds:.3g} | {r_peak:.0f} | **{r_seconds / seconds:.1f}** | {gap:.0e}"
-            print(f"{own} {peer.name} | {figures}{'' if gap < _MOST_GAP else ' DIFFERS'} |", flush=True)
+            print(
+                f"{own} {peer.name} | {figures}{'' if gap < _MOST_GAP else ' DIFFERS'} |",
+                flush=True,
+            )
     return agree
 
 
@@ -114,7 +117,9 @@ def compare_commands() -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("groups", nargs="*", help=", ".join(dict.fromkeys(c.group for c in CASES)))
     parser.add_argument("-k", default="", help="only cases whose name contains this text")
     parser.add_argument("--quick", action="store_true", help="try one thread setting for R")

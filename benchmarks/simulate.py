@@ -58,7 +58,9 @@ def _response(name: str, signal: NDArray, random: np.random.Generator) -> NDArra
             1.5 * random.poisson(np.exp(0.6 * eta) / 0.9), 0.6 * np.exp(0.4 * eta)
         ),
         "spreading": lambda: signal + random.normal(0, np.exp(eta / 2)),
-        "grade": lambda: 1 + np.searchsorted([-1, 0, 1.5], 2 * eta + random.logistic(size=len(eta))),
+        "grade": lambda: (
+            1 + np.searchsorted([-1, 0, 1.5], 2 * eta + random.logistic(size=len(eta)))
+        ),
         "choice": lambda: (np.outer(eta, [0, 1, -1]) + random.gumbel(size=(len(eta), 3))).argmax(1),
     }
     return draws[name]().astype(float)

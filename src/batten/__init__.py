@@ -5,8 +5,20 @@ from batten.data import datasets
 from batten.errors import BattenError, BattenWarning
 from batten.explore.bases import bs, cut, model_matrix, ns, ntile, poly
 from batten.models.anova import anova
+from batten.models.backfit import backfit
 from batten.models.model import Model
+from batten.models.smoothers import loess, smooth_spline
 from batten.models.verbs import gam, glm, lm
+from batten.models.boosting import gamboost
+from batten.models.robust import rlm, quantreg
+from batten.models.trees import tree
+from batten.models.nonlinear import nls
+from batten.selection.glmnet import glmnet
+from batten.selection.workflow import Workflow
+from batten.selection.resampling import holdout, kfold, leave_one_out, split, time_ordered
+from batten.selection.subsets import regsubsets
+from batten.explore.grids import data_grid, seq_range
+from batten.explore.comparison import mae, plot_fits, plot_residuals, predictions, residuals, rmse
 
 __version__ = "0.1.0"
 
@@ -14,16 +26,40 @@ __all__ = [
     "BattenError",
     "BattenWarning",
     "Model",
+    "Workflow",
     "anova",
+    "backfit",
     "bs",
     "cut",
+    "data_grid",
     "datasets",
     "families",
     "gam",
+    "gamboost",
     "glm",
+    "glmnet",
+    "holdout",
+    "kfold",
+    "leave_one_out",
     "lm",
+    "loess",
+    "mae",
     "model_matrix",
+    "nls",
     "ns",
     "ntile",
+    "plot_fits",
+    "plot_residuals",
     "poly",
+    "predictions",
+    "quantreg",
+    "regsubsets",
+    "residuals",
+    "rlm",
+    "rmse",
+    "seq_range",
+    "smooth_spline",
+    "split",
+    "time_ordered",
+    "tree",
 ]

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -16,11 +17,29 @@ class BattenWarning(UserWarning):
     """A result that stands, with something that the user should know."""
 
 
+_SILENT = ContextVar("silent", default=False)
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    """Hold back warnings, for the inner fits whose results the user never sees."""
+    token = _SILENT.set(True)
+    try:
+        yield
+    finally:
+        _SILENT.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn at the line of the caller's own code."""
+    if _SILENT.get():
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("batten", "contextlib"):
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (
+        "batten",
+        "contextlib",
+    ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, BattenWarning, stacklevel=level)
 

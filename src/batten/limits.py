@@ -14,6 +14,9 @@ LIMITS = {
     "basis functions in a term": 2_000,
     "coefficients outside the largest random effect": 10_000,
     "levels of a factor": 2_000_000,
+    "boosting steps": 1_000_000,
+    "points in a tuning grid": 100_000,
+    "columns in an exhaustive search": 45,
     "rows in a grid": 10_000_000,
 }
 

@@ -60,7 +60,8 @@ def compare(got, check: dict) -> str | None:
     i = int(
         np.argmax(np.where(ok, -1, np.nan_to_num(np.abs(got - want) / (tol + 1e-300), nan=np.inf)))
     )
-    return f"[{i}] is {got[i]:.8g}, R has {want[i]:.8g} +- {tol[i]:.2g} ({(~ok).sum()} of {ok.size} off)"
+    count = f"{(~ok).sum()} of {ok.size} off"
+    return f"[{i}] is {got[i]:.8g}, R has {want[i]:.8g} +- {tol[i]:.2g} ({count})"
 
 
 def run_case(case: dict, root: Path) -> list[str]:

@@ -68,3 +68,13 @@ def polynomial(x: Numbers, degree: float = 1, raw: bool = False) -> Polynomial:
 def _last_moments(basis: Polynomial, x: Array) -> Array:
     squares = np.square(basis(x)[:, -1])
     return np.array([squares.sum(), squares @ (x - basis.centre)])
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """The variables themselves: the linear part of a smooth."""
+
+    size: int
+
+    def __call__(self, *columns: Array) -> Array:
+        return np.column_stack(columns)

@@ -1,8 +1,6 @@
 """The `batten` command."""
 
 import gc
-import json
-import math
 import sys
 import warnings
 from pathlib import Path
@@ -12,7 +10,6 @@ import typer
 
 import batten as bt
 from batten.errors import one_of
-from batten.present.document import printable
 
 app = typer.Typer(
     help="Regression beyond straight lines, from R's formulas.",
@@ -21,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-VERBS = {"gam": bt.gam, "lm": bt.lm, "glm": bt.glm}
+VERBS: dict[str, Any] = {"gam": bt.gam, "lm": bt.lm, "glm": bt.glm}
 
 
 @app.command()

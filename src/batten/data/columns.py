@@ -71,7 +71,7 @@ def label_of(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return LOGICAL_LEVELS[int(value)]
     if isinstance(value, float | np.floating):
-        exact = float(value).is_integer() and abs(value) <= 2**53
+        exact = float(value).is_integer() and abs(float(value)) <= 2**53
         return str(int(value)) if exact else f"{value:.15g}"
     return str(value)
 
@@ -106,7 +106,7 @@ def is_missing(column: Column) -> Array:
     """Which rows lack a value."""
     if isinstance(column, Factor):
         return column.codes < 0
-    missing = np.isnan(column)
+    missing: Any = np.isnan(column)
     return missing.any(axis=1) if missing.ndim == 2 else missing
 
 

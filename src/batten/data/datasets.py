@@ -13,7 +13,20 @@ NAMES = ("Auto", "Bikeshare", "Boston", "College", "Default", "Wage")
 
 # Every other factor's levels are in alphabetical order.
 _LEVELS = {
-    "mnth": "Jan,Feb,March,April,May,June,July,Aug,Sept,Oct,Nov,Dec".split(","),
+    "mnth": [
+        "Jan",
+        "Feb",
+        "March",
+        "April",
+        "May",
+        "June",
+        "July",
+        "Aug",
+        "Sept",
+        "Oct",
+        "Nov",
+        "Dec",
+    ],
     "weathersit": ["clear", "cloudy/misty", "light rain/snow", "heavy rain/snow"],
 }
 

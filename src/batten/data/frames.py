@@ -1,5 +1,6 @@
 """Users' frames: reading their columns, and returning tables of the same kind."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,22 +30,26 @@ class Table:
         self.names = [str(label) for label in labels]
         self._labels = dict(zip(self.names, labels, strict=True))
         self.dates: set[str] = set()  # filled as columns are read
+        self._given: dict[str, Column] = {}  # columns that stand in for the frame's own
 
     def __len__(self) -> int:
         return len(self.native)
 
     def column(self, name: str) -> Column:
         """One column as numbers or a factor."""
-        if name not in self._labels:
-            raise unknown("column", name, self.names)
+        if name in self._given:
+            return self._given[name]
         if len(self._labels) < len(self.names) and Counter(self.names)[name] > 1:
             raise BattenError(f"More than one column is named {name!r}. Rename one of them.")
-        column, is_date = read_series(self._series(name), name)
+        column, is_date = read_series(self.series(name), name)
         if is_date:
             self.dates.add(name)
         return column
 
-    def _series(self, name: str) -> Any:
+    def series(self, name: str) -> Any:
+        """One of the frame's own columns, as pandas holds it."""
+        if name not in self._labels:
+            raise unknown("column", name, self.names)
         series = self.native[self._labels[name]]
         return series if self.kind == "pandas" else _pandas_series(series, self.kind)
 
@@ -58,9 +63,18 @@ class Table:
 
     def snapshot(self) -> "Table":
         """A table that later changes to the user's frame do not reach."""
+        own = copy.copy(self)
         if self.kind == "pandas":
-            return Table(self.native.copy(deep=not _COPIES_ON_WRITE), self.kind)
-        return Table(self.native.clone(), self.kind) if self.kind == "polars" else self
+            own.native = self.native.copy(deep=not _COPIES_ON_WRITE)
+        elif self.kind == "polars":
+            own.native = self.native.clone()
+        return own
+
+    def replacing(self, columns: Mapping[str, Column]) -> "Table":
+        """The table as models see it, with these columns replaced or added."""
+        own = copy.copy(self)
+        own._given, own.names = self._given | dict(columns), list(dict.fromkeys([*self.names, *columns]))
+        return own
 
     def with_columns(self, columns: Mapping[str, Array]) -> Any:
         """The native frame with these columns added."""
@@ -71,6 +85,25 @@ class Table:
         added = nw.from_native(make_table(columns, self.kind), eager_only=True)
         frame = nw.from_native(self.native, eager_only=True)
         return frame.with_columns(*added.iter_columns()).to_native()
+
+
+class BlockTable(Table):
+    """Columns that are already read, such as the rows of one fold."""
+
+    def __init__(self, block: Block, dates: set[str], whole: int) -> None:
+        self.whole = whole  # the number of rows in the user's data
+        self.kind, self.names, self.dates = "pandas", list(block.columns), dates
+        self._given, self._labels, self.origin = block.columns, {}, block.index
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    def snapshot(self) -> Table:
+        return self
+
+    def take(self, rows: Array) -> "BlockTable":
+        """These rows. `origin` keeps their positions in the user's data."""
+        return BlockTable(Block(self._given, self.origin).take(rows), self.dates, self.whole)
 
 
 def as_table(data: Any, wanted: Sequence[str] = ()) -> Table:
@@ -168,6 +201,16 @@ def read_vector(values: Any, name: str) -> Column:
     return read_series(pd.Series(values if plain else np.atleast_1d(values)), name)[0]
 
 
+def from_pandas(frame: pd.DataFrame, kind: str) -> Any:
+    """A pandas frame as the given kind."""
+    if kind == "pandas":
+        return frame
+    import narwhals as nw
+
+    own = nw.from_native(frame, eager_only=True)
+    return own.to_polars() if kind == "polars" else own.to_arrow()
+
+
 def make_table(columns: Mapping[str, Any], kind: str = "pandas") -> Any:
     """A frame of the given kind."""
     if kind == "pandas":
@@ -176,7 +219,8 @@ def make_table(columns: Mapping[str, Any], kind: str = "pandas") -> Any:
 
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     plain = {name: a.tolist() if a.dtype.kind in "OU" else a for name, a in arrays.items()}
-    return nw.from_dict(plain, backend=nw.Implementation(kind)).to_native()
+    backend: Any = kind
+    return nw.from_dict(plain, backend=backend).to_native()
 
 
 def columns_of(rows: Sequence[Sequence[Any]], **types: type) -> dict[str, Any]:

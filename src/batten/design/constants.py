@@ -13,7 +13,11 @@ def literal(value: float | str | bool) -> Column:
     """One value as a column."""
     if isinstance(value, bool):
         return logical(np.array([value]))
-    return factor_of(np.zeros(1, dtype=np.int32), [value]) if isinstance(value, str) else np.array([value])
+    return (
+        factor_of(np.zeros(1, dtype=np.int32), [value])
+        if isinstance(value, str)
+        else np.array([value])
+    )
 
 
 def concatenate(columns: list[Column]) -> Column:

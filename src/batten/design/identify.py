@@ -27,6 +27,20 @@ def whitened(terms: Sequence[Term], predictors: int, rows: Rows) -> Design:
     return Design(tuple(terms), tuple(_whitening(terms, k, rows) for k in range(predictors)))
 
 
+def standardised(terms: Sequence[Term], rows: Rows) -> Design:
+    """The design with its numeric columns roughly centred and scaled, each on its own.
+
+    The first term is the intercept.
+    """
+    chosen = (0, *(i for i, term in enumerate(terms) if _has_numbers(term)))
+    sample = rows.sample(2000)
+    columns = np.hstack([terms[i](sample) for i in chosen])
+    spreads = np.ptp(columns, axis=0)
+    matrix = np.diag(1 / np.where(spreads > 0, spreads, 1.0))
+    matrix[0, 1:] = -np.median(columns[:, 1:], axis=0) * matrix.diagonal()[1:]
+    return Design(tuple(terms), (Whitening(chosen, matrix, np.zeros(len(matrix))),))
+
+
 def _whitening(terms: Sequence[Term], predictor: int, rows: Rows) -> Whitening:
     own = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
     numeric = [i for i, term in own.items() if _has_numbers(term)]
@@ -70,7 +84,7 @@ def _orthonormaliser(columns: Array) -> tuple[Array, Array]:
     good, factor = np.arange(width), triangle
     while (weak := np.flatnonzero(abs(factor.diagonal()) <= least[good])).size:
         good = np.delete(good, weak[0])
-        factor = np.linalg.qr(triangle[:, good], mode="r")
+        factor = np.asarray(np.linalg.qr(triangle[:, good], mode="r"))
     matrix = np.zeros((width, width))
     if len(good):
         matrix[np.ix_(good, good)] = solve_triangular(factor, np.diag(np.sign(factor.diagonal())))

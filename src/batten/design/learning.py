@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from batten.design.expressions import (
     Expanded,
     Expression,
     Field,
+    fields,
     single_numbers,
 )
 from batten.errors import BattenError, unknown
@@ -38,13 +39,13 @@ NAMED_CONSTANTS: dict[str, float | bool] = {"pi": math.pi, "T": True, "F": False
 class Learner:
     """Turns syntax into frozen expressions, reading `rows` for any statistic."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, parameters: Collection[str] = ()) -> None:
+        self.rows, self.parameters = rows, parameters  # names that get a value only later
         self.example = rows.sample(1)
 
     def freeze(self, node: Node) -> Expression:
         match node:
-            case Name(text) if text in self.example.columns:
+            case Name(text) if text in self.example.columns or text in self.parameters:
                 return Field(text)
             case Name(text) if text in NAMED_CONSTANTS:
                 return Constant(constants.literal(NAMED_CONSTANTS[text]))
@@ -82,6 +83,8 @@ class Learner:
 
     def summary(self, expression: Expression, label: str) -> Numbers:
         """Summaries of an expression's values."""
+        if not set(fields(expression)).isdisjoint(self.parameters):
+            raise BattenError(f"{label} holds a parameter, so no statistic of it can be learnt.")
         if isinstance(expression, Constant):
             return Numbers.of(numbers(expression.value), label)
         return Numbers(self.rows, lambda b: single_numbers(expression(b), b, label), label)

@@ -40,7 +40,7 @@ class BuiltMargin:
 
 def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array]) -> BuiltMargin:
     """The margin's basis, with k made to suit the data."""
-    variables = [_single(training, key) for key in spec.keys]
+    variables = [training.varying(key) for key in spec.keys]
     given = _given_knots([training.frame.variables[key].label for key in spec.keys], knots)
     request = Request(training.rows, variables, 0, spec.m, given)
     name, notes = spec.basis or "tp", []
@@ -55,13 +55,6 @@ def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array
     within_limit("basis functions in a term", k)
     request.k = k
     return BuiltMargin(spec, request, BASES[name].build(request), name, tuple(notes))
-
-
-def _single(training: Training, key: str) -> Numbers:
-    if key not in training.numbers:
-        raise BattenError(f"{key!r} has several columns, and a smooth needs one.")
-    training.numbers[key].require_spread()
-    return training.numbers[key]
 
 
 def _given_knots(labels: list[str], knots: Mapping[str, Array]) -> Array | None:

@@ -1,6 +1,7 @@
 """The arguments of `s`, `te` and `ti`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from batten.bases.registry import BASES
 from batten.design.learning import Arguments
 from batten.design.training import FrameBuilder
 from batten.errors import BattenError, one_of
-from batten.formula.syntax import Call, Literal, Name, Node, is_call
+from batten.formula.functions import numbers
+from batten.formula.syntax import Call, Literal, Name, Node
 from batten.limits import whole_number
 
 SMOOTH_FUNCTIONS = ("s", "te", "ti")
@@ -128,7 +130,7 @@ def _tensor_margins(
     if sum(sizes) != len(keys):
         raise BattenError(f"d must add up to the number of variables, {len(keys)}.")
 
-    def each(name: str, values: list) -> list:  # type: ignore[type-arg]
+    def each(name: str, values: list[Any]) -> list[Any]:
         if len(values) not in (1, len(sizes)):
             raise BattenError(f"{name} needs one value, or one for each of {len(sizes)} margins.")
         return values * (len(sizes) // len(values))
@@ -138,9 +140,9 @@ def _tensor_margins(
         return each(name, [default] if values is None else values.tolist())
 
     listed = given.named.get("m")
-    if listed is not None and is_call(listed, "list"):
-        parts = Arguments(given.learner, listed, ["..."]).rest  # type: ignore[arg-type]
-        orders = each("m", [tuple(np.ravel(given.constant(part)).tolist()) for part in parts])
+    if isinstance(listed, Call) and listed.function == "list":
+        parts = Arguments(given.learner, listed, ["..."]).rest
+        orders = each("m", [tuple(numbers(given.constant(part)).tolist()) for part in parts])
     else:
         orders = [(m,) for m in option("m", np.nan)]
     options = option("k", np.nan), option("fx", 0), option("mc", given.call.function == "ti")

@@ -7,7 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -160,7 +160,7 @@ def _tensor(
         for size, margin in zip(sizes, built, strict=True)
     ]
     free = ~shape.penalties.any(axis=0)
-    holds_constant = free if free.any() else functools.reduce(np.kron, smoothest)
+    holds_constant: Any = free if free.any() else functools.reduce(np.kron, smoothest)
     return _centred_tensor(shape, column_means(margins), holds_constant)
 
 

@@ -38,6 +38,13 @@ class Training:
     numbers: dict[str, Numbers]
     dropped: int  # rows with a missing value
 
+    def varying(self, key: str) -> Numbers:
+        """A variable to smooth, which must be one column and not constant."""
+        if key not in self.numbers:
+            raise BattenError(f"{key!r} has several columns, and a smooth needs one.")
+        self.numbers[key].require_spread()
+        return self.numbers[key]
+
 
 class FrameBuilder:
     """Collects the variables that a verb's terms ask for, then learns them together."""
@@ -46,7 +53,9 @@ class FrameBuilder:
         self, formulas: Sequence[str], data: Any, weights: Any, specials: Sequence[str] = ()
     ) -> None:
         for text in formulas:
-            require_known_functions(text, [*specials, "offset", *LEARNT_FUNCTIONS, *ROW_FUNCTIONS])
+            require_known_functions(
+                text, [*specials, "offset", "list", *LEARNT_FUNCTIONS, *ROW_FUNCTIONS]
+            )
         parsed = [parse(text) for text in formulas]
         written = names_in(*(node for f in parsed for node in (f.response, f.predictors)))
         self.formula = ", ".join(map(str, parsed))
@@ -103,6 +112,10 @@ class FrameBuilder:
 
     def add_node(self, node: Node, role: str = "any") -> str:
         return self.add(str(node), self.freeze(node), role)
+
+    def variable_nodes(self) -> list[Node]:
+        """Each variable of the first formula once, for verbs that have no use for its terms."""
+        return list({str(node): node for term in self.terms[0].terms for node in term}.values())
 
     def is_factor(self, node: Node) -> bool:
         return isinstance(self.freeze(node)(self.learner.example), Factor)

@@ -91,6 +91,11 @@ def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[Goodne
     return _goodness(sums, len(matrix.rows)), whole
 
 
+def goodness_of(block: Block, family: Family, eta: Array) -> Goodness:
+    """The sums for rows whose linear predictors are at hand."""
+    return _goodness(_sums(family, block, eta), len(block))
+
+
 def goodness_at(rows: Rows, family: Family, eta_of: Callable[[Block], Array]) -> Goodness:
     """The sums for linear predictors that need no model matrix."""
     return _goodness(rows.reduce(lambda block: _sums(family, block, eta_of(block))), len(rows))

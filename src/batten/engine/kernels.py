@@ -5,38 +5,43 @@ only the first `widths[r]` can be non-zero, and it belongs to linear predictor `
 Vectors and matrix rows are padded by three, so a run can always be read whole.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 
 from batten.arrays import Array
+from batten.engine.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
 from batten.engine.lanes import load, multiply, multiply_add, splat, store, total
 
-
-def _reads(element: Any, dimensions: int) -> Any:
-    return numba.types.Array(element, dimensions, "C", readonly=True)
-
-
-_INT, _REAL = numba.intp, numba.float64
-_INTS, _VECTOR, _MATRIX, _CUBE = _reads(_INT, 1), *(_reads(_REAL, d) for d in (1, 2, 3))
-_RUNS_OUT = numba.int32[:, ::1], _REAL[:, :, ::1]
-_RUNS = _reads(numba.int32, 2), _CUBE
+_RUNS_OUT = numba.int32[:, ::1], REAL[:, :, ::1]
+_RUNS = reads(numba.int32, 2), CUBE
 
 
-def _kernel(*arguments: Any) -> Callable[[Any], Any]:
-    def compile_now(function: Any) -> Any:
-        options = {"nogil": True, "error_model": "numpy"}
-        try:
-            return numba.njit(numba.void(*arguments), cache=True, **options)(function)
-        except (RuntimeError, OSError):  # no folder to cache in
-            return numba.njit(numba.void(*arguments), **options)(function)
+@numba.njit(inline="always")
+def _cell(value: float, breaks: Array, guide: Array, density: float) -> Any:
+    """How many breaks are at or below a value. `guide` brackets that for evenly spaced bins."""
+    place = (value - breaks[0]) * density + 1.0
+    slot = np.uintp(min(place, len(guide) - 2.0)) if place > 0 else np.uintp(0)
+    cell, last = np.uintp(guide[slot]), np.uintp(guide[slot + np.uintp(1)])
+    while cell < last:
+        middle = (cell + last) >> np.uintp(1)
+        if value >= breaks[middle]:
+            cell = middle + np.uintp(1)
+        else:
+            last = middle
+    return cell
 
-    return compile_now
+
+@kernel(VECTOR, VECTOR, INTS, INT[::1])
+def find_cells(x: Array, breaks: Array, guide: Array, out: Array) -> None:
+    """The interval between breaks that holds each value, or the nearest."""
+    density = (len(guide) - 3) / (breaks[-1] - breaks[0])
+    for i in range(len(x)):
+        out[i] = min(max(np.intp(_cell(x[i], breaks, guide, density)) - 1, 0), len(breaks) - 2)
 
 
-@_kernel(*_RUNS_OUT, _INT, _INT, _VECTOR, _VECTOR, _INTS, _VECTOR, _VECTOR, _INTS, _CUBE)
+@kernel(*_RUNS_OUT, INT, INT, VECTOR, VECTOR, INTS, VECTOR, VECTOR, INTS, CUBE)
 def put_spline(
     starts: Array,
     values: Array,
@@ -50,20 +55,11 @@ def put_spline(
     first: Array,
     table: Array,
 ) -> None:
-    """Write the B-splines at x into one run. `guide` brackets the cell for evenly spaced bins."""
-    runs, low, bins = starts.shape[1], breaks[0], len(guide) - 3
-    density = bins / (breaks[-1] - low)
+    """Write the B-splines at x into one run."""
+    runs, density = starts.shape[1], (len(guide) - 3) / (breaks[-1] - breaks[0])
     for i in range(len(x)):
         value = x[i]
-        place = (value - low) * density + 1.0
-        slot = np.uintp(min(place, bins + 1.0)) if place > 0 else np.uintp(0)
-        cell, last = np.uintp(guide[slot]), np.uintp(guide[slot + np.uintp(1)])
-        while cell < last:
-            middle = (cell + last) >> np.uintp(1)
-            if value >= breaks[middle]:
-                cell = middle + np.uintp(1)
-            else:
-                last = middle
+        cell = _cell(value, breaks, guide, density)
         u, at = splat((value - origin[cell]) * rate[cell]), 16 * np.intp(cell)
         piece = multiply_add(load(table, at + 12), u, load(table, at + 8))
         piece = multiply_add(piece, u, load(table, at + 4))
@@ -71,7 +67,7 @@ def put_spline(
         starts[i, np.uintp(run)] = base + first[cell]
 
 
-@_kernel(*_RUNS_OUT, _INT, _INT, _reads(_REAL, 2).copy(layout="A"))
+@kernel(*_RUNS_OUT, INT, INT, reads(REAL, 2).copy(layout="A"))
 def put_columns(starts: Array, values: Array, run: int, base: int, columns: Array) -> None:
     """Write dense columns, (n, d), into consecutive runs."""
     width, runs = columns.shape[1], starts.shape[1]
@@ -84,7 +80,7 @@ def put_columns(starts: Array, values: Array, run: int, base: int, columns: Arra
                 values[i, at, np.uintp(j)] = columns[i, np.uintp(4 * r + j)]
 
 
-@_kernel(*_RUNS_OUT, _INT, _INT, _reads(numba.int32, 1), _INT)
+@kernel(*_RUNS_OUT, INT, INT, reads(numba.int32, 1), INT)
 def put_levels(starts: Array, values: Array, run: int, base: int, codes: Array, size: int) -> None:
     """Write a factor into one run. A code outside its levels gives a row of zeros."""
     runs, at = starts.shape[1], np.uintp(run)
@@ -95,7 +91,7 @@ def put_levels(starts: Array, values: Array, run: int, base: int, codes: Array, 
         values[i, at, 0] = 1.0 if known else 0.0
 
 
-@_kernel(*_RUNS_OUT, _INT, _INT, *_RUNS, _INT, _INT)
+@kernel(*_RUNS_OUT, INT, INT, *_RUNS, INT, INT)
 def multiply_runs(
     starts: Array,
     values: Array,
@@ -119,7 +115,7 @@ def multiply_runs(
                 starts[i, np.uintp(target)] = starts[i, np.uintp(r)] + shift
 
 
-@_kernel(*_RUNS, _MATRIX, _REAL[:, ::1])
+@kernel(*_RUNS, MATRIX, REAL[:, ::1])
 def run_times_matrix(starts: Array, values: Array, matrix: Array, out: Array) -> None:
     """One run times a matrix. Both it and `out` have a multiple of four columns."""
     width = matrix.shape[1]
@@ -132,7 +128,7 @@ def run_times_matrix(starts: Array, values: Array, matrix: Array, out: Array) ->
             store(out, i * width + j, product)
 
 
-@_kernel(*_RUNS, _INT, _INT, _VECTOR, _REAL[::1])
+@kernel(*_RUNS, INT, INT, VECTOR, REAL[::1])
 def times(starts: Array, values: Array, begin: int, end: int, beta: Array, out: Array) -> None:
     """out = X beta, over the runs from `begin` to `end`."""
     runs = starts.shape[1]
@@ -144,7 +140,7 @@ def times(starts: Array, values: Array, begin: int, end: int, beta: Array, out: 
         out[i] += total(sums)
 
 
-@_kernel(*_RUNS, _INTS, _MATRIX, _REAL[:, ::1])
+@kernel(*_RUNS, INTS, MATRIX, REAL[:, ::1])
 def transposed_times(starts: Array, values: Array, owners: Array, v: Array, out: Array) -> None:
     """out += X'v, for v of shape (K, n). Each start has its own `out.shape[1]` slots."""
     runs, pitch = starts.shape[1], out.shape[1]
@@ -154,10 +150,10 @@ def transposed_times(starts: Array, values: Array, owners: Array, v: Array, out:
             store(out, at, multiply_add(factor, load(values, 4 * (i * runs + r)), load(out, at)))
 
 
-_PAIRS = _INTS, _INTS, _INTS, _reads(numba.int32, 1), _INT
+_PAIRS = INTS, INTS, INTS, reads(numba.int32, 1), INT
 
 
-@_kernel(*_RUNS, *_PAIRS, _CUBE, _REAL[:, :, ::1])
+@kernel(*_RUNS, *_PAIRS, CUBE, REAL[:, :, ::1])
 def gram(
     starts: Array,
     values: Array,
@@ -198,7 +194,7 @@ def gram(
                     store(out, at, multiply_add(v3, other, load(out, at)))
 
 
-@_kernel(*_RUNS, *_PAIRS, _MATRIX, _REAL[:, :, ::1])
+@kernel(*_RUNS, *_PAIRS, MATRIX, REAL[:, :, ::1])
 def quadratic(
     starts: Array,
     values: Array,

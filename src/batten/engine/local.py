@@ -225,7 +225,9 @@ class _Algebra(NamedTuple):
 def _dense_block_diagonal(blocks: list[Array]) -> Array:
     matrix, row, column = np.zeros(np.sum([block.shape for block in blocks], axis=0)), 0, 0
     for block in blocks:
-        matrix[row : (row := row + len(block)), column : (column := column + block.shape[1])] = block
+        matrix[row : (row := row + len(block)), column : (column := column + block.shape[1])] = (
+            block
+        )
     return matrix
 
 

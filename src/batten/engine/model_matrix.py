@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.rows import Batches, Block, Rows, add_each
 from batten.design.design import Design, unwhitened_design
-from batten.design.frame import offset_of
+from batten.design.frame import WEIGHT, offset_of
 from batten.design.term import Margin, plain_term
 from batten.engine.dense import DenseLayout
-from batten.engine.matrices import Symmetric
+from batten.engine.matrices import Arrow, Symmetric
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
@@ -46,18 +47,21 @@ def choose_layout(design: Design, rows: int) -> Any:
     return LocalLayout(design)
 
 
+def _encode(layout: Any, block: Block) -> Batch:
+    return Batch(block, layout.encode(block))
+
+
 class ModelMatrix:
     """X for a design and rows. It is encoded a block at a time, and held only if it is small."""
 
     def __init__(self, design: Design, rows: Rows, reused: bool = False) -> None:
         self.design, self.rows = design, rows
         self.layout = choose_layout(design, len(rows))
-        self.batches: Batches[Batch] = rows.batches(self._encode, self.layout.block_rows)
+        self.batches: Batches[Batch] = rows.batches(
+            partial(_encode, self.layout), self.layout.block_rows
+        )
         if reused and len(rows) * self.layout.row_bytes <= _MOST_KEPT_BYTES:
             self.batches = self.batches.kept()
-
-    def _encode(self, block: Block) -> Batch:
-        return Batch(block, self.layout.encode(block))
 
     def sums(self, task: Callable[[Batch], Sums]) -> Any:
         """One pass, adding up each of the task's results."""
@@ -68,6 +72,11 @@ class ModelMatrix:
         parts = list(self.batches.map(task))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
+    def prior_gram(self) -> Arrow:
+        """X'WX with the prior weights."""
+        sums = self.batches.reduce(lambda batch: batch.x.gram(batch.block[WEIGHT][None, None]))
+        return self.layout.gather_matrix(sums)
+
     def eta(self, beta: Array) -> Array:
         """The linear predictors with their offsets, (K, n)."""
         spread = self.layout.spread_vector(beta)
@@ -77,6 +86,23 @@ class ModelMatrix:
         """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
         spread = self.layout.spread_matrix(matrix.arrow())
         return self.by_row(lambda batch: batch.x.quadratic(spread))
+
+
+class HeldMatrix:
+    """X for solvers that keep a value for every row, and so can keep its encoding too."""
+
+    def __init__(self, design: Design, block: Block) -> None:
+        self._layout = choose_layout(design, len(block))
+        self._x = self._layout.encode(block)
+
+    def times(self, beta: Array) -> Array:
+        return self._x.times(self._layout.spread_vector(beta))[0]
+
+    def transposed_times(self, v: Array) -> Array:
+        return self._layout.gather_vector(self._x.transposed_times(v[None]))
+
+    def gram(self, weights: Array) -> Array:
+        return self._layout.gather_matrix(self._x.gram(weights[None, None])).core
 
 
 def column_means(rows: Rows, margins: Sequence[Margin]) -> Array:

@@ -22,6 +22,19 @@ def run_widths(columns: int) -> list[int]:
     return [min(4, columns - start) for start in range(0, columns, 4)]
 
 
+def _guide(breaks: Array) -> Array:
+    bins = max(_GUIDE_BINS, len(breaks))
+    slots = ((breaks - breaks[0]) * (bins / (breaks[-1] - breaks[0])) + 1.0).astype(np.intp)
+    return np.append(0, np.bincount(slots, minlength=bins + 2).cumsum())
+
+
+def find_cells(breaks: Array, x: Array) -> Array:
+    """The interval between sorted breaks that holds each value, or the nearest."""
+    cells = np.empty(len(x), dtype=np.intp)
+    kernels.find_cells(np.ascontiguousarray(x), breaks, _guide(breaks), cells)
+    return cells
+
+
 class _SplineTable:
     """A spline of degree at most three, laid out for `kernels.put_spline`."""
 
@@ -29,9 +42,7 @@ class _SplineTable:
         pieces, order = spline.pieces, spline.degree + 1
         table = np.zeros((len(pieces.table), 4, 4))
         table[:, :order, :order] = pieces.table
-        low, high = spline.boundary
-        slots = ((pieces.breaks - low) * (_GUIDE_BINS / (high - low)) + 1.0).astype(np.intp)
-        guide = slots.searchsorted(np.arange(_GUIDE_BINS + 3))
+        guide = _guide(pieces.breaks)
         self.spline = spline
         self.arrays = pieces.breaks, guide, pieces.origin, pieces.rate, pieces.first, table
 

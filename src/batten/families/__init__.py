@@ -12,10 +12,11 @@ from batten.families.gaussian import Gaussian
 from batten.families.inverse_gaussian import InverseGaussian
 from batten.families.negative_binomial import negative_binomial
 from batten.families.poisson import Poisson, QuasiPoisson
+from batten.families.quantile import quantile
 from batten.families.student_t import student_t
 from batten.families.tweedie import tweedie
 
-__all__ = ["Family", "beta", "negative_binomial", "student_t", "tweedie"]
+__all__ = ["Family", "beta", "negative_binomial", "quantile", "student_t", "tweedie"]
 
 FAMILIES: dict[str, Callable[[], Family]] = {
     "gaussian": Gaussian,

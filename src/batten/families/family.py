@@ -58,6 +58,16 @@ class Family:
         return 1
 
     @property
+    def prefixes(self) -> tuple[str, ...]:
+        """What the names of each linear predictor's terms start with."""
+        return ("",)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The columns of a prediction, where it has several."""
+        return ()
+
+    @property
     def is_canonical(self) -> bool:
         """Whether observed and expected information are the same."""
         return self.link == self.canonical_link
@@ -123,6 +133,10 @@ class Family:
     def mean(self, eta: Array) -> Array:
         """The inverse link of eta."""
         raise NotImplementedError
+
+    def predicted(self, eta: Array) -> Array:
+        """The prediction on the response's scale: (n,), or a row for each of `outputs`."""
+        return self.mean(eta)
 
     def loss(self, y: Array, mu: Array, weight: Array) -> Array:
         """Each row's part of the fitting objective. It is NaN where mu is not allowed."""

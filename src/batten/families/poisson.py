@@ -1,7 +1,7 @@
 """The Poisson and quasipoisson families."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaincc
@@ -17,7 +17,7 @@ class NonNegative(MeanFamily):
 
     link: str = "log"
 
-    links = ("log", "identity", "sqrt")
+    links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
     rule = NOT_NEGATIVE
     boundaries = (0.0,)
 

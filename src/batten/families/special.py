@@ -42,7 +42,7 @@ def x_log_ratio(x: Array, y: Array) -> Array:
 
 def over_counts(function: Any, y: Array, weight: Array) -> float:
     """sum(weight * function(y)), with one evaluation for each count where y holds small ones."""
-    if 0 <= y.min(initial=0) and y.max(initial=0) < len(y):
+    if y.min(initial=0) >= 0 and y.max(initial=0) < len(y):
         counts = y.astype(np.intp)
         if (counts == y).all():
             totals = np.bincount(counts, weight)

@@ -143,7 +143,7 @@ _ONE_ARGUMENT = {
     "pnorm": special.ndtr,
     "qnorm": special.ndtri,
 }
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "*": np.multiply,
     "/": np.divide,
     "^": _power,

@@ -42,6 +42,17 @@ def expand(formula: Formula, columns: Sequence[str]) -> Terms:
     )
 
 
+def special_call(term: tuple[Node, ...], functions: Sequence[str]) -> Call | None:
+    """The term's call to one of a verb's own `functions`, which must stand alone."""
+    calls = [node for node in term if isinstance(node, Call) and node.function in functions]
+    if calls and len(term) > 1:
+        raise BattenError(
+            f"{term_label(term)}: a smooth cannot be crossed with ':' or '*'. In gam(), write "
+            "g + s(x, by = g) for a curve in each level, and te(x, z) for a smooth interaction."
+        )
+    return calls[0] if calls else None
+
+
 def term_label(term: Iterable[Node]) -> str:
     return ":".join(map(str, term))
 

@@ -87,7 +87,8 @@ def _neighbour_test(points: Array, errors: Array) -> tuple[float, float]:
 
 def concurvity(fit: PenalisedFit) -> tuple[list[Finding], dict[str, Any]]:
     """The share of each smooth that the other terms can mimic: as fitted, and at worst."""
-    design, rows = fit.design, []
+    design = fit.design
+    rows: list[tuple[Any, ...]] = []
     fixed = design.positions([i for i, term in enumerate(design.terms) if not term.group])
     fixed.sort()
     smooths = [(s, where) for _, s, where in design.smooths if not s.group and len(where)]
@@ -185,6 +186,7 @@ def influence(positions: Array, hat: Array, cooks: Array) -> tuple[list[Finding]
         return [Finding("influence", True, "No single row has much influence on the fit.")], table
     message = (
         f"Influential rows, counting from 1: {listing((positions[strong] + 1).tolist())} (Cook's "
-        f"distance up to {cooks[strong[0]]:.2f}). Check their values, and compare a fit without them."
+        f"distance up to {cooks[strong[0]]:.2f}). Check their values, and compare a fit without "
+        "them."
     )
     return [Finding("influence", False, message)], table

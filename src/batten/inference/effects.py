@@ -152,7 +152,7 @@ def effect_curve(
         domain = frame.variables[smooth.by].domain
         held = replace(domain, typical=1.0 if smooth.level is None else smooth.level)
         block = block.with_columns({smooth.by: held.filled(len(block))})
-        level = domain.levels and domain.levels[smooth.level or 0]
+        level = domain.levels[smooth.level or 0] if domain.levels else None
     table = _coordinates(grid, effect.numeric, effect.factors, level)
     return table, predictor.effect(effect.parts, block)
 

@@ -1,11 +1,13 @@
 """A predictor with its frame and family: predictions, intervals and residuals for any rows."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Factor
@@ -19,10 +21,11 @@ from batten.errors import BattenError, one_of
 from batten.families import Family
 from batten.inference import checks
 from batten.inference.distributions import critical_value
-from batten.inference.effects import Effect
+from batten.inference.effects import Axis, Effect
 from batten.inference.intervals import band, on_response_scale, prediction_band
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import LinearPredictor, Predictor
+from batten.solvers.imputation import Imputer
 from batten.inference.residuals import cooks_distances, residuals
 
 _MOST_CHECKED = 20_000
@@ -52,9 +55,10 @@ class Fitted:
     frame: Frame
     family: Family
     predictor: Predictor
-    scale: float
-    df: float
+    find_scale: Callable[[], float]  # these two can be costly, and prediction needs neither
+    find_df: Callable[[], float]
     sample: Sample | None
+    imputer: Imputer | None = None
     whole: bool = True  # whether no term is excluded
 
     @property
@@ -78,7 +82,17 @@ class Fitted:
         return split_offset(self.training.rows.block, len(self.training.table))
 
     def table(self, new: Any) -> Table:
-        return self.training.table if new is None else as_table(new, list(self.frame.columns))
+        """New data as a table. A bare array serves where the model was fitted to arrays."""
+        if new is None:
+            return self.training.table
+        names = list(self.frame.columns)
+        if isinstance(new, np.ndarray | list | tuple | range | pd.Series | float | int):
+            if len(names) == 1 and np.ndim(new) <= 1:
+                new = {names[0]: new}
+            elif np.shape(new)[1:] == (len(names),) and set(names) <= {"x", "x1", "x2", "x3", "x4"}:
+                new = dict(zip(sorted(names), np.transpose(new), strict=True))
+        table = as_table(new, names)
+        return self.imputer.filled(table) if self.imputer else table
 
     def prepared(self, new: Any) -> Prepared:
         """New rows or the training rows. Rows of zero weight are predicted, as in R."""
@@ -105,7 +119,7 @@ class Fitted:
 
     def _on_scale(self, rows: Prepared, eta: Array, scale: str) -> Array:
         one_of("scale", scale, ("response", "link"))
-        values = self.family.mean(eta) if scale == "response" else eta[0] if len(eta) == 1 else eta
+        values = self.family.predicted(eta) if scale == "response" else eta[0] if len(eta) == 1 else eta
         return rows.placed(self._unshared(values)).T
 
     def _unshared(self, values: Array) -> Array:
@@ -126,19 +140,21 @@ class Fitted:
                 raise BattenError(
                     "A prediction interval is for the response. Use scale='response'."
                 )
-            weight = self._weights(new, rows)
-            values = prediction_band(self.family, eta, se, weight, self.scale, level, self.df)
+            weight = self.weights(new, rows)
+            values = prediction_band(
+                self.family, eta, se, weight, self.find_scale(), level, self.find_df()
+            )
         else:
-            multiplier = critical_value(level, self.df)
+            multiplier = critical_value(level, self.find_df())
             if kind == "simultaneous" and len(eta):
-                curve = self.predictor.curve([Rows(rows.block).sample(2000)], [1.0])
-                multiplier = max(multiplier, curve.simultaneous_multiplier(level, self.df))
+                curve = self.predictor.curve([Rows(rows.block).sample(1000)], [1.0])
+                multiplier = max(multiplier, curve.simultaneous_multiplier(level, self.find_df()))
             values = band(eta, se, multiplier)
             if scale == "response":
                 values = on_response_scale(self.family, values)
         return {name: rows.placed(self._unshared(column)) for name, column in values.items()}
 
-    def _observed(self, table: Table) -> Block | None:
+    def observed(self, table: Table) -> Block | None:
         """The response and weights of every row of a table, if it has the response's columns."""
         response = self.frame.response
         if response is None or not set(fields(response.expression)) <= set(table.names):
@@ -147,7 +163,7 @@ class Fitted:
         block = Block({RESPONSE: response.coded(response.raw(raw), raw)}, raw.positions)
         return with_response(block, self.family, response.label)
 
-    def _weights(self, new: Any, rows: Prepared) -> Array:
+    def weights(self, new: Any, rows: Prepared) -> Array:
         """Prior weights, times trials, where the rows have those columns; otherwise one."""
         if self.sample and rows is self.used:
             return rows.block[WEIGHT]
@@ -156,7 +172,7 @@ class Fitted:
         if self.frame.weights in table.names:
             raw = table.block([self.frame.weights])
             weight = checked_numbers(raw[self.frame.weights], raw, self.frame.weights)
-        observed = self._observed(table) if self.family.takes_trials else None
+        observed = self.observed(table) if self.family.takes_trials else None
         if observed and TRIALS in observed.columns:
             weight = weight * observed[TRIALS]
         return np.where(weight > 0, weight, np.nan)[rows.block.selector]
@@ -165,9 +181,11 @@ class Fitted:
         new = None if new is None else self.table(new)
         rows, random = self.prepared(new), np.random.default_rng(seed)
         mu = self.family.allowed(self.family.mean(self.eta(rows)))
-        weight = self._weights(new, rows)
+        weight = self.weights(new, rows)
         usable = np.nan_to_num(weight, nan=1.0)
-        values = np.array([self.family.draw(random, mu, usable, self.scale) for _ in range(draws)])
+        values = np.array(
+            [self.family.draw(random, mu, usable, self.find_scale()) for _ in range(draws)]
+        )
         return rows.placed(np.where(np.isnan(weight), np.nan, values)).T
 
     def _residuals(self, kind: str, picked: Any = slice(None)) -> Array:
@@ -180,23 +198,15 @@ class Fitted:
     def residuals(self, kind: str) -> Array:
         values = self.used.placed(self._residuals(kind))
         if kind == "response" and self.training.has_weightless_rows:
-            return np.where(np.isnan(values), self._errors(self.training.table, None), values)
+            with contextlib.suppress(BattenError):  # such a row's response was never checked
+                return np.where(np.isnan(values), self.errors(None), values)
         return values
 
-    def _errors(self, table: Table, new: Table | None) -> Array:
-        """Response residuals; NaN throughout if the table has no usable response."""
-        try:
-            observed = self._observed(table)
-        except BattenError:
-            if new is not None:
-                raise
-            observed = None
-        if observed is None:
-            return np.full(len(table), np.nan)
-        rows = self.prepared(new)
-        return observed[RESPONSE] - rows.placed(
-            self.family.expectation(self.family.mean(self.eta(rows)))
-        )
+    def errors(self, new: Table | None) -> Array:
+        """Response residuals of a table that has the response."""
+        observed, rows = self.observed(self.table(new)), self.prepared(new)
+        assert observed is not None
+        return observed[RESPONSE] - rows.placed(self.family.expectation(self.family.mean(self.eta(rows))))
 
     def augmented(self, new: Table | None) -> dict[str, Array]:
         if self.predictor.has_errors:
@@ -206,13 +216,28 @@ class Fitted:
             columns = {".fitted": self.predict(new, "response")}
         if new is None:
             columns[".resid"] = self.residuals("response")
-        elif observed := self._observed(new):
+        elif observed := self.observed(new):
             columns[".resid"] = observed[RESPONSE] - columns[".fitted"]
         return {name: columns[name] for name in (".fitted", ".resid", ".se") if name in columns}
 
     def influence(self, hat: Array, edf: float) -> dict[str, Array]:
-        cooks = cooks_distances(self._residuals("pearson"), hat, self.scale, edf)
+        cooks = cooks_distances(self._residuals("pearson"), hat, self.find_scale(), edf)
         return {".hat": self.used.placed(hat), ".cooksd": self.used.placed(cooks)}
+
+    def diagnostics(self, hat: Array | None) -> dict[str, Array]:
+        errors, scale = self._residuals("deviance"), self.find_scale()
+        spread = np.sqrt(scale) if scale > 0 else errors.std() or 1.0
+        table = {"row": self.used.block.index + 1, "fitted": self.training.eta[0].copy(), "residual": errors}
+        if hat is None:
+            return table | {"standardised": errors / spread}
+        room = np.where(hat < 1 - 1e-7, 1 - hat, np.nan)
+        return table | {"standardised": errors / (spread * np.sqrt(room)), "hat": hat}
+
+    def residuals_by_variable(self) -> tuple[list[tuple[Axis, Any]], Array]:
+        """Some rows' values of each variable, and their deviance residuals."""
+        block, errors = self.checked_rows()
+        variables = ((key, self.frame.variables[key]) for key in self.predictor.keys)
+        return [(Axis(key, v.label, v.domain), block[key]) for key, v in variables if v.width == 1], errors
 
     def picked(self, most: int) -> Array:
         """Indices of up to `most` of the rows used, spread through them."""
@@ -231,13 +256,13 @@ class Fitted:
         pearson, block = self._residuals("pearson"), self.used.block
         binary = self.family.takes_trials and np.isin(block[RESPONSE], (0, 1)).all()
         df = statistics.get("df_residual", len(block))
-        findings += checks.overdispersion(self.family, pearson @ pearson, df, bool(binary))
+        findings += checks.overdispersion(self.family, float(pearson @ pearson), df, bool(binary))
         if self.family.name == "gaussian":
             some, errors = self.checked_rows()
             eta = self.training.eta[0, self.picked(_MOST_CHECKED)]
             findings += checks.unequal_variance(self.frame, self.predictor.keys, some, eta, errors)
         if hat is not None:
-            cooks = cooks_distances(pearson, hat, self.scale, statistics["edf"])
+            cooks = cooks_distances(pearson, hat, self.find_scale(), statistics["edf"])
             found, tables["influence"] = checks.influence(block.index, hat, cooks)
             findings += found
         return findings, tables

@@ -23,6 +23,8 @@ def _mean(family: Family, eta: Array, estimate: Array) -> Array:
 
 def on_response_scale(family: Family, link_band: dict[str, Array]) -> dict[str, Array]:
     """Transform a band's ends; the standard error is by the delta method."""
+    if family.link == "identity":
+        return link_band
     link, eta = family.inverse_link, link_band["fit"]
     mu, first, second = (_mean(family, link_band[end], eta) for end in ("fit", "lower", "upper"))
     return {

@@ -26,6 +26,15 @@ def changes(df_residual: Array, deviance: Array, scale: float, test_df: float) -
     }
 
 
+def loess_changes(first: Array, second: Array, squares: Array) -> dict[str, Array]:
+    """The F test of Cleveland and Devlin (1988), from each fit's two traces, as R takes it."""
+    largest = first.argmin()
+    table = changes(first, squares, squares[largest] / first[largest], first[largest])
+    rank = table["df"] ** 2 / abs(np.diff(second, prepend=np.nan))
+    p = chi_squared_p(table["statistic"] * rank, rank, first[largest] ** 2 / second[largest])
+    return table | {"p_value": p}
+
+
 def sequential_table(
     fit: PenalisedFit, rows: Rows, statistics: dict[str, Any], test_df: float
 ) -> dict[str, Any]:

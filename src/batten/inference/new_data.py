@@ -56,9 +56,10 @@ def prepare(frame: Frame, predictor: Predictor, table: Table, strict: bool = Tru
     undetermined = predictor.undetermined(block)
     if undetermined is not None and undetermined.any():
         if strict:
+            first = block.row_name(int(undetermined.argmax()))
             warn(
-                f"{undetermined.sum():,} of the new rows (first {block.row_name(undetermined.argmax())}) "
-                "need a coefficient that is aliased in the training data, so they are NaN."
+                f"{undetermined.sum():,} of the new rows (first {first}) need a coefficient that "
+                "is aliased in the training data, so they are NaN."
             )
         block = block.take(~undetermined)
     return split_offset(frame.with_offset(block), len(table))
@@ -70,14 +71,14 @@ def _require_same_kinds(frame: Frame, table: Table, raw: Block) -> None:
         if was_date != is_date and not is_missing(column).all():
             held = "dates" if is_date else "text" if isinstance(column, Factor) else "numbers"
             raise BattenError(
-                f"{name!r} held {'dates' if was_date else 'no dates'} in training, but holds {held} "
-                "here. Convert the column."
+                f"{name!r} held {'dates' if was_date else 'no dates'} in training, but holds "
+                f"{held} here. Convert the column."
             )
 
 
 def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block) -> None:
     """One warning for every spline, polynomial or step function taken beyond its data."""
-    ranges: list[tuple[str, Any, float, float]] = []
+    ranges: list[tuple[Any, ...]] = []
     for key in block.columns:
         variable = frame.variables[key]
         if key in curved:
@@ -90,11 +91,12 @@ def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block)
     outside = {}
     for label, values, low, high in ranges:
         slack = 1e-9 * min(high - low, abs(low) + abs(high))
-        if not isinstance(values, Factor) and len(values):
-            if np.fmin.reduce(values) < low - slack or np.fmax.reduce(values) > high + slack:
-                outside[label] = f"{label!r} (fitted from {low:g} to {high:g})"
+        if isinstance(values, Factor) or not len(values):
+            continue
+        if np.fmin.reduce(values) < low - slack or np.fmax.reduce(values) > high + slack:
+            outside[label] = f"{label!r} (fitted from {low:g} to {high:g})"
     if outside:
         warn(
-            f"Some rows are outside the training range of {', '.join(outside.values())}. Curves are "
-            "extrapolated there, and cut() gives NaN."
+            f"Some rows are outside the training range of {', '.join(outside.values())}. "
+            "Curves are extrapolated there, and cut() gives NaN."
         )

@@ -1,6 +1,6 @@
-"""A fitted function of the model's variables: what prediction, effects and plots need of a model."""
+"""A fitted function of the model's variables, as prediction, effects and plots need it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,17 +31,16 @@ class Part:
 
 @dataclass(frozen=True)
 class Curve:
-    """Estimates `fit`, with covariance `rows` @ `covariance` @ `rows`' or else just errors `se`."""
+    """Estimates and their errors. `joint()` gives R and V, for which R V R' is their covariance."""
 
     fit: Array
     se: Array
-    rows: Array | None = None
-    covariance: Array | None = None
+    joint: Callable[[], tuple[Array, Array]] | None = None
 
     @classmethod
     def linear(cls, fit: Array, rows: Array, covariance: Array) -> "Curve":
         variance = np.einsum("ij,ij->i", rows @ covariance, rows)
-        return cls(fit, np.sqrt(np.maximum(variance, 0)), rows, covariance)
+        return cls(fit, np.sqrt(np.maximum(variance, 0)), lambda: (rows, covariance))
 
     @classmethod
     def bare(cls, fit: Array) -> "Curve":
@@ -49,11 +48,12 @@ class Curve:
 
     def simultaneous_multiplier(self, level: float, df: float) -> float:
         """The multiple of `se` that covers the whole curve, by seeded simulation."""
-        if self.rows is None or self.covariance is None:
+        if self.joint is None:
             raise BattenError("This model has no simultaneous bands. Use kind='confidence'.")
         random, varies = np.random.default_rng(0), self.se > 0
-        rows = self.rows[varies] / self.se[varies, None]
-        draws = Dense(self.covariance).draws(random, 10_000)
+        rows, covariance = self.joint()
+        rows = rows[varies] / self.se[varies, None]
+        draws = Dense(covariance).draws(random, 10_000)
         largest = [abs(rows @ part).max(axis=0, initial=0) for part in np.split(draws, 20, axis=1)]
         spread = 1.0 if np.isinf(df) else np.sqrt(random.chisquare(df, 10_000) / df)
         return float(np.quantile(np.concatenate(largest) / spread, level))
@@ -225,7 +225,7 @@ class LinearPredictor(Predictor):
         if self.aliasing is None:
             return None
         probed = ModelMatrix(self.aliasing.design, Rows(block)).eta(self.aliasing.probe)
-        return (abs(probed) > 1e-3).any(axis=0)
+        return abs(probed).max(axis=0) > 1e-3
 
     def coefficients(self) -> Array:
         return listed_values(self.design, self.beta)

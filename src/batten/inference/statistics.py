@@ -42,13 +42,17 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     at_scale = _likelihood_scale(fit, scale, verb)
     loglik = log_likelihood(rows, family, goodness.loss, at_scale, as_glm=verb != "gam")
     size = corrected_edf(fit) + len(family.free) + (not family.scale_known)
-    values |= {"loglik": loglik, "aic": 2 * (size - loglik), "bic": np.log(n) * size - 2 * loglik}
+    values |= information_criteria(loglik, size, n)
     if verb == "gam":
         values["score"] = _prediction_score(fit, edf) if fit.method == "GCV" else fit.score
     if family.parameters:
         values["theta"] = next(iter(family.parameters.values()))
     plain = {name: value if name == "nobs" else float(value) for name, value in values.items()}
     return plain | {"converged": fit.converged}
+
+
+def information_criteria(loglik: float, size: float, rows: int) -> dict[str, float]:
+    return {"loglik": loglik, "aic": 2 * (size - loglik), "bic": float(np.log(rows) * size - 2 * loglik)}
 
 
 def _prediction_score(fit: PenalisedFit, edf: float) -> float:

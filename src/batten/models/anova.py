@@ -6,11 +6,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import make_table
-from batten.data.threads import computing
 from batten.data.rows import Block
+from batten.data.threads import computing
 from batten.design.frame import RESPONSE, WEIGHT
 from batten.errors import BattenError
-from batten.inference.nested import changes
 from batten.models.model import Model
 
 
@@ -30,10 +29,8 @@ def anova(*models: Model) -> Any:
     if len(models) == 1:
         return make_table(models[0]._anova(), models[0].kind)
     _require_comparable(models)
-    df, deviance = np.array([model._nested() for model in models]).T
-    largest = models[int(df.argmin())]
-    scale = largest.statistics["scale"]
-    return make_table(changes(df, deviance, scale, largest._test_df), models[0].kind)
+    largest = min(models, key=lambda model: model._nested()[0])
+    return make_table(largest._changes(models), models[0].kind)
 
 
 def _require_comparable(models: tuple[Model, ...]) -> None:

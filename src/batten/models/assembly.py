@@ -14,12 +14,17 @@ from batten.design.parametric import parametric_terms, request_ingredients
 from batten.design.smooth_spec import SMOOTH_FUNCTIONS
 from batten.design.term import Term
 from batten.design.training import FrameBuilder, Training
+from batten.design.learning import LEARNT_FUNCTIONS
+from batten.engine.goodness import summarise_response
+from batten.formula.functions import ROW_FUNCTIONS
+from batten.formula.parser import require_known_functions
+from batten.inference.new_data import Prepared, split_offset
+from batten.solvers.penalised import null_deviance
 from batten.errors import BattenError, listing, warn
 from batten.families import Family
 from batten.formula.syntax import is_call
 from batten.inference.fitted import Sample
 from batten.inference.separation import separated_levels
-from batten.solvers.penalised import PenalisedFit
 
 
 def parametric_training(
@@ -33,9 +38,9 @@ def parametric_training(
             raise BattenError(f"{node} is a smooth, which needs gam(). Here, use ns() or bs().")
     ingredients = request_ingredients(builder, written.terms)
     training = builder.finish(family, missing, needs_response)
-    if len(ingredients) == 1 and len(ingredients[0]) == 1 and written.intercept and needs_response:
-        if (only := ingredients[0][0].key) in training.numbers:
-            training.numbers[only].require_spread()
+    keys = [ingredient.key for term in ingredients for ingredient in term]
+    if len(keys) == 1 and keys[0] in training.numbers and written.intercept and needs_response:
+        training.varying(keys[0])  # beside other terms, a constant is merely aliased
     return training, parametric_terms(ingredients, written.intercept, training.frame)
 
 
@@ -121,10 +126,36 @@ def separation_notes(training: Training, terms: Sequence[Term], at_boundary: int
     return [Note(text)]
 
 
-def likelihood_notes(training: Training, fit: PenalisedFit) -> list[Note]:
+def fit_notes(training: Training, design: Design, at_boundary: int, converged: bool) -> list[Note]:
+    """All that a likelihood fit may have to say."""
     return [
         *response_notes(training),
-        *aliasing_notes(fit.design),
-        *separation_notes(training, fit.design.terms, fit.goodness.at_boundary),
-        *convergence_notes(fit.converged),
+        *aliasing_notes(design),
+        *separation_notes(training, design.terms, at_boundary),
+        *convergence_notes(converged),
     ]
+
+
+def used_rows(training: Training) -> Prepared:
+    return split_offset(training.rows.block, len(training.table))
+
+
+def flat_eta(training: Training) -> Array:
+    """The linear predictors of the mean response, less the mean offset."""
+    response = summarise_response(training.rows)
+    return training.family.flat_eta(response.mean, response.spread / response.weight) - response.offset
+
+
+def deviances(training: Training, eta: Array, null: float | None = None) -> dict[str, Any]:
+    """The statistics that every fit has. `null` is by default the deviance of the best constant."""
+    family, rows = training.family, training.rows
+    deviance = float(family.deviance(rows.block[RESPONSE], family.mean(eta), rows.block[WEIGHT]).sum())
+    if null is None:
+        null = null_deviance(family, rows, summarise_response(rows).mean, True)
+    explained = 1 - deviance / float(null) if null else np.nan
+    values = {"nobs": len(rows), "deviance": deviance, "null_deviance": float(null), "deviance_explained": explained}
+    return values | ({"r_squared": explained} if family.is_linear else {})
+
+
+def require_plain_functions(formula: str) -> None:
+    require_known_functions(formula, [*LEARNT_FUNCTIONS, *ROW_FUNCTIONS])

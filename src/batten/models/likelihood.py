@@ -10,16 +10,19 @@ import pandas as pd
 from batten.arrays import Array
 from batten.design.frame import RESPONSE, WEIGHT
 from batten.inference import checks
+from batten.inference.nested import sequential_table
 from batten.inference.predictor import LinearPredictor
 from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
-from batten.inference.nested import sequential_table
 from batten.inference.unconditional import unconditional_inverse
-from batten.limits import within_limit
+from batten.limits import number_between, within_limit
 from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section
-from batten.solvers.penalised import PenalisedFit, column_centres
+from batten.solvers.penalised import PenalisedFit, column_centres, fit_penalised, survey
+from batten.errors import BattenError
+from batten.families import Family
+from collections.abc import Callable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,14 +37,14 @@ class LikelihoodModel(LinearModel):
         return self.values
 
     @cached_property
-    def predictor(self) -> LinearPredictor:
+    def linear(self) -> LinearPredictor:
         fit, scale = self.fit, self.values["scale"]
         means = column_centres(fit.design, fit.gram)
         return LinearPredictor(fit.design, fit.beta, fit.inverse, scale, means, fit.aliasing)
 
     @cached_property
     def _unconditional(self) -> LinearPredictor:
-        return replace(self.predictor, inverse=unconditional_inverse(self.fit, self.values["scale"]))
+        return replace(self.linear, inverse=unconditional_inverse(self.fit, self.values["scale"]))
 
     @property
     def sp(self) -> "pd.Series[float]":
@@ -80,7 +83,7 @@ class LikelihoodModel(LinearModel):
 
     def _leverages(self) -> Array:
         block = self._fitted.used.block
-        unit = replace(self.predictor, scale=1.0)
+        unit = replace(self.linear, scale=1.0)
         eta = self._fitted.training.eta
         return leverages(self.family, block[RESPONSE], eta, block[WEIGHT], unit.variance(block))
 
@@ -98,6 +101,17 @@ class LikelihoodModel(LinearModel):
             return wald_table(self.fit, self.values["scale"], self._test_df)
         return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
 
+    def _refitter(self) -> Callable[..., tuple[Array, Family]]:
+        found = survey(self.fit.design.terms, self.family, self._fitted.training.rows)
+
+        def refit(gamma: float) -> tuple[Array, Family]:
+            fit = fit_penalised(found, self.family, self.fit.method, number_between("gamma", gamma, 0))[0]
+            if not fit.converged:
+                raise BattenError("The fit did not converge.")
+            return fit.beta, fit.family
+
+        return refit
+
     def _own_checks(self) -> tuple[list[checks.Finding], dict[str, Any]]:
         sized, sizes = checks.basis_size(self.fit, *self._fitted.checked_rows())
         entangled, shares = checks.concurvity(self.fit)
@@ -105,7 +119,7 @@ class LikelihoodModel(LinearModel):
 
     def _sections(self) -> list[Section]:
         family, values, df = self.family, self.values, self._test_df
-        head = [Section(lines=[f"Family: {family}", f"Link function: {family.link}"])]
+        head = [summary.family_section(family)]
         title = "Parametric coefficients" if self.verb == "gam" else "Coefficients"
         tables = summary.coefficient_section(title, self._tidy(), df)
         tables += summary.smooth_section(

@@ -10,7 +10,7 @@ from batten.arrays import Array
 from batten.data.frames import make_table
 from batten.data.threads import computing
 from batten.inference.coefficients import listed_covariance, listed_values
-from batten.inference.predictor import LinearPredictor
+from batten.inference.predictor import LinearPredictor, Predictor
 from batten.limits import whole_number, within_limit
 from batten.models.model import Model
 
@@ -18,23 +18,28 @@ from batten.models.model import Model
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearModel(Model):
     @property
-    def predictor(self) -> LinearPredictor:
+    def linear(self) -> LinearPredictor:
+        """The part of the predictor that has coefficients."""
         raise NotImplementedError
 
+    @property
+    def predictor(self) -> Predictor:
+        return self.linear
+
     def _tidy(self) -> dict[str, Any]:
-        return self.predictor.tidy(self._test_df)
+        return self.linear.tidy(self._test_df)
 
     @property
     def coef(self) -> "pd.Series[float]":
-        return pd.Series(self.predictor.coefficients(), index=self.predictor.design.names)
+        return pd.Series(self.linear.coefficients(), index=self.linear.design.names)
 
     @property
     def vcov(self) -> pd.DataFrame:
-        design, inverse = self.predictor.design, self.predictor.inverse
+        design, inverse = self.linear.design, self.linear.inverse
         if inverse is None:
             return super().vcov
         within_limit("coefficients outside the largest random effect", design.size)
-        matrix = self.predictor.scale * listed_covariance(design, inverse, design.listed)
+        matrix = self.linear.scale * listed_covariance(design, inverse, design.listed)
         return pd.DataFrame(matrix, index=design.names, columns=design.names)
 
     @computing()
@@ -43,13 +48,13 @@ class LinearModel(Model):
 
         An aliased coefficient's column is zero.
         """
-        rows, design = self._fitted.prepared(new), self.predictor.design
-        columns = self.predictor.rows(rows.block).T[design.listed] * (design.listed >= 0)[:, None]
+        rows, design = self._fitted.prepared(new), self.linear.design
+        columns = self.linear.rows(rows.block).T[design.listed] * (design.listed >= 0)[:, None]
         return make_table(dict(zip(design.names, rows.placed(columns), strict=True)), self.kind)
 
     def _coefficient_draws(self, draws: int, seed: int | None) -> Array:
-        predictor = self.predictor
-        if predictor.inverse is None:
+        predictor = self.linear
+        if predictor.inverse is None or predictor is not self.predictor:
             raise self._lacks("A posterior", "Use gam().")
         noise = predictor.inverse.draws(
             np.random.default_rng(seed), whole_number("draws", draws, 1)
@@ -59,8 +64,8 @@ class LinearModel(Model):
     @computing()
     def posterior(self, draws: int = 1000, seed: int | None = 0) -> Any:
         """Draws of `coef` from its Gaussian posterior: a row for each draw."""
-        values = listed_values(self.predictor.design, self._coefficient_draws(draws, seed))
-        return make_table(dict(zip(self.predictor.design.names, values, strict=True)), self.kind)
+        values = listed_values(self.linear.design, self._coefficient_draws(draws, seed))
+        return make_table(dict(zip(self.linear.design.names, values, strict=True)), self.kind)
 
     @computing()
     def posterior_predict(
@@ -68,5 +73,5 @@ class LinearModel(Model):
     ) -> Array:
         """`predict()` under each of the draws that `posterior()` gives, (rows, draws)."""
         return self._fitted.predict_each(
-            new, self.predictor, self._coefficient_draws(draws, seed), scale
+            new, self.linear, self._coefficient_draws(draws, seed), scale
         )

@@ -1,15 +1,15 @@
 """The members that every model has."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.frames import as_table, columns_of, make_table
+from batten.data.frames import columns_of, make_table
 from batten.data.threads import computing
 from batten.design.frame import Frame
 from batten.errors import BattenError, one_of
@@ -20,7 +20,9 @@ from batten.inference.coefficients import coefficient_table
 from batten.inference.distributions import critical_value
 from batten.inference.fitted import Fitted, Sample
 from batten.inference.intervals import band
+from batten.inference.nested import changes
 from batten.inference.predictor import Curve, Predictor
+from batten.solvers.imputation import Imputer
 from batten.limits import number_between, whole_number
 from batten.present.document import Document, Section
 from batten.present.summary import Check, coefficient_section
@@ -29,6 +31,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Terms = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What a `Workflow` learnt: the terms that it kept, tuned parameters, and how to impute."""
+
+    selected: tuple[str, ...]
+    parameters: dict[str, Any]
+    imputer: Imputer | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +56,7 @@ class Model:
     kind: str
     notes: tuple[str, ...]
     sample: Sample | None = field(metadata={"saved": False})
+    workflow: Learnt | None = field(default=None, kw_only=True)
 
     # What each kind of model provides.
 
@@ -92,16 +104,29 @@ class Model:
         """The residual degrees of freedom and the deviance, for comparison with another model."""
         raise self._lacks("anova()", "Compare models by cross-validation.")
 
+    def _changes(self, models: tuple["Model", ...]) -> dict[str, Array]:
+        """The table that compares nested models, of which this is the largest."""
+        df, deviance = np.array([model._nested() for model in models]).T
+        return changes(df, deviance, self.statistics["scale"], self._test_df)
+
     def _anova(self) -> dict[str, Any]:
         raise self._lacks("anova() of one model", "Use summary(), or compare two models.")
+
+    def _refitter(self) -> Callable[..., tuple[Array, Family]]:
+        """A function from new values of the verb's quick options to coefficients and a family."""
+        raise NotImplementedError
 
     def _lacks(self, member: str, instead: str) -> BattenError:
         return BattenError(f"{member} has no meaning for a model from {self.verb}(). {instead}")
 
-    @cached_property
+    @property
     def _fitted(self) -> Fitted:
-        scale = self.statistics.get("scale", np.nan)
-        return Fitted(self.frame, self.family, self.predictor, scale, self._test_df, self.sample)
+        def scale() -> float:
+            return self.statistics.get("scale", np.nan)
+
+        imputer = self.workflow.imputer if self.workflow else None
+        parts = self.frame, self.family, self.predictor
+        return Fitted(*parts, scale, lambda: self._test_df, self.sample, imputer)
 
     # Prediction.
 
@@ -148,9 +173,7 @@ class Model:
     @computing()
     def augment(self, new: Any = None) -> Any:
         """The data with `.fitted`, `.resid` and, where they apply, `.se`, `.hat` and `.cooksd`."""
-        table = (
-            self._fitted.training.table if new is None else as_table(new, list(self.frame.columns))
-        )
+        table = self._fitted.table(new)
         columns = self._fitted.augmented(None if new is None else table)
         if new is None and (hat := self._leverages()) is not None:
             columns |= self._fitted.influence(hat, self.statistics["edf"])
@@ -200,7 +223,9 @@ class Model:
         one_of("scale", scale, ("link", "response"))
         tables = []
         for effect in effects.list_effects(self.predictor, self.frame, term):
-            grid, curve = effects.effect_curve(self._for_band(kind), self.frame, effect, _count(points))
+            grid, curve = effects.effect_curve(
+                self._for_band(kind), self.frame, effect, _count(points)
+            )
             values = self._banded(curve, kind, level)
             if scale == "response":
                 values = self._fitted.effect_on_response(values, effect.parts[0].predictor)
@@ -225,7 +250,9 @@ class Model:
         """
         tables = [table for _, table in self._effect_tables(term, kind, level, scale, points)]
         names = ("term", "x", "x2", "level", "fit", "se", "lower", "upper")
-        joined = {name: np.concatenate([t[name] for t in tables] or [[]]) for name in names}
+        joined = {
+            name: np.concatenate([t[name] for t in tables] or [np.empty(0)]) for name in names
+        }
         return make_table(joined, self.kind)
 
     def _along(
@@ -313,6 +340,37 @@ class Model:
             self.frame.response.label if self.frame.response and scale == "response" else None
         )
         return plot_effects(tables, shown, response, rug, ax)
+
+    @computing()
+    def diagnostics(self) -> Any:
+        """A row for each row used: `row`, `fitted`, `residual`, `standardised` and `hat`.
+
+        Residuals are deviance residuals, and `fitted` is on the link scale.
+        """
+        return make_table(self._fitted.diagnostics(self._leverages()), self.kind)
+
+    @computing()
+    def plot_diagnostics(self, *, predictors: bool = False, ax: Any = None) -> "Figure":
+        """Draw `diagnostics()`: residuals against the fit, Q-Q, scale-location and leverage.
+
+        With `predictors`, draw the residuals against each predictor instead.
+        """
+        from batten.present import diagnostic_plots
+
+        fitted = self._fitted
+        if predictors:
+            return diagnostic_plots.plot_against_predictors(*fitted.residuals_by_variable(), ax)
+        table = fitted.diagnostics(self._leverages())
+        return diagnostic_plots.plot_diagnostics(table, self.statistics.get("edf"), ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page: summary, effects, diagnostics and `check()`."""
+        from batten.present.report import write_report
+
+        figures = {"Effects": self.plot}
+        if self.sample:
+            figures["Diagnostics"] = self.plot_diagnostics
+        write_report(path, self.summary(), self.check().document() if self.sample else None, figures)
 
     def __repr__(self) -> str:
         return f"<{self.verb}: {self.formula}; {self.statistics['nobs']:,} rows>"

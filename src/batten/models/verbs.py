@@ -1,6 +1,7 @@
 """`lm`, `glm` and `gam`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,11 +19,13 @@ from batten.design.training import FrameBuilder, Training
 from batten.engine.model_matrix import column_means
 from batten.errors import BattenError, concerning, one_of, unknown
 from batten.families import Family, resolve
-from batten.formula.syntax import Call, Node, is_call
-from batten.formula.terms import term_label
+from batten.formula.parser import parse
+from batten.formula.syntax import Call, is_call, walk
+from batten.formula.terms import special_call
 from batten.inference.statistics import fit_statistics
 from batten.limits import number_between
-from batten.models.assembly import common_fields, likelihood_notes, parametric_training
+from batten.models.assembly import common_fields, fit_notes, parametric_training
+from batten.models.backfit import BackfitModel, backfit, is_classical
 from batten.models.likelihood import LikelihoodModel
 from batten.solvers.penalised import fit_penalised, survey
 
@@ -79,8 +82,10 @@ def gam(
     sp: Any = None,
     weights: Any = None,
     missing: str = "warn",
-) -> LikelihoodModel:
+) -> LikelihoodModel | BackfitModel:
     """A generalised additive model by penalised likelihood, as `mgcv::gam`, at any size.
+
+    A formula whose smooths are all `s(x, 5)`, `s(x, df = 5)` or `lo(x)` goes to `backfit`.
 
     Args:
         formula: An R formula with smooths, such as `"wage ~ s(age) + year + education"`.
@@ -95,6 +100,13 @@ def gam(
         weights: As for `glm`.
         missing: As for `lm`.
     """
+    if _is_for_backfit(formula):
+        if (method, gamma, select) != ("REML", 1, False) or knots is not None or sp is not None:
+            raise BattenError(
+                "s(x, df) and lo(x) fix their own smoothness, so method, gamma, select, knots and "
+                "sp do not apply. To have smoothness chosen, write s(x)."
+            )
+        return backfit(formula, data, family=family, link=link, weights=weights, missing=missing)
     chosen = resolve(family, link)
     method = one_of("method", "GCV" if method == "GCV.Cp" else method, ("REML", "ML", "GCV"))
     if method == "GCV" and chosen.free:
@@ -102,7 +114,7 @@ def gam(
     gamma = number_between("gamma", gamma, 0)
     builder = FrameBuilder([formula], data, weights, SMOOTH_FUNCTIONS)
     (written,) = builder.terms
-    calls = [_smooth_call(term) for term in written.terms]
+    calls = [special_call(term, SMOOTH_FUNCTIONS) for term in written.terms]
     plain = [term for term, call in zip(written.terms, calls, strict=True) if call is None]
     ingredients = request_ingredients(builder, plain)
     specs = [_request(builder, call) for call in calls if call is not None]
@@ -112,14 +124,19 @@ def gam(
     return _fit("gam", training, [*terms, *_with_sp(smooths, sp)], notes, method, gamma)
 
 
-def _smooth_call(term: tuple[Node, ...]) -> Call | None:
-    calls = [node for node in term if isinstance(node, Call) and is_call(node, *SMOOTH_FUNCTIONS)]
-    if calls and len(term) > 1:
+def _is_for_backfit(formula: str) -> bool:
+    nodes = walk(parse(formula).predictors)
+    calls = [n for n in nodes if isinstance(n, Call) and is_call(n, *SMOOTH_FUNCTIONS, "lo")]
+    kinds = {is_classical(call): call for call in calls}
+    if len(kinds) > 1:
         raise BattenError(
-            f"{term_label(term)}: a smooth cannot be crossed with ':' or '*'. For a curve in each "
-            "level write g + s(x, by = g), and for a smooth interaction te(x, z)."
+            f"The formula mixes two kinds of smooth. {kinds[True]} is from R's gam package: its "
+            f"smoothness is given, and it is fitted by backfitting. {kinds[False]} is from mgcv: "
+            "its "
+            "smoothness is estimated. Write every smooth one way: s(x, df = 4) or lo(x), or else "
+            "s(x), or s(x, k = 5, fx = TRUE) for a fixed size."
         )
-    return calls[0] if calls else None
+    return True in kinds
 
 
 def _request(builder: FrameBuilder, call: Call) -> SmoothSpec:
@@ -189,9 +206,6 @@ def _fit(
 ) -> LikelihoodModel:
     found = survey(terms, training.family, training.rows)
     fit, eta = fit_penalised(found, training.family, method, gamma)
-    notes = [*notes, *likelihood_notes(training, fit)]
-    return LikelihoodModel(
-        **common_fields(verb, training, eta, notes) | {"family": fit.family},
-        fit=fit,
-        values=fit_statistics(fit, training.rows, verb),
-    )
+    notes = [*notes, *fit_notes(training, fit.design, fit.goodness.at_boundary, fit.converged)]
+    fields = common_fields(verb, replace(training, family=fit.family), eta, notes)
+    return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, training.rows, verb))

@@ -15,7 +15,6 @@ from batten.inference.fitted import Shown
 from batten.present import style
 
 Columns: TypeAlias = dict[str, Array]
-_MOST_NAMED = 30  # levels that get a tick of their own
 _MOST_COLOURED = 8  # curves that get a band and a legend entry
 _TOO_FAR = 0.1  # from the data, in the unit square, for a surface to be drawn
 
@@ -40,7 +39,7 @@ def plot_effects(
             continue
         if effect.numeric:
             _curves(own, effect, table, rows, rug)
-        elif len(table["fit"]) > _MOST_NAMED and effect.parts[0].smooth:
+        elif len(table["fit"]) > style.MOST_NAMED and effect.parts[0].smooth:
             _random_effects(own, table)
         else:
             _levels(own, effect, table, rows)
@@ -95,7 +94,7 @@ def _curves(ax: Axes, effect: Effect, table: Columns, shown: list[Shown], rug: b
         if levels != [None]:
             smooth = effect.parts[0].smooth
             style.draw_legend(
-                ax, ":".join(f.label for f in effect.factors) or (smooth and smooth.by)
+                ax, ":".join(f.label for f in effect.factors) or (smooth.by if smooth else None)
             )
     if rug and shown:
         style.draw_rug(ax, np.concatenate([rows.axes[0] for rows in shown]))
@@ -109,9 +108,7 @@ def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> Non
     for rows in shown:
         if rows.partial is not None and len(rows.axes) == 1:
             place = {label: i for i, label in enumerate(labels)}
-            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(rows.partial))
-            style.draw_points(ax, [place[label] for label in rows.axes[0]] + jitter, rows.partial)
-    own, colour = _rows(table, ~vague), style.COLOURS[0]
+            style.draw_points(ax, style.jittered([place[label] for label in rows.axes[0]]), rows.partial)
     ax.vlines(places[~vague], own["lower"], own["upper"], color=colour, lw=1.8, zorder=3)
     ax.plot(
         places[~vague], own["fit"], "o", color=colour, ms=5 if len(labels) < 50 else 2, zorder=3
@@ -122,13 +119,7 @@ def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> Non
         ax.plot(
             i, 0.03 if low else 0.97, "v" if low else "^", color=style.COLOURS[1], transform=edge
         )
-    step = -(-len(labels) // _MOST_NAMED)
-    texts = [style.plain(label, 20) for label in labels[::step]]
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    crowded = max(map(len, texts)) * len(texts) > 36
-    size = "small" if len(texts) < 14 else "x-small"
-    ax.set_xticks(places[::step], texts, fontsize=size, **(slant if crowded else {}))
-    ax.set_xlim(-0.5, len(labels) - 0.5)
+    style.label_levels(ax, labels.tolist())
     ax.set_xlabel(style.plain(":".join(axis.label for axis in effect.factors)))
 
 

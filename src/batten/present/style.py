@@ -1,18 +1,25 @@
 """What every plot shares: colour-blind safe colours, plain labels, and figures."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from batten.arrays import Array
 from batten.errors import BattenError
 
 # Okabe and Ito's palette, without its yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
 GREY = "#6E6E6E"
+MOST_NAMED = 30  # levels that get a tick of their own
+_MOST_POINTS = 20_000
+_SEPARATE: ContextVar[list[Figure] | None] = ContextVar("separate", default=None)
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -35,6 +42,9 @@ def panels(
         if len(given) < count:
             raise BattenError(f"This plot has {count} panels: pass as many axes, or name one term.")
         return given[0].figure, given[:count]
+    if (figures := _SEPARATE.get()) is not None:
+        figures += [Figure(figsize=(4.2, 3.3), layout="constrained") for _ in range(count)]
+        return figures[0], [_open(figure.add_subplot()) for figure in figures[-count:]]
     from matplotlib import pyplot
 
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
@@ -42,10 +52,46 @@ def panels(
     figure = pyplot.figure(
         figsize=(zoom * size[0] * columns, zoom * size[1] * rows), layout="constrained"
     )
-    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
-    for own in axes:
-        own.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    return figure, [_open(figure.add_subplot(rows, columns, i + 1)) for i in range(count)]
+
+
+def _open(ax: Axes) -> Axes:
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+@contextmanager
+def separate_panels() -> Iterator[list[Figure]]:
+    """Within this, each panel is drawn on a figure of its own, which pyplot never sees."""
+    figures: list[Figure] = []
+    token = _SEPARATE.set(figures)
+    try:
+        yield figures
+    finally:
+        _SEPARATE.reset(token)
+
+
+def thinned(*columns: Array) -> Any:
+    """The rows to draw: all, or a seeded sample and the extremes of each column."""
+    count = len(columns[0])
+    if count <= _MOST_POINTS:
+        return slice(None)
+    ends = [np.argpartition(np.nan_to_num(sign * own, nan=np.inf), 100)[:100] for own in columns for sign in (1, -1)]
+    return np.unique(np.concatenate([np.random.default_rng(0).integers(count, size=_MOST_POINTS), *ends]))
+
+
+def jittered(places: Any) -> Array:
+    return places + np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
+
+
+def label_levels(ax: Axes, labels: Sequence[object]) -> None:
+    """Name the positions 0, 1, 2... along the bottom; where there are many, only some."""
+    step = -(-len(labels) // MOST_NAMED)
+    texts = [plain(label, 20) for label in labels[::step]]
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    crowded, size = max(map(len, texts)) * len(texts) > 36, "small" if len(texts) < 14 else "x-small"
+    ax.set_xticks(range(0, len(labels), step), texts, fontsize=size, **(slant if crowded else {}))
+    ax.set_xlim(-0.5, len(labels) - 0.5)
 
 
 def draw_rug(ax: Axes, x: Any, top: bool = False) -> None:
@@ -94,7 +140,7 @@ def draw_legend(ax: Axes, title: str | None = None) -> None:
     """A legend of the labelled lines. Matplotlib alone would skip labels that start with "_"."""
     lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
     labels = [plain(line.get_label(), 28) for line in lines]
-    options = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+    options: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
     legend = ax.legend(lines, ["-"] * len(lines), title=title and plain(title), **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)

@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from batten.data.frames import make_table
+from batten.families import Family
 from batten.inference.checks import Finding
 from batten.present.document import Document, Section, degrees, number, p_value, text_table
 
 SIGNIFICANCE = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+def family_section(family: Family) -> Section:
+    return Section(lines=[f"Family: {family}", f"Link function: {family.link}"])
 
 
 def coefficient_section(heading: str, tidy: Mapping[str, Any], df: float) -> list[Section]:
@@ -57,7 +62,8 @@ def deviance_lines(glance: Mapping[str, Any], null_df: float) -> list[str]:
     """The foot of R's `summary.glm`."""
     return [
         f"Dispersion: {number(glance['scale'], 5)}",
-        f"Null deviance: {number(glance['null_deviance'], 5)} on {degrees(null_df)} degrees of freedom",
+        f"Null deviance: {number(glance['null_deviance'], 5)} on {degrees(null_df)} degrees of "
+        "freedom",
         f"Residual deviance: {number(glance['deviance'], 5)} on "
         f"{degrees(glance['df_residual'])} degrees of freedom",
         f"AIC: {number(glance['aic'], 5)}",

@@ -81,7 +81,7 @@ class Surrogate:
         raise NotImplementedError
 
     def along(self, point: Point, line: "Line") -> Array:
-        """The change in the criterion as one penalty alone is multiplied by each of `line.factors`."""
+        """The change in the criterion at each of `line.factors`."""
         raise NotImplementedError
 
     def _solve(self, x: Array) -> tuple[Array, Array, Symmetric, float, float] | None:

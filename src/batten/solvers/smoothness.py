@@ -1,4 +1,4 @@
-"""The search for smoothing and family parameters, alternating passes with work on small matrices."""
+"""The search for smoothing and family parameters: passes, and small matrices between."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,6 @@ from batten.solvers.irls import Irls, is_valid
 from batten.solvers.newton import minimise, other_basins
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
-
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Do the bands and tests hold their level? batten and mgcv on the same seeded data sets.
 
-    python benchmarks/coverage.py [--sets 1000]
+    python benchmarks/calibration.py [--sets 1000]
 
 Wood's four-function example with 400 rows; the fourth variable has no effect.
 """
@@ -27,7 +27,8 @@ found <- sapply(split(all, all$set), function(d) {{
   draws <- predict(m, type = "lpmatrix") %*% t(rmvn(2000, 0 * coef(m), m$Vc)) / wider
   errors <- abs(p$fit - d$truth)
   c(mean(errors / p$se.fit < qnorm(0.975)), mean(errors / wider < qnorm(0.975)),
-    max(errors / wider) < quantile(apply(abs(draws), 2, max), 0.95), summary(m)$s.table[4, 4] < 0.05)
+    max(errors / wider) < quantile(apply(abs(draws), 2, max), 0.95),
+    summary(m)$s.table[4, 4] < 0.05)
 }})
 cat(rowMeans(found))
 """
@@ -64,7 +65,10 @@ def main() -> None:
     with_r = find_rscript() and not options.no_r
     if not with_r:
         print("R is absent, so only batten is studied.\n")
-    print("| Family | Fitted by | 95% band covers | Unconditional | Simultaneous | Null smooth rejected |")
+    print(
+        "| Family | Fitted by | 95% band covers | Unconditional | Simultaneous | Null smooth "
+        "rejected |"
+    )
     print("|---|---|--:|--:|--:|--:|")
     for family in ("gaussian", "binomial", "poisson"):
         sets = [data_set(family, seed) for seed in range(options.sets)]
@@ -75,7 +79,10 @@ def main() -> None:
                 text = run_r(R_STUDY.format(folder=folder, formula=FORMULA, family=family))
             rates["mgcv"] = np.array(text.split(), dtype=float)
         for name, values in rates.items():
-            print(f"| {family} | {name} | " + " | ".join(f"{v:.1%}" for v in values) + " |", flush=True)
+            print(
+                f"| {family} | {name} | " + " | ".join(f"{v:.1%}" for v in values) + " |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

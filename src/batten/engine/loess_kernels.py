@@ -1,0 +1,129 @@
+"""Numba kernels for local regression.
+
+`points`, (d, n), are sorted by their first coordinate, and centre v can only reach the rows from
+`reach[v, 0]` to `reach[v, 1]`. Monomials are in (x - origin) / radius: monomial k is monomial
+`recipe[k, 0]` times coordinate `recipe[k, 1]`, and monomial 0 is one.
+"""
+
+import numba
+import numpy as np
+
+from batten.arrays import Array
+from batten.engine.compiled import CUBE, INT, MATRIX, REAL, VECTOR, kernel, reads
+
+_CHUNK = 512
+_NEIGHBOURHOODS = MATRIX, VECTOR, MATRIX, MATRIX, VECTOR, reads(INT, 2), reads(INT, 2)
+
+
+@numba.njit(fastmath={"contract"}, error_model="numpy", nogil=True)
+def _fill(
+    points: Array,
+    weights: Array,
+    centre: Array,
+    origin: Array,
+    radius: float,
+    recipe: Array,
+    start: int,
+    count: int,
+    monomials: Array,
+    local: Array,
+) -> None:
+    """The monomials, and the tricube weights times the prior ones, of `count` rows from `start`."""
+    rate, own_weights = 1 / radius, weights[start : start + count]
+    for i in range(count):
+        local[i] = 0.0
+    for j in range(len(points)):
+        x, middle = points[j, start : start + count], centre[j]
+        for i in range(count):
+            local[i] += (x[i] - middle) ** 2
+    for i in range(count):
+        inside = max(1 - local[i] * np.sqrt(local[i]) * rate**3, 0.0)
+        local[i] = own_weights[i] * inside * inside * inside
+    for k in range(1, len(recipe)):
+        own, parent, j = monomials[k], monomials[recipe[k, 0]], recipe[k, 1]
+        x, middle = points[j, start : start + count], origin[j]
+        for i in range(count):
+            own[i] = parent[i] * (x[i] - middle) * rate
+
+
+@kernel(*_NEIGHBOURHOODS, VECTOR, REAL[:, :, ::1], reorder=True)
+def moments(
+    points: Array,
+    weights: Array,
+    centres: Array,
+    origins: Array,
+    radii: Array,
+    reach: Array,
+    recipe: Array,
+    y: Array,
+    out: Array,
+) -> None:
+    """out[v] += [X'WX | X'Wy] for each centre; only the lower triangle of X'WX."""
+    terms = len(recipe)
+    monomials, local, weighted = np.ones((terms, _CHUNK)), np.empty(_CHUNK), np.empty(_CHUNK)
+    for v in range(len(centres)):
+        for start in range(reach[v, 0], reach[v, 1], _CHUNK):
+            count = min(_CHUNK, reach[v, 1] - start)
+            _fill(
+                points,
+                weights,
+                centres[v],
+                origins[v],
+                radii[v],
+                recipe,
+                start,
+                count,
+                monomials,
+                local,
+            )
+            response = y[start : start + count]
+            for a in range(terms):
+                total = 0.0
+                for i in range(count):
+                    weighted[i] = local[i] * monomials[a, i]
+                    total += weighted[i] * response[i]
+                out[v, a, terms] += total
+                for b in range(a + 1):
+                    total = 0.0
+                    for i in range(count):
+                        total += weighted[i] * monomials[b, i]
+                    out[v, a, b] += total
+
+
+@kernel(*_NEIGHBOURHOODS, CUBE, INT, REAL[:, :, ::1])
+def operator(
+    points: Array,
+    weights: Array,
+    centres: Array,
+    origins: Array,
+    radii: Array,
+    reach: Array,
+    recipe: Array,
+    solvers: Array,
+    first: int,
+    out: Array,
+) -> None:
+    """out[v, j, i] += the weight of row `first` + i in centre v's solvers[v, j] @ X'W."""
+    monomials, local = np.ones((len(recipe), _CHUNK)), np.empty(_CHUNK)
+    for v in range(len(centres)):
+        stop = min(reach[v, 1], first + out.shape[2])
+        for start in range(max(reach[v, 0], first), stop, _CHUNK):
+            count = min(_CHUNK, stop - start)
+            _fill(
+                points,
+                weights,
+                centres[v],
+                origins[v],
+                radii[v],
+                recipe,
+                start,
+                count,
+                monomials,
+                local,
+            )
+            for j in range(out.shape[1]):
+                row = out[v, j, start - first : start - first + count]
+                for k in range(len(recipe)):
+                    factor, monomial = solvers[v, j, k], monomials[k]
+                    for i in range(count):
+                        row[i] += factor * local[i] * monomial[i]

@@ -1,0 +1,177 @@
+"""Several models' predictions and residuals on one table, and plots that compare them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from batten.arrays import Array
+from batten.bases.spline import Spline
+from batten.data.columns import Factor
+from batten.data.frames import Table, as_table
+from batten.data.threads import computing
+from batten.design.expressions import Field
+from batten.design.frame import RESPONSE
+from batten.errors import BattenError, listing, silently, unknown
+from batten.explore.grids import data_grid, seq_range
+from batten.models.linear import LinearModel
+from batten.models.model import Model
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _require_models(models: Mapping[str, Any]) -> None:
+    if not models:
+        raise BattenError("Name at least one model, as in line=fit.")
+    for name in (name for name, model in models.items() if not isinstance(model, Model)):
+        raise BattenError(f"{name}= is not a fitted model, nor one of this function's options.")
+
+
+def _response(model: Model, table: Table) -> Array:
+    observed = model._fitted.observed(table)
+    if observed is None:
+        raise BattenError(f"The data lack the response, {model.frame.response and model.frame.response.label}.")
+    return observed[RESPONSE]
+
+
+@computing()
+def _errors(model: Model, table: Table) -> Array:
+    _response(model, table)
+    return model._fitted.errors(model._fitted.table(table))
+
+
+def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) -> Any:
+    """The table with a column for each model, or one copy of it for each, named in `model`."""
+    if any(column.ndim > 1 for column in values.values()):
+        raise BattenError("A model with several outputs has no single prediction. Use its predict().")
+    if taken := [new for new in (values if wide else ("model", name)) if new in table.names]:
+        raise BattenError(f"The data already have a column {listing(taken)}. Rename it, or the model.")
+    if wide:
+        return table.with_columns(values)
+    copies = [table.with_columns({"model": np.full(len(table), label), name: own}) for label, own in values.items()]
+    if table.kind == "pandas":
+        return pd.concat(copies, ignore_index=True)[["model", *table.native.columns, name]]
+    import narwhals as nw
+
+    return nw.concat([nw.from_native(own) for own in copies]).select("model", *table.names, name).to_native()
+
+
+def predictions(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
+    """The data with each model's predictions: long, in `model` and `pred`; or a column a model."""
+    _require_models(models)
+    table = as_table(data)
+    return _joined(table, {name: model.predict(table) for name, model in models.items()}, "pred", wide)
+
+
+def residuals(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
+    """The data with each model's residuals: long, in `model` and `resid`; or a column a model."""
+    _require_models(models)
+    table = as_table(data)
+    return _joined(table, {name: _errors(model, table) for name, model in models.items()}, "resid", wide)
+
+
+def _known_errors(model: Model, data: Any) -> Array:
+    _require_models({"model": model})
+    errors = model.residuals() if data is None else _errors(model, as_table(data))
+    if np.isnan(errors).all():
+        raise BattenError("No row has both a response and a prediction.")
+    return errors[~np.isnan(errors)]
+
+
+def rmse(model: Model, data: Any = None) -> float:
+    """The root mean squared residual, over the rows of `data` that have one."""
+    return float(np.sqrt(np.mean(np.square(_known_errors(model, data)))))
+
+
+def mae(model: Model, data: Any = None) -> float:
+    """The mean absolute residual, over the rows of `data` that have one."""
+    return float(np.mean(abs(_known_errors(model, data))))
+
+
+def _knots(model: Model, column: str) -> Array:
+    """The knots of the model's unpenalised splines in a column."""
+    terms = model.linear.design.terms if isinstance(model, LinearModel) else ()
+    margins = [margin for term in terms if not term.smooths for margin in term.margins]
+    bases = [getattr(m, "basis", None) for m in margins if model.frame.variables[m.keys[0]].expression == Field(column)]
+    inner = [b.knots[b.degree + 1 : -b.degree - 1] for b in bases if isinstance(b, Spline)]
+    return np.concatenate([[], *inner])
+
+
+def _curve(model: Model, grid: Any, interval: str | None, level: float) -> list[tuple[str, dict[str, Array]]]:
+    """A table for each of the model's outputs, with its name."""
+    if model.family.outputs or not (interval and model.predictor.has_errors):
+        values = model.predict(grid).reshape(len(grid), -1).T
+        lines = [{"fit": own, "lower": np.nan * own, "upper": np.nan * own} for own in values]
+        return list(zip(model.family.outputs or [""], lines, strict=True))
+    band = model.interval(grid, interval, level)
+    return [("", {name: np.asarray(band[name]) for name in ("fit", "lower", "upper")})]
+
+
+def plot_fits(
+    data: Any,
+    /,
+    x: str | None = None,
+    *,
+    by: str | None = None,
+    interval: str | None = "confidence",
+    level: float = 0.95,
+    knots: bool = True,
+    ax: Any = None,
+    **models: Model,
+) -> "Figure":
+    """Draw the data and each model's `interval` along one column, the others at typical values.
+
+    A binary response is drawn as two rugs, with the probability between them.
+
+    Args:
+        data: A frame with the response and the predictors.
+        x: The column along the axis; by default the first model's first.
+        by: A factor that gets a colour for each level; several models then get a panel each.
+        interval: The kind of band, or None.
+        level: Its level.
+        knots: Whether to mark the knots of regression splines.
+        ax: Where to draw.
+        **models: The models, named as the legend should name them.
+    """
+    from batten.present.fit_plots import Scatter, plot_curves
+
+    _require_models(models)
+    table, first = as_table(data), next(iter(models.values()))
+    columns = [name for model in models.values() for name in model.frame.columns]
+    x = x or next(iter(columns), None)
+    if x is None or x not in table.names:
+        raise unknown("column", x, table.names)
+    if len(labels := {model.frame.response.label for model in models.values() if model.frame.response}) > 1:
+        raise BattenError(f"The models have different responses: {listing(sorted(labels))}.")
+    values = table.column(x)
+    along = {x: seq_range(table.series(x), 300)} if not isinstance(values, Factor) else {}
+    curves = []
+    for name, model in models.items():
+        grid = as_table(data_grid(table, *([by] if by else []), *([] if along else [x]), model=model, **along))
+        places = grid.series(x).astype(str).to_numpy(object) if not along else grid.column(x)
+        groups = grid.series(by).astype(str).to_numpy(object) if by else np.full(len(grid), "")
+        with silently():
+            for output, band in _curve(model, grid, interval, level):
+                for group in dict.fromkeys(groups):
+                    own = {key: column[groups == group] for key, column in (band | {"x": places}).items()}
+                    curves.append((name, " ".join(filter(None, [group, output])), own, _knots(model, x) if knots and along else []))
+    scatter = Scatter(
+        values if along else table.series(x).astype(str).to_numpy(object),
+        _response(first, table),
+        table.series(by).astype(str).to_numpy(object) if by else None,
+        (x, labels.pop(), by),
+        x in table.dates,
+        first.family.takes_levels,
+    )
+    return plot_curves(scatter, curves, ax)
+
+
+def plot_residuals(data: Any, /, *, ax: Any = None, **models: Model) -> "Figure":
+    """Draw the distribution of each model's `residuals` on the data."""
+    from batten.present.fit_plots import plot_distributions
+
+    _require_models(models)
+    table = as_table(data)
+    return plot_distributions({name: _known_errors(model, table) for name, model in models.items()}, ax)

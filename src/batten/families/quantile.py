@@ -1,0 +1,107 @@
+"""Quantiles, by the check loss with its corner rounded (Fasiolo et al. 2021).
+
+With r = weight * (y - eta) the loss is 2 / sigma * ((level - 1) r + width * log(1 + exp(r / width))).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import BattenError
+from batten.families.family import Family
+from batten.limits import number_between
+
+
+@dataclass(frozen=True)
+class Quantile(Family):
+    """One linear predictor for each of `taus`.
+
+    The solver sets `tuning`, a (level, width, sigma) for each: `level` is tau moved to undo the
+    bias of the rounding, and `sigma` makes the posterior's spread that of the estimates.
+    """
+
+    link: str = "identity"
+    taus: tuple[float, ...] = (0.5,)
+    tuning: tuple[tuple[float, float, float], ...] = ()
+
+    name = "quantile"
+    links = ("identity",)
+    has_likelihood = False
+    fits_the_mean = False
+
+    @property
+    def predictors(self) -> int:
+        return len(self.taus)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(f"{tau:g}" for tau in self.taus) if len(self.taus) > 1 else ()
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        return self.outputs or ("",)
+
+    def __str__(self) -> str:
+        return f"quantile({', '.join(f'{tau:g}' for tau in self.taus)})"
+
+    def flat_eta(self, mean: float, variance: float) -> Array:
+        return np.full(len(self.taus), mean)
+
+    def first_eta(self, y: Array, weight: Array, mean: float) -> Array:
+        return np.broadcast_to(y, (len(self.taus), len(y)))
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def predicted(self, eta: Array) -> Array:
+        """Several quantiles are sorted, so they never cross (Chernozhukov et al. 2010)."""
+        return np.sort(eta, axis=0) if self.outputs else eta[0]
+
+    def expectation(self, mu: Array) -> Array:
+        """The quantile nearest the median."""
+        return mu[int(np.argmin(abs(np.array(self.taus) - 0.5)))]
+
+    def variance(self, mu: Array) -> float:
+        return 1.0
+
+    def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
+        """Twice the check loss."""
+        errors = y - mu
+        return 2 * weight * (errors * (np.array(self.taus)[:, None] - (errors < 0))).sum(axis=0)
+
+    def loss(self, y: Array, mu: Array, weight: Array) -> Array:
+        if not self.tuning:
+            return self.deviance(y, mu, weight)
+        level, width, sigma = np.array(self.tuning).T[:, :, None]
+        errors = weight * (y - mu)
+        corner = width * np.log1p(np.exp(-abs(errors) / width))
+        return (2 / sigma * (errors * (level - (errors < 0)) + corner)).sum(axis=0)
+
+    def working(
+        self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
+    ) -> tuple[Array, Array]:
+        """The expected information is the same for every standardised row, by `sigma`'s choice."""
+        level, width, sigma = np.array(self.tuning).T[:, :, None]
+        above = (1 + np.tanh(weight * (y - mu) / (2 * width))) / 2
+        bend = level * (1 - level) / sigma if expected else above * (1 - above) / width + 1e-9 / sigma
+        information = np.eye(len(level))[:, :, None] * (weight**2 * bend / sigma)
+        return weight * (level - 1 + above) / sigma, information
+
+    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
+        return 0.0
+
+    def _no_distribution(self) -> BattenError:
+        return BattenError(
+            "A quantile fit has no distribution. For a prediction interval, fit its two ends: "
+            "quantile([0.025, 0.975])."
+        )
+
+
+def quantile(tau: float | Sequence[float] = 0.5) -> Quantile:
+    """The conditional quantile `tau`; or several, which are then kept from crossing."""
+    taus = sorted({number_between("tau", value, 0, 1) for value in np.ravel(tau).tolist()})
+    if not taus:
+        raise BattenError("quantile() needs at least one tau.")
+    return Quantile(taus=tuple(taus))

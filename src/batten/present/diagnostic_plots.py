@@ -1,0 +1,95 @@
+"""Plots of residuals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from batten.arrays import Array
+from batten.data.columns import Factor
+from batten.errors import BattenError
+from batten.inference.effects import Axis
+from batten.present import style
+
+
+def plot_diagnostics(table: dict[str, Array], edf: float | None, ax: Any) -> Figure:
+    """A model with no leverages gets a histogram in their place."""
+    figure, (versus, normal, location, last) = style.panels(4, ax, (4.2, 3.2))
+    standardised = table["standardised"]
+    picked = style.thinned(standardised, *([table["hat"]] if "hat" in table else []))
+    _with_trend(versus, table["fitted"], table["residual"], picked)
+    versus.axhline(0, color=style.GREY, lw=0.7, linestyle=":")
+    versus.set(xlabel="fitted (link scale)", ylabel="residual")
+    _with_trend(location, table["fitted"], np.sqrt(abs(standardised)), picked)
+    location.set(xlabel="fitted (link scale)", ylabel="√|standardised residual|")
+    values = np.sort(standardised[~np.isnan(standardised)])
+    _quantile_plot(normal, values)
+    if "hat" in table and edf:
+        _leverage_plot(last, table["hat"][picked], standardised[picked], edf)
+    else:
+        last.hist(values, int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.COLOURS[0], alpha=0.7)
+        last.set(xlabel="standardised residual", ylabel="rows")
+    titles = "Residuals against the fit", "Normal Q-Q", "Scale and location", "Leverage" if "hat" in table else "Distribution"
+    for own, title in zip((versus, normal, location, last), titles, strict=True):
+        own.set_title(title, fontsize="medium")
+    return figure
+
+
+def _with_trend(ax: Axes, x: Array, y: Array, picked: Any) -> None:
+    """The points, and the mean of y in bins of x with about equal counts."""
+    style.draw_points(ax, x[picked], y[picked])
+    known = np.flatnonzero(~np.isnan(y))[:: max(1, len(y) // 100_000)]
+    if len(known) >= 20:
+        count = int(np.clip(len(known) ** 0.4, 3, 30))
+        bins = np.unique(np.quantile(x[known], np.arange(1, count) / count)).searchsorted(x[known])
+        sizes = np.bincount(bins)
+        means = [np.bincount(bins, own[known])[sizes > 0] / sizes[sizes > 0] for own in (x, y)]
+        ax.plot(*means, color=style.COLOURS[1], lw=1.6, zorder=3)
+
+
+def _quantile_plot(ax: Axes, values: Array) -> None:
+    count = len(values)
+    ranks = np.arange(count)
+    if count > 2000:
+        ranks = np.unique(np.concatenate([ranks[:500], ranks[:: count // 1000], ranks[-500:]]))
+    quantiles = ndtri((ranks + 0.5) / count)
+    if count:
+        low, high = values[count // 4], values[3 * count // 4]
+        ends = quantiles[[0, -1]]
+        ax.plot(ends, (low + high) / 2 + (high - low) / 1.349 * ends, color=style.COLOURS[1], lw=1.2)
+    ax.plot(quantiles, values[ranks], "o", color=style.GREY, ms=3, mew=0, alpha=0.7)
+    ax.set(xlabel="Gaussian quantile", ylabel="standardised residual")
+
+
+def _leverage_plot(ax: Axes, hat: Array, standardised: Array, edf: float) -> None:
+    """With the curves where Cook's distance is a half, if any row comes near them."""
+    style.draw_points(ax, hat, standardised)
+    ax.set(xlabel="leverage", ylabel="standardised residual")
+    grid = np.linspace(hat.max() / 100, min(hat.max(), 0.999), 200)
+    bound, limits = np.sqrt(0.5 * edf * (1 - grid) / grid), ax.get_ylim()
+    if bound[-1] < max(abs(limits[0]), limits[1]):
+        ax.plot(grid, bound, color=style.COLOURS[1], lw=1, linestyle="--", label="Cook's distance 0.5")
+        ax.plot(grid, -bound, color=style.COLOURS[1], lw=1, linestyle="--")
+        ax.set_ylim(limits)
+        style.draw_legend(ax)
+
+
+def plot_against_predictors(variables: Sequence[tuple[Axis, Any]], errors: Array, ax: Any) -> Figure:
+    if not variables:
+        raise BattenError("The model has no predictors to plot residuals against.")
+    figure, axes = style.panels(min(len(variables), 60), ax)
+    for own, (axis, values) in zip(axes, variables, strict=False):
+        if isinstance(values, Factor):
+            style.draw_points(own, style.jittered(values.codes), errors)
+            means = np.bincount(values.codes, errors, len(values.levels)) / values.counts()
+            own.plot(means, "o", color=style.COLOURS[1], ms=4, zorder=3)
+            style.label_levels(own, values.levels)
+        else:
+            _with_trend(own, values, errors, slice(None))
+        own.axhline(0, color=style.GREY, lw=0.7, linestyle=":")
+        style.label_axis(own.xaxis, axis.label, axis.domain.kind == "date")
+        own.set_ylabel("residual")
+    return figure

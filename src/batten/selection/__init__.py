@@ -1,0 +1,1 @@
+"""Resampling, workflows, tuning and subsets."""

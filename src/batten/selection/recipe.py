@@ -1,0 +1,160 @@
+"""One way to get a model from rows: a verb, its formula and options, and the steps before it."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from batten.data.columns import is_missing
+from batten.data.frames import BlockTable, Table
+from batten.errors import BattenError, unknown, warn
+from batten.formula.parser import parse
+from batten.formula.syntax import Literal, Name, names_in
+from batten.formula.terms import expand
+from batten.models.model import Model
+from batten.solvers.imputation import Imputer, learn_imputer
+
+WEIGHTS = "~weights"  # the column that carries an array of weights through the folds
+# A name in braces, bare or as the whole of a string; braces within other quotes are just text.
+_PLACEHOLDER = re.compile(r"""("(?!\{\w+\}")[^"]*"|'(?!\{\w+\}')[^']*'|`[^`]*`)|\{(\w+)\}|["']\{(\w+)\}["']""")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Keep the `size` terms most correlated with the response. Text is a placeholder's name."""
+
+    size: float | str
+
+
+@dataclass(frozen=True)
+class Search:
+    """Keep the terms that a sequential search by cross-validation chooses."""
+
+    method: str
+    folds: Any
+    metric: Any
+    size: int | None
+    seed: int | None
+
+
+def _spelt(value: Any) -> str:
+    """A grid's value as formula text."""
+    if isinstance(value, str):
+        return value
+    if np.ndim(value):
+        return f"c({', '.join(map(_spelt, value))})"
+    plain = value is None or isinstance(value, bool | np.bool_)
+    return str(Literal(value if value is None else bool(value) if plain else float(value)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    verb: Callable[..., Model]
+    formulas: tuple[str, ...]
+    options: Mapping[str, Any]
+    imputation: str | None = None
+    choosers: tuple[Filter | Search, ...] = ()
+    hidden: tuple[str, ...] = ()  # columns that ride along, and that `.` must not take
+
+    @property
+    def name(self) -> str:
+        """The verb's name, if it is one of batten's own."""
+        own = getattr(self.verb, "__module__", "").startswith("batten.")
+        return self.verb.__name__ if own else "function"
+
+    @property
+    def placeholders(self) -> list[str]:
+        in_text = [found[2] or found[3] for text in self.formulas for found in _PLACEHOLDER.finditer(text) if not found[1]]
+        in_steps = [step.size for step in self.choosers if isinstance(step.size, str)]
+        return list(dict.fromkeys([*in_text, *in_steps]))
+
+    def require_known(self, names: Sequence[str], placeholders: Sequence[str] = ()) -> None:
+        """Refuse a name that is neither a placeholder nor one of the verb's options."""
+        parameters = list(inspect.signature(self.verb).parameters.values())[2:]
+        known = [*placeholders, *(p.name for p in parameters)]
+        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            for name in (name for name in names if name not in known):
+                raise unknown("placeholder or option" if placeholders else "option", name, known)
+
+    def at(self, point: Mapping[str, Any]) -> "Recipe":
+        """With each key filling the placeholder of that name, or else passed to the verb."""
+        own = self.placeholders
+
+        def fill(found: re.Match[str]) -> str:
+            if found[3] in point:
+                return str(Literal(str(point[found[3]])))
+            return _spelt(point[found[2]]) if found[2] in point else found[0]
+
+        return replace(
+            self,
+            formulas=tuple(_PLACEHOLDER.sub(fill, text) for text in self.formulas),
+            options={**self.options, **{name: v for name, v in point.items() if name not in own}},
+            choosers=tuple(replace(s, size=point.get(s.size, s.size)) if isinstance(s.size, str) else s for s in self.choosers),
+        )
+
+    def require_filled(self) -> None:
+        for name in self.placeholders:
+            raise BattenError(f"{{{name}}} has no value. Tune it: .tune(data, {{{name!r}: [...]}}), or .tuned(...).")
+
+    def candidates(self, table: Table) -> list[str]:
+        """The columns that `.` may stand for."""
+        return [name for name in table.names if name and name not in (self.options.get("weights"), *self.hidden)]
+
+    def columns(self, table: Table) -> tuple[list[str], list[str], list[str]]:
+        """The columns of the response; of the terms; and of the offsets and weights."""
+        parsed = [parse(text) for text in self.formulas]
+        if parsed[0].response is None:
+            raise BattenError("The formula needs a response to the left of '~'.")
+        response, terms, rest = names_in(parsed[0].response), [], [self.options.get("weights")]
+        for name in (name for name in response if name not in table.names and name != "pi"):
+            raise unknown("column", name, table.names)
+        for formula in parsed:
+            if "start" in self.options and self.name == "nls":
+                terms += [name for name in names_in(formula.predictors) if name not in self.options["start"]]
+                continue
+            written = expand(replace(formula, response=parsed[0].response), self.candidates(table))
+            terms += names_in(*(node for term in written.terms for node in term))
+            rest += names_in(*written.offsets)
+        for name in (name for name in terms if name not in (*table.names, "pi", "T", "F")):
+            raise unknown("column", name, table.names)
+        first, second, third = ([n for n in dict.fromkeys(own) if n in table.names] for own in (response, terms, rest))
+        return first, second, third
+
+    def imputer(self, table: Table) -> Imputer | None:
+        response, predictors, _ = self.columns(table) if self.imputation else ([], [], [])
+        names = [name for name in predictors if name not in response]
+        return learn_imputer(table, names, self.imputation) if self.imputation else None
+
+    def call(self, table: Table) -> Model:
+        """The verb alone."""
+        formulas = list(self.formulas)
+        if "." in names_in(parse(formulas[0]).predictors):
+            formulas[0] += "".join(f" - {Name(name)}" for name in self.hidden if name not in names_in(*vars(parse(formulas[0])).values()))
+        return self.verb(formulas[0] if len(formulas) == 1 else formulas, table, **self.options)
+
+
+def scored_rows(recipes: Sequence[Recipe], table: Table, extra: Sequence[str]) -> BlockTable:
+    """The columns that any recipe uses, in the rows that all can be scored on."""
+    distinct = {(recipe.formulas, recipe.imputation): recipe for recipe in recipes}
+    found = [recipe.columns(table) for recipe in distinct.values()]
+    first = recipes[0]
+    needed = {name for response, terms, rest in found for name in (*response, *rest, *([] if first.imputation else terms))}
+    mentioned = {name for recipe in distinct.values() for text in recipe.formulas for name in names_in(parse(text).predictors)}
+    used = {*needed, *extra, *mentioned, *(name for _, terms, _ in found for name in terms)}
+    block = table.block([name for name in table.names if name in used] + [name for name in extra if name not in table.names])
+    gaps = {name: is_missing(block[name]) for name in block.columns if name in needed}
+    lost = np.logical_or.reduce([np.zeros(len(block), dtype=bool), *gaps.values()])
+    if lost.any() and first.options.get("missing", "warn") != "drop":
+        causes = ", ".join(f"{name}: {own.sum():,}" for name, own in gaps.items() if own.any())
+        problem = f"{lost.sum():,} of {len(block):,} rows have missing values ({causes})"
+        if lost.all() or first.options.get("missing") == "raise":
+            raise BattenError(f"{problem}. Fill them in, or use .imputed().")
+        warn(f"{problem}, and were dropped.")
+    if isinstance(weights := first.options.get("weights"), str) and isinstance(block[weights], np.ndarray):
+        lost |= block[weights] == 0
+    origin = table.origin if isinstance(table, BlockTable) else block.index
+    whole = table.whole if isinstance(table, BlockTable) else len(table)
+    return BlockTable(replace(block, positions=origin), table.dates, whole).take(np.flatnonzero(~lost))

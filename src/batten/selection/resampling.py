@@ -1,0 +1,181 @@
+"""Seeded ways to hold rows out. Each gives the test rows, and the training rows, of every fold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.columns import Column, Factor, as_factor, is_missing
+from batten.data.frames import BlockTable, as_table, read_vector
+from batten.errors import BattenError
+from batten.limits import number_between, whole_number, within_limit
+
+
+@dataclass(frozen=True)
+class Fold:
+    """`training` is None where it is every other row."""
+
+    test: Array
+    training: Array | None = None
+
+    def tables(self, table: BlockTable) -> tuple[BlockTable, BlockTable]:
+        others = np.delete(np.arange(len(table)), self.test) if self.training is None else self.training
+        return table.take(others), table.take(self.test)
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """A scheme for `folds=`. `columns` are those that it reads."""
+
+    make: Callable[[BlockTable, np.random.Generator], list[Fold]]
+    columns: tuple[str, ...] = ()
+    one_by_one: bool = False
+
+
+def _read(table: BlockTable, source: Any, what: str) -> Column:
+    """A column by name, or the user's array cut down to the table's rows."""
+    if isinstance(source, str):
+        column = table.column(source)
+    else:
+        column = read_vector(source, what)
+        if len(column) != table.whole:
+            raise BattenError(f"{what} has {len(column):,} values for {table.whole:,} rows.")
+        column = column[table.origin]
+    if (gaps := is_missing(column)).any():
+        raise BattenError(f"{what} is missing in row {table.origin[gaps.argmax()] + 1}.")
+    return column
+
+
+def _named(*sources: Any) -> tuple[str, ...]:
+    return tuple(source for source in sources if isinstance(source, str))
+
+
+def _shuffled(table: BlockTable, strata: Any, random: np.random.Generator) -> Array:
+    """The rows in a random order, stratum by stratum. Numbers are stratified by quartile."""
+    order = random.permutation(len(table))
+    if strata is None:
+        return order
+    column = _read(table, strata, "strata")
+    if not isinstance(column, Factor) and len(np.unique(column)) > 10:
+        column = np.quantile(column, [0.25, 0.5, 0.75]).searchsorted(column).astype(float)
+    return order[np.argsort(as_factor(column).codes[order], kind="stable")]
+
+
+def _from_labels(labels: Array) -> list[Fold]:
+    order = np.argsort(labels, kind="stable")
+    return [Fold(test) for test in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)]
+
+
+def kfold(k: int = 10, *, repeats: int = 1, strata: Any = None, groups: Any = None) -> Resampling:
+    """Random folds of equal size.
+
+    Args:
+        k: The number of folds.
+        repeats: How many times to draw them.
+        strata: A column's name or an array, whose distribution every fold should share.
+        groups: A column's name or an array; the rows of a group stay in one fold.
+    """
+    k, repeats = whole_number("The number of folds", k, 2), whole_number("repeats", repeats, 1)
+    within_limit("points in a tuning grid", repeats)
+    if strata is not None and groups is not None:
+        raise BattenError("Give strata or groups, not both.")
+
+    def labels(table: BlockTable, random: np.random.Generator) -> Array:
+        if groups is None:
+            order = _shuffled(table, strata, random)
+            member = np.arange(len(table))
+        else:
+            member = np.unique(as_factor(_read(table, groups, "groups")).codes, return_inverse=True)[1]
+            order = random.permutation(member.max() + 1)
+        if len(order) < k:
+            raise BattenError(f"{k} folds need as many {'rows' if groups is None else 'groups'}, not {len(order)}.")
+        return (np.argsort(order) % k)[member]
+
+    def make(table: BlockTable, random: np.random.Generator) -> list[Fold]:
+        return [fold for _ in range(repeats) for fold in _from_labels(labels(table, random))]
+
+    return Resampling(make, _named(strata, groups))
+
+
+def holdout(prop: float = 2 / 3, *, strata: Any = None) -> Resampling:
+    """One random split, with the share `prop` of the rows for training."""
+    prop = number_between("prop", prop, 0, 1)
+
+    def make(table: BlockTable, random: np.random.Generator) -> list[Fold]:
+        taken = np.floor(np.arange(len(table) + 1) * prop + 0.5)
+        test = np.sort(_shuffled(table, strata, random)[np.diff(taken) == 0])
+        if not 0 < len(test) < len(table):
+            raise BattenError(f"prop = {prop:g} of {len(table)} rows leaves one side empty.")
+        return [Fold(test)]
+
+    return Resampling(make, _named(strata))
+
+
+def time_ordered(k: int = 5, *, by: Any = None) -> Resampling:
+    """`k` stretches of time, each predicted from all before it.
+
+    `by` is a column's name or an array of times; without it the rows are taken as they stand.
+    Rows at one time stay together.
+    """
+    k = whole_number("The number of folds", k, 1)
+
+    def make(table: BlockTable, _: np.random.Generator) -> list[Fold]:
+        times = np.arange(len(table)) if by is None else _read(table, by, "by")
+        if isinstance(times, Factor):
+            raise BattenError("by must hold dates or numbers.")
+        distinct, rank = np.unique(times, return_inverse=True)
+        if len(distinct) <= k:
+            raise BattenError(f"{k} time-ordered folds need more than {len(distinct)} distinct times.")
+        stretch = rank * (k + 1) // len(distinct)
+        return [Fold(np.flatnonzero(stretch == j), np.flatnonzero(stretch < j)) for j in range(1, k + 1)]
+
+    return Resampling(make, _named(by))
+
+
+def leave_one_out() -> Resampling:
+    """Each row in turn. The metric is taken once, over all the predictions."""
+    return Resampling(lambda table, _: _from_labels(np.arange(len(table))), one_by_one=True)
+
+
+def as_resampling(folds: Any, response: Sequence[str]) -> Resampling:
+    """From a count, an array of labels, a scikit-learn splitter or a scheme."""
+    if isinstance(folds, Resampling):
+        return folds
+    if hasattr(folds, "get_n_splits"):
+        return Resampling(lambda table, _: _from_splitter(folds, table, response))
+    if np.ndim(folds) == 0:
+        return leave_one_out() if folds == "loo" else kfold(folds)
+
+    def make(table: BlockTable, _: np.random.Generator) -> list[Fold]:
+        found = _from_labels(as_factor(_read(table, folds, "folds")).codes)
+        if len(found) < 2:
+            raise BattenError("The fold labels are all the same.")
+        return found
+
+    return Resampling(make)
+
+
+def _from_splitter(splitter: Any, table: BlockTable, response: Sequence[str]) -> list[Fold]:
+    y = table.column(response[0])
+    try:
+        pairs = splitter.split(np.empty((len(table), 1)), y.codes if isinstance(y, Factor) else y)
+        return [Fold(test, training) for training, test in pairs]
+    except ValueError as error:
+        raise BattenError(f"The splitter failed: {error} For groups, use kfold(groups=...).") from error
+
+
+def split(data: Any, prop: float = 0.75, *, strata: Any = None, seed: int | None = 0) -> tuple[Any, Any]:
+    """A training set with the share `prop` of the rows, and a test set, each in the rows' order."""
+    import narwhals as nw
+
+    table, scheme = as_table(data), holdout(prop, strata=strata)
+    own = BlockTable(table.block(scheme.columns), table.dates, len(table))
+    (fold,) = scheme.make(own, np.random.default_rng(seed))
+    if table.kind == "pandas":
+        training, test = (table.native.iloc[part.origin] for part in fold.tables(own))
+        return training, test
+    frame = nw.from_native(table.native, eager_only=True)
+    training, test = (frame[part.origin].to_native() for part in fold.tables(own))
+    return training, test

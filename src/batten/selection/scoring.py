@@ -1,0 +1,123 @@
+"""Scoring candidate models on held-out rows, fold by fold. Only the scores are kept."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.frames import Table
+from batten.data.progress import tracked
+from batten.data.rows import Rows
+from batten.data.threads import computing, thread_count
+from batten.design.frame import RESPONSE, WEIGHT
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError, silently
+from batten.families import Family
+from batten.inference.new_data import Prepared
+from batten.models.linear import LinearModel
+from batten.models.model import Model
+from batten.selection.metrics import Outcome
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_WORTH_PROCESSES = 8.0  # seconds of remaining work, against about two to start the workers
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Some rows, ready to be predicted by one model or by its refits."""
+
+    model: Model
+    rows: Prepared
+    y: Array
+    weight: Array
+
+    @classmethod
+    def on_training(cls, model: Model) -> "Judge":
+        rows = model._fitted.used
+        return cls(model, rows, rows.block[RESPONSE], rows.block[WEIGHT])
+
+    @classmethod
+    def on_test(cls, model: Model, table: Table) -> "Judge":
+        """Rows beyond the outer breaks of a `cut` count as in its outer bins."""
+        fitted = model._fitted
+        table = fitted.table(table)
+        rows = fitted.prepared(table)
+        if len(rows.block) < len(table):
+            rows = fitted.prepared(_within_range(model, table, rows))
+        observed = fitted.observed(table)
+        if lost := len(table) - len(rows.block):
+            raise BattenError(f"{lost} of the {len(table)} held-out rows could not be predicted.")
+        assert observed
+        weight = fitted.weights(table, rows) if model.frame.weights else observed[WEIGHT]
+        usable = np.isfinite(observed[RESPONSE])
+        return cls(model, rows, np.where(usable, observed[RESPONSE], 0.0), np.where(usable, weight, 1e-300))
+
+    def outcome(self) -> Outcome:
+        sample = self.model.sample
+        if sample and self.rows.block.positions is sample.rows.block.positions:
+            return Outcome(self.model.family, self.y, self.weight, sample.eta)
+        return Outcome(self.model.family, self.y, self.weight, self.model._fitted.eta(self.rows))
+
+    def for_refits(self) -> Callable[[Array, Family], Outcome]:
+        assert isinstance(self.model, LinearModel)
+        matrix = ModelMatrix(self.model.linear.design, Rows(self.rows.block), reused=True)
+        return lambda beta, family: Outcome(family, self.y, self.weight, matrix.eta(beta) + self.rows.offset)
+
+
+def _within_range(model: Model, table: Table, rows: Prepared) -> Table:
+    kept = np.isin(np.arange(len(table)), rows.block.index)
+    columns = {name: table.column(name) for name in model.frame.columns if name in table.names}
+    return table.replacing(
+        {
+            name: np.where(kept, values, np.clip(values, domain.low, domain.high))
+            for name, values in columns.items()
+            if (domain := model.frame.columns[name]).levels is None and isinstance(values, np.ndarray)
+        }
+    )
+
+
+def require_converged(model: Model) -> Model:
+    if model.verb != "loess" and not model.statistics.get("converged", True):
+        raise BattenError("The fit did not converge.")
+    return model
+
+
+def attempt(work: Callable[[], Result]) -> Result | str:
+    """The result, or the message of the error that stopped it."""
+    try:
+        return work()
+    except BattenError as error:
+        return str(error)
+
+
+def _quietly(task: Callable[[Item], Result], item: Item) -> Result:
+    with silently(), computing():
+        return task(item)
+
+
+def run_folds(task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None) -> list[Result]:
+    """Each fold's result: in other processes if `jobs` or a joblib backend says so, or if it pays."""
+    return list(tracked(_results(task, folds, jobs), len(folds), "Folds"))
+
+
+def _results(task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None) -> Iterator[Result]:
+    import joblib
+
+    backend, configured = joblib.parallel.get_active_backend()
+    if jobs is None and (configured or type(backend).__name__ != "LokyBackend") and not backend.nesting_level:
+        jobs = configured or -1
+    done = 0
+    while done < len(folds) and jobs in (None, 1):
+        started = time.perf_counter()
+        yield _quietly(task, folds[done])
+        done += 1
+        remaining = (time.perf_counter() - started) * (len(folds) - done)
+        if jobs is None and done > 1 and remaining > _WORTH_PROCESSES and not backend.nesting_level:
+            jobs = thread_count()
+    if done < len(folds):
+        streams: Any = "generator" if backend.supports_return_generator else "list"
+        yield from joblib.Parallel(jobs, return_as=streams)(joblib.delayed(_quietly)(task, fold) for fold in folds[done:])

@@ -1,0 +1,183 @@
+"""`Workflow`: a verb with the steps before it, to fit, tune and cross-validate as one."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from batten.data.frames import Table, as_table, read_vector
+from batten.data.threads import computing
+from batten.errors import BattenError, one_of, silently
+from batten.families import resolve
+from batten.models.model import Model
+from batten.selection.metrics import Metric, resolve_metric
+from batten.selection.recipe import WEIGHTS, Filter, Recipe, Search
+from batten.selection.resampling import as_resampling
+from batten.selection.terms import METHODS
+from batten.selection.tuning import Scores
+from batten.selection.validation import fit_recipe, grid_points, score_grid
+
+
+@dataclass(frozen=True)
+class _Tuning:
+    points: list[dict[str, Any]]
+    folds: Any
+    metric: Metric
+    rule: str
+    seed: int | None
+
+
+class Workflow:
+    """A verb, a formula that may hold `{placeholders}`, and the verb's options.
+
+    `imputed`, `filtered`, `selected` and `tuned` each return a new workflow with a step that is
+    learnt again inside every fold. Imputation always comes first, and tuning wraps the rest.
+
+    In every method, `folds` is a count, an array of fold labels, a scikit-learn splitter, or one
+    of `kfold`, `holdout`, `time_ordered` and `leave_one_out`. `metric` is "rmse", "mse", "mae",
+    "r_squared", "deviance", "log_loss", "auc", "accuracy", or a function of the responses and the
+    predictions, to be made small unless `maximise`. By default it is "rmse" for a Gaussian family
+    and "deviance" for any other. `jobs` is the number of processes; by default several are used
+    where that pays.
+    """
+
+    def __init__(self, verb: Callable[..., Model], formula: Any, **options: Any) -> None:
+        formulas = (formula,) if isinstance(formula, str) else formula
+        if not callable(verb) or not isinstance(formulas, list | tuple):
+            raise BattenError('A workflow takes a verb and a formula: Workflow(bt.lm, "y ~ x").')
+        self._weights = None
+        if options.get("weights") is not None and not isinstance(options["weights"], str):
+            self._weights, options["weights"] = read_vector(options["weights"], "weights"), WEIGHTS
+        self._recipe = Recipe(verb, tuple(formulas), options)
+        self._recipe.require_known(list(options))
+        self._tuning: _Tuning | None = None
+
+    def __repr__(self) -> str:
+        recipe = self._recipe
+        steps = [f"imputed({recipe.imputation})"] if recipe.imputation else []
+        steps += [f"selected({s.method})" if isinstance(s, Search) else f"filtered({s.size})" for s in recipe.choosers]
+        steps += [f"tuned({', '.join(self._tuning.points[0])})"] if self._tuning else []
+        return f"<Workflow: {' > '.join([*steps, recipe.name])}: {', '.join(recipe.formulas)}>"
+
+    def _with(self, **changes: Any) -> "Workflow":
+        own = copy.copy(self)
+        own._recipe = replace(self._recipe, **changes)
+        return own
+
+    def _metric(self, metric: Any, maximise: bool) -> Metric:
+        if metric is None:
+            family = self._recipe.options.get("family", "gaussian")
+            plain = family == "huber" or (family not in ("absolute", "laplace") and resolve(family).name == "gaussian")
+            metric = "rmse" if plain and self._recipe.name != "quantreg" else "deviance"
+        return resolve_metric(metric, maximise)
+
+    def _points(self, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+        points = grid_points(grid)
+        self._recipe.require_known(list(grid), self._recipe.placeholders)
+        return points
+
+    def imputed(self, method: str = "median") -> "Workflow":
+        """Fill missing predictors by "median", "mode", or a "tree" on the other predictors."""
+        return self._with(imputation=one_of("method of imputation", method, ("median", "mode", "tree")))
+
+    def filtered(self, size: float | str = "{size}") -> "Workflow":
+        """Keep the terms most correlated with the response: a count, a share, or a placeholder."""
+        step = Filter(size.strip("{}") if isinstance(size, str) else size)
+        return self._with(choosers=(*self._recipe.choosers, step))
+
+    def selected(
+        self,
+        method: str = "sfs",
+        *,
+        folds: Any = 10,
+        metric: Any = None,
+        maximise: bool = False,
+        size: int | None = None,
+        seed: int | None = 0,
+    ) -> "Workflow":
+        """Choose terms one at a time by cross-validation.
+
+        `method` is "sfs" (forward), "sbs" (backward), or the floating "sffs" or "sfbs". The search
+        ends at `size` terms, or else three sizes past its best.
+        """
+        step = Search(one_of("method of selection", method, METHODS), folds, self._metric(metric, maximise), size, seed)
+        return self._with(choosers=(*self._recipe.choosers, step))
+
+    def tuned(
+        self,
+        grid: Mapping[str, Any],
+        *,
+        folds: Any = 10,
+        metric: Any = None,
+        maximise: bool = False,
+        rule: str = "best",
+        seed: int | None = 0,
+    ) -> "Workflow":
+        """Choose the grid's parameters by `rule`, as part of every fit."""
+        if self._tuning:
+            raise BattenError("The workflow is tuned already. Put every parameter in one grid.")
+        own, rule = self._with(), one_of("rule", rule, ("best", "one_se", "pct_loss"))
+        own._tuning = _Tuning(self._points(grid), folds, self._metric(metric, maximise), rule, seed)
+        return own
+
+    def _table(self, data: Any) -> Table:
+        table = as_table(data).snapshot()
+        if self._weights is None:
+            return table
+        if len(self._weights) != len(table):
+            raise BattenError(f"There are {len(self._weights):,} weights for {len(table):,} rows.")
+        return table.replacing({WEIGHTS: self._weights})
+
+    def _fit(self, recipe: Recipe, table: Table, point: Mapping[str, Any] | None = None) -> Model:
+        if (tuning := self._tuning) is None:
+            return fit_recipe(recipe, table, point)
+        examples = [recipe.at(own) for own in tuning.points]
+        scheme = as_resampling(tuning.folds, examples[0].columns(table)[0])
+        quiet = replace(recipe, options={**recipe.options, "missing": "drop"})
+        scores = score_grid(fit_recipe, quiet, tuning.points, table, scheme, tuning.metric, tuning.seed, None, [quiet.at(own) for own in tuning.points])
+        best = scores.best(tuning.rule)
+        return fit_recipe(recipe.at(best), table, {**(point or {}), **best})
+
+    @computing()
+    def fit(self, data: Any) -> Model:
+        """Learn every step and fit the model. Its `workflow` attribute says what was learnt."""
+        return self._fit(self._recipe, self._table(data))
+
+    @computing()
+    def tune(
+        self,
+        data: Any,
+        grid: Mapping[str, Any],
+        *,
+        folds: Any = 10,
+        metric: Any = None,
+        maximise: bool = False,
+        seed: int | None = 0,
+        jobs: int | None = None,
+    ) -> Scores:
+        """Cross-validate every combination in the grid, on the same folds.
+
+        A key fills the `{placeholder}` of that name, or else is passed to the verb.
+        """
+        points, measure, recipe = self._points(grid), self._metric(metric, maximise), self._recipe
+        inner = self._tuning.points if self._tuning else [{}]
+        examples = [recipe.at(point).at(inner[0]) for point in points] + [recipe.at(points[0]).at(own) for own in inner]
+        examples[0].require_filled()
+        table = self._table(data)
+        scheme = as_resampling(folds, examples[0].columns(table)[0])
+        fitter = self._fit if self._tuning else fit_recipe
+        scores = score_grid(fitter, recipe, points, table, scheme, measure, seed, jobs, examples)
+        return replace(scores, _fit=lambda point: self._fit(recipe.at(point), table, point))
+
+    def cross_validate(
+        self,
+        data: Any,
+        *,
+        folds: Any = 10,
+        metric: Any = None,
+        maximise: bool = False,
+        seed: int | None = 0,
+        jobs: int | None = None,
+    ) -> Scores:
+        """Score the whole workflow on rows that none of its steps has seen."""
+        return self.tune(data, {}, folds=folds, metric=metric, maximise=maximise, seed=seed, jobs=jobs)

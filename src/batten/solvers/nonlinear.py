@@ -1,0 +1,109 @@
+"""Fitting a function's named parameters with SciPy's optimisers."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import BattenError, listing
+from batten.limits import number_between, within_limit
+
+_RANDOM_STARTS = 500
+
+
+def candidate_starts(start: Mapping[str, Any]) -> Array:
+    """A row for each start to try. A list is a grid, and a tuple (low, high) is drawn at random."""
+    grids = {name: np.ravel(np.array(value, dtype=object)).tolist() for name, value in start.items()}
+    for name, values in grids.items():
+        if not values or (isinstance(start[name], tuple) and len(values) != 2):
+            raise BattenError(f"start[{name!r}] must be a number, a list to try, or (low, high).")
+        grids[name] = [number_between(f"start[{name!r}]", value, -math.inf) for value in values]
+    ranged = [j for j, value in enumerate(start.values()) if isinstance(value, tuple)]
+    axes = [values[:1] if j in ranged else values for j, values in enumerate(grids.values())]
+    within_limit("points in a tuning grid", count := math.prod(map(len, axes)))
+    starts = np.array(list(itertools.product(*axes))).repeat(-(-_RANDOM_STARTS // count) if ranged else 1, axis=0)
+    random, bounds = np.random.default_rng(0), list(grids.values())
+    for j in ranged:
+        starts[:, j] = random.uniform(*sorted(bounds[j]), len(starts))
+    return starts
+
+
+def jacobian(function: Callable[[Array], Array], point: Array, sizes: Array) -> Array:
+    """Central differences, (n, p), with steps in proportion to `sizes`."""
+    steps = 6e-6 * np.maximum(abs(point), sizes)
+    return np.column_stack([(function(point + d) - function(point - d)) / (2 * d.sum()) for d in np.diag(steps)])
+
+
+def parameter_sizes(errors: Callable[[Array], Array], point: Array) -> Array:
+    """Roughly the change in each parameter that would matter: one that doubles the errors."""
+    sizes = np.where(point == 0, 1.0, abs(point))
+    slopes = np.linalg.norm(jacobian(errors, point, sizes), axis=0)
+    reach = np.linalg.norm(errors(point)) / slopes
+    return np.where(np.isfinite(reach) & (reach > 0), np.minimum(reach, np.maximum(sizes, 1.0) * 1e6), sizes)
+
+
+def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Array, bool]:
+    """Descend from the best few starts, and keep the best end. Also says whether it converged."""
+    from scipy import optimize
+
+    totals = np.array([np.square(errors(start)).sum() for start in starts])
+    usable = [starts[i] for i in np.argsort(totals)[:5] if np.isfinite(totals[i])]
+    if not usable:
+        raise BattenError("The formula is not finite at the starting values. Choose others.")
+    ends = []
+    for point in usable:
+        for _ in range(2):  # the second round has its steps scaled to the solution
+            unit, origin = np.linalg.norm(errors(point)) or 1.0, point
+            sizes = parameter_sizes(errors, origin)
+
+            def scaled(z: Array, origin: Array = origin, sizes: Array = sizes, unit: Any = unit) -> Array:
+                return np.nan_to_num(errors(origin + sizes * z) / unit, nan=1e50, posinf=1e50, neginf=-1e50)
+
+            precise = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
+            found = optimize.least_squares(scaled, 0 * origin, "3-point", x_scale="jac", max_nfev=1000, **precise)
+            point = origin + sizes * found.x
+        ends.append((float(np.square(errors(point)).sum()), found.status > 0, point))
+    _, converged, point = min(ends, key=lambda end: end[0])
+    return point, converged
+
+
+def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) -> tuple[Array, bool]:
+    """Nelder and Mead's search along `axes` from the best start, restarted until it gains nothing."""
+    from scipy import optimize
+
+    def safe(point: Array) -> float:
+        return value if math.isfinite(value := loss(point)) else math.inf
+
+    point, size = min(starts, key=safe), len(axes)
+    if not math.isfinite(best := safe(point)):
+        raise BattenError("The loss is not finite at the starting values.")
+    for attempt in range(30):
+        turn = np.linalg.qr(np.random.default_rng(attempt).standard_normal((size, size)))[0]
+        simplex = np.vstack([np.zeros(size), turn / 2 ** min(attempt, 6)])
+        options = {"initial_simplex": simplex, "xatol": 1e-9, "fatol": 1e-13 * abs(best), "adaptive": size > 2}
+        found = optimize.minimize(lambda z, at=point: safe(at + axes @ z), simplex[0], method="Nelder-Mead", options=options)
+        gain, best, point = best - found.fun, found.fun, point + axes @ found.x
+        if attempt and gain <= 1e-10 * abs(best):
+            return point, True
+    return point, False
+
+
+def covariance_root(slopes: Array, names: list[str]) -> Array:
+    """R with R R' = (J'J)^-1. Refuses parameters that the data cannot tell apart."""
+    if not np.isfinite(slopes).all():
+        raise BattenError("The formula is not finite beside the solution. Try other starting values.")
+    norms = np.linalg.norm(slopes, axis=0)
+    _, values, axes = np.linalg.svd(np.linalg.qr(slopes / np.where(norms > 0, norms, 1.0), mode="r"))
+    flat = abs(axes[values < 1e-8]).max(axis=0, initial=0) > 1e-3
+    tangled = [name for name, involved in zip(names, flat, strict=True) if involved]
+    if len(tangled) == 1:
+        raise BattenError(f"The parameter {tangled[0]!r} has no effect on the fit. Remove it, or start elsewhere.")
+    if tangled:
+        raise BattenError(
+            f"The parameters {listing(tangled)} cannot be told apart: a change in one can be undone by the rest. "
+            "Merge them or fix one; or, if they should differ, try other starting values."
+        )
+    return axes.T / values / norms[:, None]
