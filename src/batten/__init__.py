@@ -4,21 +4,21 @@ from batten import families
 from batten.data import datasets
 from batten.errors import BattenError, BattenWarning
 from batten.explore.bases import bs, cut, model_matrix, ns, ntile, poly
+from batten.explore.comparison import mae, plot_fits, plot_residuals, predictions, residuals, rmse
+from batten.explore.grids import data_grid, seq_range
 from batten.models.anova import anova
 from batten.models.backfit import backfit
-from batten.models.model import Model
-from batten.models.smoothers import loess, smooth_spline
-from batten.models.verbs import gam, glm, lm
 from batten.models.boosting import gamboost
-from batten.models.robust import rlm, quantreg
-from batten.models.trees import tree
+from batten.models.model import Model
 from batten.models.nonlinear import nls
+from batten.models.robust import quantreg, rlm
+from batten.models.smoothers import loess, smooth_spline
+from batten.models.trees import tree
+from batten.models.verbs import gam, glm, lm
 from batten.selection.glmnet import glmnet
-from batten.selection.workflow import Workflow
 from batten.selection.resampling import holdout, kfold, leave_one_out, split, time_ordered
 from batten.selection.subsets import regsubsets
-from batten.explore.grids import data_grid, seq_range
-from batten.explore.comparison import mae, plot_fits, plot_residuals, predictions, residuals, rmse
+from batten.selection.workflow import Workflow
 
 __version__ = "0.1.0"
 

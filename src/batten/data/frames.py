@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.columns import Column, factor_of, logical
+from batten.data.columns import Column, Factor, factor_of, logical
 from batten.data.files import read_file
 from batten.data.rows import Block, Rows
 from batten.errors import BattenError, unknown
@@ -73,7 +73,10 @@ class Table:
     def replacing(self, columns: Mapping[str, Column]) -> "Table":
         """The table as models see it, with these columns replaced or added."""
         own = copy.copy(self)
-        own._given, own.names = self._given | dict(columns), list(dict.fromkeys([*self.names, *columns]))
+        own._given, own.names = (
+            self._given | dict(columns),
+            list(dict.fromkeys([*self.names, *columns])),
+        )
         return own
 
     def with_columns(self, columns: Mapping[str, Array]) -> Any:
@@ -100,6 +103,13 @@ class BlockTable(Table):
 
     def snapshot(self) -> Table:
         return self
+
+    def with_block(self, columns: Mapping[str, Column]) -> "BlockTable":
+        return BlockTable(Block(self._given | dict(columns), self.origin), self.dates, self.whole)
+
+    def with_columns(self, columns: Mapping[str, Array]) -> Any:
+        own = {n: c.labels() if isinstance(c, Factor) else c for n, c in self._given.items()}
+        return make_table(own | dict(columns))
 
     def take(self, rows: Array) -> "BlockTable":
         """These rows. `origin` keeps their positions in the user's data."""

@@ -81,6 +81,10 @@ def _same(item: Any) -> Any:
     return item
 
 
+def _run(job: Callable[[], Result]) -> Result:
+    return job()
+
+
 def add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
     """Merge two tuples of sums. A sum that was not asked for is None."""
     return tuple(None if a is None else a + b for a, b in zip(left, right, strict=True))
@@ -113,6 +117,10 @@ class Rows:
     ) -> Result:
         """One pass with a task that needs little more memory than its columns."""
         return self.batches(_same, 8 * BLOCK_ROWS).reduce(task, merge)
+
+    def together(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        """Run jobs that each make passes of their own, in the way that suits these rows."""
+        return list(in_parallel(_run, jobs) if len(self) > 50_000 else map(_run, jobs))
 
     def sample(self, size: int) -> Block:
         """About `size` rows spread through the data, for starting values and pictures."""

@@ -175,7 +175,7 @@ class Design:
 
 
 def same_label(first: str, second: object) -> bool:
-    ignored = str.maketrans("", "", " []`")
+    ignored = str.maketrans("", "", " []`:")
     return first.translate(ignored) == str(second).translate(ignored)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.penalised import Penalised, Request
 from batten.bases.registry import BASES
+from batten.bases.shaped import shaped_spline
 from batten.bases.spline import Spline, clamped
 from batten.bases.thin_plate import null_size, penalty_order
 from batten.data.summaries import Numbers, sorted_quantiles
@@ -44,6 +45,11 @@ def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array
     given = _given_knots([training.frame.variables[key].label for key in spec.keys], knots)
     request = Request(training.rows, variables, 0, spec.m, given)
     name, notes = spec.basis or "tp", []
+    if spec.shape:
+        request.k = max(spec.k or 10, 5)
+        within_limit("basis functions in a term", request.k)
+        penalised = shaped_spline(request, spec.shape, spec.slack, _bulk_is_narrow(variables))
+        return BuiltMargin(spec, request, penalised, "ps", ())
     if len(variables) == 1 and len(request.x.distinct) == 2 and given is None:
         note = Note(f"{request.x.name!r} has only two values, so its smooth is a straight line.")
         return BuiltMargin(spec, request, _line(request.x), "linear", (note,))

@@ -1,11 +1,14 @@
 """The arguments of `s`, `te` and `ti`."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from batten.arrays import Array
 from batten.bases.registry import BASES
+from batten.bases.shaped import BENDS, SLOPES
 from batten.design.learning import Arguments
 from batten.design.training import FrameBuilder
 from batten.errors import BattenError, one_of
@@ -14,9 +17,19 @@ from batten.formula.syntax import Call, Literal, Name, Node
 from batten.limits import whole_number
 
 SMOOTH_FUNCTIONS = ("s", "te", "ti")
+_SCAM_BASES = {
+    "mpi": ("increasing",),
+    "mpd": ("decreasing",),
+    "cx": ("convex",),
+    "cv": ("concave",),
+    "micx": ("increasing", "convex"),
+    "micv": ("increasing", "concave"),
+    "mdcx": ("decreasing", "convex"),
+    "mdcv": ("decreasing", "concave"),
+}
 _SHARED = ["...", "k", "fx", "bs", "m", "by", "sp"]
 _PARAMETERS = {
-    "s": [*_SHARED, "xt"],
+    "s": [*_SHARED, "xt", "shape"],
     "te": [*_SHARED, "d", "np"],
     "ti": [*_SHARED, "d", "np", "mc"],
 }
@@ -32,6 +45,8 @@ class MarginSpec:
     m: tuple[float, ...] = ()
     fixed: bool = False
     centred: bool = False
+    shape: tuple[str, ...] = ()
+    slack: Array | None = None  # see `bases.shaped.slack`
 
 
 @dataclass(frozen=True)
@@ -67,6 +82,9 @@ def request_smooth(builder: FrameBuilder, call: Call) -> SmoothSpec:
         return SmoothSpec(label, call.function, margins, by, sp, by_values=given.flag("np", True))
     if bases and len(bases) > 1:
         raise BattenError("s() takes one basis. For one to each variable, use te().")
+    if shape := _shape(given, bases[0] if bases else "ps", len(nodes)):
+        margin = replace(_single_margin(builder, given, nodes, "ps"), shape=shape)
+        return SmoothSpec(label, "s", (margin,), by, sp)
     basis = one_of("basis", bases[0], [*BASES, "re", "fs"]) if bases else None
     if basis not in ("re", "fs"):
         return SmoothSpec(label, "s", (_single_margin(builder, given, nodes, basis),), by, sp)
@@ -76,6 +94,19 @@ def request_smooth(builder: FrameBuilder, call: Call) -> SmoothSpec:
         return SmoothSpec(label, "re", (), by, sp, group, slopes)
     margin = _single_margin(builder, given, numeric, _inner_basis(given))
     return SmoothSpec(label, "fs", (margin,), by, sp, group)
+
+
+def _shape(given: Arguments, basis: str, variables: int) -> tuple[str, ...]:
+    written = given.texts("shape") or _SCAM_BASES.get(basis, ())
+    words = (word for text in written for word in re.split(r"[\s,+_&-]+", text) if word != "and")
+    shape = tuple(dict.fromkeys(one_of("shape", word, [*SLOPES, *BENDS]) for word in words))
+    if SLOPES.keys() <= set(shape) or BENDS.keys() <= set(shape):
+        raise BattenError(f"a curve cannot be {' and '.join(shape)}.")
+    if shape and (variables > 1 or basis not in ("ps", *_SCAM_BASES)):
+        raise BattenError(
+            "shape= is for a smooth of one variable, and brings its own basis: leave out bs=."
+        )
+    return shape
 
 
 def _grouping(builder: FrameBuilder, nodes: list[Node], basis: str) -> tuple[str, list[Node]]:

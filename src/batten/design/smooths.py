@@ -66,6 +66,7 @@ def smooth_term(
         tuple(b.penalised.knots for b in built),
         spec.group,
         spec.by,
+        shape=spec.margins[0].shape if spec.margins else (),
     )
     term = _with_by(replace(shape, penalties=penalties), smooth, training)
     return _with_sp(term, spec), [note for b in built for note in b.notes]

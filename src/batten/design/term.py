@@ -81,6 +81,7 @@ class Smooth:
     group: str | None = None
     by: str | None = None
     level: int | None = None
+    shape: tuple[str, ...] = ()
     term: str | None = None  # the whole term, where this is one level of it
 
 

@@ -50,7 +50,12 @@ class FrameBuilder:
     """Collects the variables that a verb's terms ask for, then learns them together."""
 
     def __init__(
-        self, formulas: Sequence[str], data: Any, weights: Any, specials: Sequence[str] = ()
+        self,
+        formulas: Sequence[str],
+        data: Any,
+        weights: Any,
+        specials: Sequence[str] = (),
+        streams: bool = False,
     ) -> None:
         for text in formulas:
             require_known_functions(
@@ -136,7 +141,9 @@ class FrameBuilder:
         variables = self._variables | factors
         frame = Frame(variables, variables.pop(RESPONSE, None), offsets, self.weights, {})
         if frame.response and frame.response.domain.levels:
-            family = family.with_levels(frame.response.domain.levels, frame.response.label)
+            family = family.with_levels(
+                frame.response.domain.levels, frame.response.label, frame.response.domain.kind
+            )
         rows = rows.derive(partial(_coded, frame, factors, family))
         if not len(rows):
             raise BattenError("Every row has zero trials.")
@@ -158,7 +165,9 @@ class FrameBuilder:
         example = variable.raw(self.learner.example)
         has_levels = isinstance(example, Factor) and example.kind != "logical"
         self._variables[RESPONSE] = variable
-        self._roles[RESPONSE] = "factor" if has_levels and family.takes_levels else "number"
+        self._roles[RESPONSE] = (
+            "factor" if family.needs_levels or (has_levels and family.takes_levels) else "number"
+        )
 
     def _evaluated(self, block: Block) -> Block:
         values: dict[str, Column] = {}

@@ -57,7 +57,7 @@ def _moments(error: Array, weight: Array) -> Array:
 
 def _sums(family: Family, block: Block, eta: Array) -> Array:
     y, weight, mu = block[RESPONSE], block[WEIGHT], family.mean(eta)
-    error = y - family.expectation(mu)
+    error = family.errors(y, mu)
     squares, total = _moments(error, weight)
     if family.is_linear:
         return np.array([squares, squares, squares, 0.0, squares, total, 0.0])
@@ -66,8 +66,7 @@ def _sums(family: Family, block: Block, eta: Array) -> Array:
     loss = deviance if same else family.loss(y, mu, weight).sum()
     pearson = (weight * error * error / family.variance(mu)).sum()
     skew = 0.0 if family.scale_known else (error * family.variance_slope(mu)).sum()
-    extreme = sum(np.count_nonzero(abs(mu - edge) < 1e-8) for edge in family.boundaries)
-    return np.array([loss, deviance, pearson, skew, squares, total, extreme])
+    return np.array([loss, deviance, pearson, skew, squares, total, family.at_edge(mu)])
 
 
 def _goodness(sums: Array, rows: int) -> Goodness:

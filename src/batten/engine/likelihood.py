@@ -68,6 +68,8 @@ def least_squares_pass(matrix: ModelMatrix, family: Family, beta: Array, mean: f
     def task(batch: Batch) -> tuple[Any, ...]:
         y, weight = batch.block[RESPONSE], batch.block[WEIGHT]
         error = family.first_eta(y, weight, mean) - batch.eta(spread)
+        if family.predictors > 1:
+            error[np.isnan(error)] = 0.0
         pull = weight * error
         gram = batch.x.gram(identity * weight)
         return np.vdot(pull, error), batch.x.transposed_times(pull), gram
@@ -173,7 +175,7 @@ def _information_slope(
     family: Family, y: Array, eta: Array, weight: Array, leverage: Array
 ) -> Array:
     """The gradient in each row's eta of trace(leverage @ information), (K, n)."""
-    if family.is_canonical and family.link in ("log", "logit"):
+    if family.is_canonical and family.link in ("log", "logit") and family.boundaries:
         mu = family.mean(eta)
         link = family.inverse_link
         return leverage[0] * (weight * link.slope(eta[0], mu) * link.bend(eta[0], mu))

@@ -32,7 +32,9 @@ def _require_models(models: Mapping[str, Any]) -> None:
 def _response(model: Model, table: Table) -> Array:
     observed = model._fitted.observed(table)
     if observed is None:
-        raise BattenError(f"The data lack the response, {model.frame.response and model.frame.response.label}.")
+        raise BattenError(
+            f"The data lack the response, {model.frame.response and model.frame.response.label}."
+        )
     return observed[RESPONSE]
 
 
@@ -45,31 +47,46 @@ def _errors(model: Model, table: Table) -> Array:
 def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) -> Any:
     """The table with a column for each model, or one copy of it for each, named in `model`."""
     if any(column.ndim > 1 for column in values.values()):
-        raise BattenError("A model with several outputs has no single prediction. Use its predict().")
+        raise BattenError(
+            "A model with several outputs has no single prediction. Use its predict()."
+        )
     if taken := [new for new in (values if wide else ("model", name)) if new in table.names]:
-        raise BattenError(f"The data already have a column {listing(taken)}. Rename it, or the model.")
+        raise BattenError(
+            f"The data already have a column {listing(taken)}. Rename it, or the model."
+        )
     if wide:
         return table.with_columns(values)
-    copies = [table.with_columns({"model": np.full(len(table), label), name: own}) for label, own in values.items()]
+    copies = [
+        table.with_columns({"model": np.full(len(table), label), name: own})
+        for label, own in values.items()
+    ]
     if table.kind == "pandas":
         return pd.concat(copies, ignore_index=True)[["model", *table.native.columns, name]]
     import narwhals as nw
 
-    return nw.concat([nw.from_native(own) for own in copies]).select("model", *table.names, name).to_native()
+    return (
+        nw.concat([nw.from_native(own) for own in copies])
+        .select("model", *table.names, name)
+        .to_native()
+    )
 
 
 def predictions(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
     """The data with each model's predictions: long, in `model` and `pred`; or a column a model."""
     _require_models(models)
     table = as_table(data)
-    return _joined(table, {name: model.predict(table) for name, model in models.items()}, "pred", wide)
+    return _joined(
+        table, {name: model.predict(table) for name, model in models.items()}, "pred", wide
+    )
 
 
 def residuals(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
     """The data with each model's residuals: long, in `model` and `resid`; or a column a model."""
     _require_models(models)
     table = as_table(data)
-    return _joined(table, {name: _errors(model, table) for name, model in models.items()}, "resid", wide)
+    return _joined(
+        table, {name: _errors(model, table) for name, model in models.items()}, "resid", wide
+    )
 
 
 def _known_errors(model: Model, data: Any) -> Array:
@@ -94,12 +111,18 @@ def _knots(model: Model, column: str) -> Array:
     """The knots of the model's unpenalised splines in a column."""
     terms = model.linear.design.terms if isinstance(model, LinearModel) else ()
     margins = [margin for term in terms if not term.smooths for margin in term.margins]
-    bases = [getattr(m, "basis", None) for m in margins if model.frame.variables[m.keys[0]].expression == Field(column)]
+    bases = [
+        getattr(m, "basis", None)
+        for m in margins
+        if model.frame.variables[m.keys[0]].expression == Field(column)
+    ]
     inner = [b.knots[b.degree + 1 : -b.degree - 1] for b in bases if isinstance(b, Spline)]
     return np.concatenate([[], *inner])
 
 
-def _curve(model: Model, grid: Any, interval: str | None, level: float) -> list[tuple[str, dict[str, Array]]]:
+def _curve(
+    model: Model, grid: Any, interval: str | None, level: float
+) -> list[tuple[str, dict[str, Array]]]:
     """A table for each of the model's outputs, with its name."""
     if model.family.outputs or not (interval and model.predictor.has_errors):
         values = model.predict(grid).reshape(len(grid), -1).T
@@ -143,20 +166,39 @@ def plot_fits(
     x = x or next(iter(columns), None)
     if x is None or x not in table.names:
         raise unknown("column", x, table.names)
-    if len(labels := {model.frame.response.label for model in models.values() if model.frame.response}) > 1:
+    if (
+        len(
+            labels := {
+                model.frame.response.label for model in models.values() if model.frame.response
+            }
+        )
+        > 1
+    ):
         raise BattenError(f"The models have different responses: {listing(sorted(labels))}.")
     values = table.column(x)
     along = {x: seq_range(table.series(x), 300)} if not isinstance(values, Factor) else {}
     curves = []
     for name, model in models.items():
-        grid = as_table(data_grid(table, *([by] if by else []), *([] if along else [x]), model=model, **along))
+        grid = as_table(
+            data_grid(table, *([by] if by else []), *([] if along else [x]), model=model, **along)
+        )
         places = grid.series(x).astype(str).to_numpy(object) if not along else grid.column(x)
         groups = grid.series(by).astype(str).to_numpy(object) if by else np.full(len(grid), "")
         with silently():
             for output, band in _curve(model, grid, interval, level):
                 for group in dict.fromkeys(groups):
-                    own = {key: column[groups == group] for key, column in (band | {"x": places}).items()}
-                    curves.append((name, " ".join(filter(None, [group, output])), own, _knots(model, x) if knots and along else []))
+                    own = {
+                        key: column[groups == group]
+                        for key, column in (band | {"x": places}).items()
+                    }
+                    curves.append(
+                        (
+                            name,
+                            " ".join(filter(None, [group, output])),
+                            own,
+                            _knots(model, x) if knots and along else [],
+                        )
+                    )
     scatter = Scatter(
         values if along else table.series(x).astype(str).to_numpy(object),
         _response(first, table),
@@ -174,4 +216,6 @@ def plot_residuals(data: Any, /, *, ax: Any = None, **models: Model) -> "Figure"
 
     _require_models(models)
     table = as_table(data)
-    return plot_distributions({name: _known_errors(model, table) for name, model in models.items()}, ax)
+    return plot_distributions(
+        {name: _known_errors(model, table) for name, model in models.items()}, ax
+    )

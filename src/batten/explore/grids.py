@@ -34,19 +34,27 @@ def seq_range(
         trim: The share of x to leave out, half at each end.
         expand: The share of the range to add, half at each end.
     """
-    values, is_date = read_series(pd.Series(x if isinstance(x, pd.Series | list) else np.ravel(x)), "x")
+    values, is_date = read_series(
+        pd.Series(x if isinstance(x, pd.Series | list) else np.ravel(x)), "x"
+    )
     if isinstance(values, Factor) or not np.isfinite(values).any() or (n is None) == (by is None):
         raise BattenError("seq_range() needs some numbers or dates, and one of n and by.")
     half = number_between("trim", trim, -1e-300, 1) / 2
     low, high = np.quantile(values[np.isfinite(values)], [half, 1 - half])
     margin = (high - low) * number_between("expand", expand, -1) / 2
     low, high = low - margin, high + margin
-    count = whole_number("n", n, 1) if by is None else (high - low) / number_between("by", by, 0) + 1
+    count = (
+        whole_number("n", n, 1) if by is None else (high - low) / number_between("by", by, 0) + 1
+    )
     within_limit("rows in a grid", count)
     if by is not None:
         grid = low + by * np.arange(int(count + 1e-10))
     else:
-        grid = _pretty(low, high, int(count)) if pretty and high > low else np.linspace(low, high, int(count))
+        grid = (
+            _pretty(low, high, int(count))
+            if pretty and high > low
+            else np.linspace(low, high, int(count))
+        )
     return np.rint(grid * 86400e6).astype("datetime64[us]") if is_date else grid
 
 
@@ -54,7 +62,9 @@ def _pretty(low: float, high: float, intervals: int) -> Array:
     """Multiples of 1, 2 or 5 times a power of ten, with the leaning to larger steps that R has."""
     wanted = (high - low) / intervals
     exponent = math.floor(math.log10(wanted))
-    step = (1, 2, 5, 10)[int(np.searchsorted([1.4, 2.8, 7.0], wanted / 10.0**exponent))] * 10.0**exponent
+    step = (1, 2, 5, 10)[
+        int(np.searchsorted([1.4, 2.8, 7.0], wanted / 10.0**exponent))
+    ] * 10.0**exponent
     multiples = np.arange(math.floor(low / step + 1e-7), math.ceil(high / step - 1e-7) + 1)
     return np.round(multiples * step, max(0, -exponent))
 
@@ -96,11 +106,17 @@ def data_grid(data: Any, /, *columns: str, model: Model | None = None, **values:
         axes[name] = pd.Series(given if isinstance(given, pd.Series | list) else np.ravel(given))
     if model is not None:
         frame = model.frame
-        coded = [key for key, v in frame.variables.items() if v.domain.levels and not v.label.startswith(("cut(", "ntile(", "I("))]
+        coded = [
+            key
+            for key, v in frame.variables.items()
+            if v.domain.levels and not v.label.startswith(("cut(", "ntile(", "I("))
+        ]
         held = [name for name in frame.columns if name not in axes]
         axes |= {name: _values(table, name, True, name in frame.needs(coded)) for name in held}
     sizes = [len(axis) for axis in axes.values()]
     within_limit("rows in a grid", math.prod(sizes))
     index = np.indices(sizes).reshape(len(sizes), math.prod(sizes))
-    grid = {name: axis.array.take(rows) for (name, axis), rows in zip(axes.items(), index, strict=True)}
+    grid = {
+        name: axis.array.take(rows) for (name, axis), rows in zip(axes.items(), index, strict=True)
+    }
     return from_pandas(pd.DataFrame(grid), table.kind)

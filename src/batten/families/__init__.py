@@ -9,8 +9,11 @@ from batten.families.binomial import Binomial, QuasiBinomial
 from batten.families.family import Family
 from batten.families.gamma import Gamma
 from batten.families.gaussian import Gaussian
+from batten.families.gaussian_ls import GaussianLocationScale
 from batten.families.inverse_gaussian import InverseGaussian
+from batten.families.multinomial import Multinomial
 from batten.families.negative_binomial import negative_binomial
+from batten.families.ordinal import Ordinal
 from batten.families.poisson import Poisson, QuasiPoisson
 from batten.families.quantile import quantile
 from batten.families.student_t import student_t
@@ -30,6 +33,10 @@ FAMILIES: dict[str, Callable[[], Family]] = {
     "tweedie": tweedie,
     "beta": beta,
     "student_t": student_t,
+    "ordinal": Ordinal,
+    "multinomial": Multinomial,
+    "gaussian_ls": GaussianLocationScale,
+    "quantile": quantile,
 }
 _R_SPELLINGS = {
     "Gamma": "gamma",
@@ -38,6 +45,9 @@ _R_SPELLINGS = {
     "tw": "tweedie",
     "betar": "beta",
     "scat": "student_t",
+    "ocat": "ordinal",
+    "multinom": "multinomial",
+    "gaulss": "gaussian_ls",
     "1/mu^2": "inverse_squared",
 }
 

@@ -28,7 +28,7 @@ class Binomial(MeanFamily):
     discrete = True
     boundaries = (0.0, 1.0)
 
-    def with_levels(self, levels: tuple[str, ...], label: str) -> Self:
+    def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
         if len(levels) != 2:
             raise BattenError(
                 f"A {self.name} response needs two levels, and {label!r} has {len(levels)}: "

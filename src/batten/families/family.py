@@ -49,6 +49,9 @@ class Family:
     theta_bounds: ClassVar[tuple[tuple[float, float], ...]] = ()
     rule: ClassVar[Rule | None] = None
     takes_levels: ClassVar[bool] = False
+    needs_levels: ClassVar[bool] = False  # numbers in the response are levels too
+    shares_formula: ClassVar[bool] = True  # one formula may serve every linear predictor
+    reports_observed: ClassVar[bool] = False  # the covariance is from the observed information
     takes_trials: ClassVar[bool] = False
     discrete: ClassVar[bool] = False
     boundaries: ClassVar[tuple[float, ...]] = ()  # responses that only an infinite eta fits
@@ -96,7 +99,7 @@ class Family:
         theta[list(self.free)] = values
         return replace(self, theta=tuple(theta.tolist()))
 
-    def with_levels(self, levels: tuple[str, ...], label: str) -> Self:
+    def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
         """The family for a response that is a factor."""
         return self
 
@@ -105,16 +108,20 @@ class Family:
         return np.zeros(len(self.theta))
 
     def first_eta(self, y: Array, weight: Array, mean: float) -> Array:
-        """Linear predictors near the data, (K, n), given the mean response."""
+        """Linear predictors near the data, (K, n), given the mean response; NaN for no view."""
         raise NotImplementedError
 
     def flat_eta(self, mean: float, variance: float) -> Array:
         """Constant linear predictors that suit a response with these moments, (K,)."""
         raise NotImplementedError
 
-    def expectation(self, mu: Array) -> Array:
-        """The mean of the response."""
-        return mu
+    def errors(self, y: Array, mu: Array) -> Array:
+        """Response residuals."""
+        return y - mu
+
+    def at_edge(self, mu: Array) -> int:
+        """How many means are as near one of the `boundaries` as only separation brings them."""
+        return sum(np.count_nonzero(abs(mu - edge) < 1e-8) for edge in self.boundaries)
 
     def allowed(self, mu: Array) -> Array:
         """Means moved into the range that the distribution allows."""

@@ -5,6 +5,7 @@ With r = weight * (y - eta) the loss is 2 / sigma * ((level - 1) r + width * log
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +15,24 @@ from batten.families.family import Family
 from batten.limits import number_between
 
 
+class Tuning(NamedTuple):
+    """For one quantile. `centre` is that quantile of weight * (y - mean); `level` is tau, moved to
+    undo the bias of the rounding; `bend` is the loss's mean curvature, times sigma."""
+
+    centre: float
+    level: float
+    width: float
+    bend: float
+    sigma: float
+
+
 @dataclass(frozen=True)
 class Quantile(Family):
-    """One linear predictor for each of `taus`.
-
-    The solver sets `tuning`, a (level, width, sigma) for each: `level` is tau moved to undo the
-    bias of the rounding, and `sigma` makes the posterior's spread that of the estimates.
-    """
+    """One linear predictor for each of `taus`. The solver sets their `tuning`."""
 
     link: str = "identity"
     taus: tuple[float, ...] = (0.5,)
-    tuning: tuple[tuple[float, float, float], ...] = ()
+    tuning: tuple[Tuning, ...] = ()
 
     name = "quantile"
     links = ("identity",)
@@ -50,7 +58,7 @@ class Quantile(Family):
         return np.full(len(self.taus), mean)
 
     def first_eta(self, y: Array, weight: Array, mean: float) -> Array:
-        return np.broadcast_to(y, (len(self.taus), len(y)))
+        return y + np.array(self.tuning)[:, :1] / weight
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -59,9 +67,9 @@ class Quantile(Family):
         """Several quantiles are sorted, so they never cross (Chernozhukov et al. 2010)."""
         return np.sort(eta, axis=0) if self.outputs else eta[0]
 
-    def expectation(self, mu: Array) -> Array:
-        """The quantile nearest the median."""
-        return mu[int(np.argmin(abs(np.array(self.taus) - 0.5)))]
+    def errors(self, y: Array, mu: Array) -> Array:
+        """From the quantile nearest the median."""
+        return y - mu[int(np.argmin(abs(np.array(self.taus) - 0.5)))]
 
     def variance(self, mu: Array) -> float:
         return 1.0
@@ -74,7 +82,7 @@ class Quantile(Family):
     def loss(self, y: Array, mu: Array, weight: Array) -> Array:
         if not self.tuning:
             return self.deviance(y, mu, weight)
-        level, width, sigma = np.array(self.tuning).T[:, :, None]
+        _, level, width, _, sigma = np.array(self.tuning).T[:, :, None]
         errors = weight * (y - mu)
         corner = width * np.log1p(np.exp(-abs(errors) / width))
         return (2 / sigma * (errors * (level - (errors < 0)) + corner)).sum(axis=0)
@@ -82,10 +90,10 @@ class Quantile(Family):
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:
-        """The expected information is the same for every standardised row, by `sigma`'s choice."""
-        level, width, sigma = np.array(self.tuning).T[:, :, None]
+        _, level, width, bend, sigma = np.array(self.tuning).T[:, :, None]
         above = (1 + np.tanh(weight * (y - mu) / (2 * width))) / 2
-        bend = level * (1 - level) / sigma if expected else above * (1 - above) / width + 1e-9 / sigma
+        if not expected:
+            bend = above * (1 - above) / width + 1e-6 * bend
         information = np.eye(len(level))[:, :, None] * (weight**2 * bend / sigma)
         return weight * (level - 1 + above) / sigma, information
 

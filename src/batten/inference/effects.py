@@ -83,7 +83,7 @@ def _effect(parts: list[Part], frame: Frame) -> Effect:
     else:
         columns = frame.needs(first.keys)
         stepped = any(frame.columns[name].levels is None for name in columns) and len(keys) == 1
-        on_columns = _is_numeric(first, frame) or (stepped and first.label.startswith("cut("))
+        on_columns = _is_numeric(first, frame) or (stepped and "cut(" in first.label)
         on_columns |= any(frame.variables[key].width > 1 for key in keys)
     if on_columns:
         axes = [Axis(name, name, frame.columns[name]) for name in frame.needs(keys)]

@@ -17,17 +17,24 @@ from batten.design.expressions import fields
 from batten.design.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
 from batten.design.response import with_response
 from batten.engine.model_matrix import ModelMatrix
-from batten.errors import BattenError, one_of
-from batten.families import Family
+from batten.errors import BattenError, one_of, silently
+from batten.families import Family, resolve
 from batten.inference import checks
 from batten.inference.distributions import critical_value
 from batten.inference.effects import Axis, Effect
-from batten.inference.intervals import band, on_response_scale, prediction_band
+from batten.inference.intervals import (
+    band,
+    changing_spread_band,
+    on_response_scale,
+    output_bands,
+    prediction_band,
+)
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import LinearPredictor, Predictor
-from batten.solvers.imputation import Imputer
 from batten.inference.residuals import cooks_distances, residuals
+from batten.solvers.imputation import Imputer
 
+_LOG_LINK = resolve("gaussian", "log")
 _MOST_CHECKED = 20_000
 _MOST_DRAWN = 5_000
 
@@ -119,7 +126,9 @@ class Fitted:
 
     def _on_scale(self, rows: Prepared, eta: Array, scale: str) -> Array:
         one_of("scale", scale, ("response", "link"))
-        values = self.family.predicted(eta) if scale == "response" else eta[0] if len(eta) == 1 else eta
+        values = (
+            self.family.predicted(eta) if scale == "response" else eta[0] if len(eta) == 1 else eta
+        )
         return rows.placed(self._unshared(values)).T
 
     def _unshared(self, values: Array) -> Array:
@@ -131,28 +140,70 @@ class Fitted:
         one_of("scale", scale, ("response", "link"))
         new = None if new is None else self.table(new)
         rows = self.prepared(new)
-        eta, se = (
-            self.eta(rows)[0],
-            np.sqrt(np.maximum(self.predictor.variance(rows.block)[0, 0], 0)),
-        )
+        eta, covariance = self.eta(rows), self.predictor.variance(rows.block)
         if kind == "prediction":
-            if scale == "link" and self.family.link != "identity":
-                raise BattenError(
-                    "A prediction interval is for the response. Use scale='response'."
-                )
-            weight = self.weights(new, rows)
-            values = prediction_band(
-                self.family, eta, se, weight, self.find_scale(), level, self.find_df()
-            )
+            values = self._prediction_band(eta, covariance, self.weights(new, rows), level, scale)
         else:
-            multiplier = critical_value(level, self.find_df())
-            if kind == "simultaneous" and len(eta):
-                curve = self.predictor.curve([Rows(rows.block).sample(1000)], [1.0])
-                multiplier = max(multiplier, curve.simultaneous_multiplier(level, self.find_df()))
-            values = band(eta, se, multiplier)
-            if scale == "response":
-                values = on_response_scale(self.family, values)
-        return {name: rows.placed(self._unshared(column)) for name, column in values.items()}
+            values = self._confidence_band(
+                eta, covariance, self._multiplier(rows, kind, level), scale
+            )
+        table = {name: rows.placed(self._unshared(column)) for name, column in values.items()}
+        if table["fit"].ndim == 1:
+            return table
+        labels = np.array(
+            self.family.outputs if scale == "response" else self.family.prefixes, dtype=object
+        )
+        places = {
+            "row": np.arange(rows.length).repeat(len(labels)) + 1,
+            "level": np.tile(labels, rows.length),
+        }
+        return places | {name: column.T.ravel() for name, column in table.items()}
+
+    def _multiplier(self, rows: Prepared, kind: str, level: float) -> float:
+        pointwise = critical_value(level, self.find_df())
+        if kind != "simultaneous" or not len(rows.block):
+            return pointwise
+        block, count = (
+            Rows(rows.block).sample(1000),
+            self.family.predictors if self.family.outputs else 1,
+        )
+        each = 1 - (1 - level) / count
+        curves = (self.predictor.curve([block], [1.0], k) for k in range(count))
+        return max(
+            pointwise, *(curve.simultaneous_multiplier(each, self.find_df()) for curve in curves)
+        )
+
+    def _confidence_band(
+        self, eta: Array, covariance: Array, multiplier: float, scale: str
+    ) -> dict[str, Array]:
+        if self.family.outputs and scale == "response":
+            return output_bands(self.family, eta, covariance, multiplier)
+        own: Any = slice(None) if self.family.outputs and len(eta) > 1 else 0
+        values = band(eta[own], np.sqrt(np.maximum(covariance.diagonal().T[own], 0)), multiplier)
+        return on_response_scale(self.family, values) if scale == "response" else values
+
+    def _prediction_band(
+        self, eta: Array, covariance: Array, weight: Array, level: float, scale: str
+    ) -> dict[str, Array]:
+        if scale == "link" and self.family.link != "identity":
+            raise BattenError("A prediction interval is for the response. Use scale='response'.")
+        if self.family.name == "gaussian_ls":
+            return changing_spread_band(eta, covariance, weight, level)
+        se = np.sqrt(np.maximum(covariance[0, 0], 0))
+        return prediction_band(
+            self.family, eta[0], se, weight, self.find_scale(), level, self.find_df()
+        )
+
+    def spread(self, new: Any, level: float) -> dict[str, Array]:
+        rows = self.prepared(new)
+        logs = band(
+            self.eta(rows)[1],
+            np.sqrt(self.predictor.variance(rows.block)[1, 1]),
+            critical_value(level, np.inf),
+        )
+        return {
+            name: rows.placed(column) for name, column in on_response_scale(_LOG_LINK, logs).items()
+        }
 
     def observed(self, table: Table) -> Block | None:
         """The response and weights of every row of a table, if it has the response's columns."""
@@ -206,19 +257,26 @@ class Fitted:
         """Response residuals of a table that has the response."""
         observed, rows = self.observed(self.table(new)), self.prepared(new)
         assert observed is not None
-        return observed[RESPONSE] - rows.placed(self.family.expectation(self.family.mean(self.eta(rows))))
+        y = observed[RESPONSE][rows.block.selector]
+        return rows.placed(self.family.errors(y, self.family.mean(self.eta(rows))))
 
     def augmented(self, new: Table | None) -> dict[str, Array]:
-        if self.predictor.has_errors:
+        columns: dict[str, Array]
+        if self.family.outputs:
+            names = (f".fitted_{output}" for output in self.family.outputs)
+            columns = dict(zip(names, self.predict(new, "response").T, strict=True))
+        elif self.predictor.has_errors:
             values = self.interval(new, "confidence", 0.95, "response")
             columns = {".fitted": values["fit"], ".se": values["se"]}
         else:
             columns = {".fitted": self.predict(new, "response")}
+        errors = columns.pop(".se", None)
         if new is None:
             columns[".resid"] = self.residuals("response")
-        elif observed := self.observed(new):
-            columns[".resid"] = observed[RESPONSE] - columns[".fitted"]
-        return {name: columns[name] for name in (".fitted", ".resid", ".se") if name in columns}
+        elif self.observed(new) is not None:
+            with silently():
+                columns[".resid"] = self.errors(new)
+        return columns if errors is None else columns | {".se": errors}
 
     def influence(self, hat: Array, edf: float) -> dict[str, Array]:
         cooks = cooks_distances(self._residuals("pearson"), hat, self.find_scale(), edf)
@@ -227,7 +285,11 @@ class Fitted:
     def diagnostics(self, hat: Array | None) -> dict[str, Array]:
         errors, scale = self._residuals("deviance"), self.find_scale()
         spread = np.sqrt(scale) if scale > 0 else errors.std() or 1.0
-        table = {"row": self.used.block.index + 1, "fitted": self.training.eta[0].copy(), "residual": errors}
+        table = {
+            "row": self.used.block.index + 1,
+            "fitted": self.training.eta[0].copy(),
+            "residual": errors,
+        }
         if hat is None:
             return table | {"standardised": errors / spread}
         room = np.where(hat < 1 - 1e-7, 1 - hat, np.nan)
@@ -237,7 +299,9 @@ class Fitted:
         """Some rows' values of each variable, and their deviance residuals."""
         block, errors = self.checked_rows()
         variables = ((key, self.frame.variables[key]) for key in self.predictor.keys)
-        return [(Axis(key, v.label, v.domain), block[key]) for key, v in variables if v.width == 1], errors
+        return [
+            (Axis(key, v.label, v.domain), block[key]) for key, v in variables if v.width == 1
+        ], errors
 
     def picked(self, most: int) -> Array:
         """Indices of up to `most` of the rows used, spread through them."""
@@ -271,7 +335,13 @@ class Fitted:
         """An effect added to the average linear predictor, less offsets, and the link undone."""
         level = self.predictor.average(k)
         shifted = {name: column + level * (name != "se") for name, column in values.items()}
-        return on_response_scale(self.family, shifted)
+        if self.family.needs_levels:
+            raise BattenError(
+                "Effects on a response of levels are on the link scale. For probabilities, use plot_fits()."
+            )
+        return on_response_scale(
+            _LOG_LINK if k and not self.family.shares_formula else self.family, shifted
+        )
 
     def shown_rows(
         self, tables: Sequence[tuple[Effect, Any]], with_residuals: bool, scale: str
@@ -289,7 +359,11 @@ class Fitted:
             if smooth and smooth.by and smooth.level is not None:
                 own = block[smooth.by].codes == smooth.level
             partial = None
-            if errors is not None and not (smooth and smooth.by and smooth.level is None):
+            if (
+                errors is not None
+                and not effect.parts[0].predictor
+                and not (smooth and smooth.by and smooth.level is None)
+            ):
                 level = (
                     self.predictor.average(effect.parts[0].predictor) if scale == "response" else 0
                 )

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit, stdtrit
 
 from batten.arrays import Array
 from batten.families import Family
@@ -35,10 +36,44 @@ def on_response_scale(family: Family, link_band: dict[str, Array]) -> dict[str, 
     }
 
 
+def output_bands(
+    family: Family, eta: Array, covariance: Array, multiplier: float
+) -> dict[str, Array]:
+    """A band for each of the family's outputs, (outputs, n). Probabilities get theirs as log odds."""
+    if not family.takes_levels:
+        order = eta.argsort(axis=0)
+        errors = np.take_along_axis(np.sqrt(covariance.diagonal().T), order, axis=0)
+        return band(family.predicted(eta), errors, multiplier)
+    steps = 1e-5 * np.eye(len(eta))[:, :, None]
+    slopes = np.array([family.predicted(eta + d) - family.predicted(eta - d) for d in steps]) / 2e-5
+    p, se = (
+        family.predicted(eta),
+        np.sqrt(np.maximum(np.einsum("kcn,kln,lcn->cn", slopes, covariance, slopes), 0)),
+    )
+    inside = np.clip(p, 1e-15, 1 - 1e-15)
+    odds = band(logit(inside), se / (inside * (1 - inside)), multiplier)
+    return {
+        "fit": p,
+        "se": se,
+        "lower": np.minimum(expit(odds["lower"]), p),
+        "upper": np.maximum(expit(odds["upper"]), p),
+    }
+
+
+def changing_spread_band(
+    eta: Array, covariance: Array, weight: Array, level: float
+) -> dict[str, Array]:
+    """A prediction interval for `gaussian_ls`. The error in log(sd) sets t's degrees of freedom."""
+    spread = np.sqrt(covariance[0, 0] + np.exp(2 * eta[1]) / weight)
+    return band(eta[0], spread, stdtrit(np.maximum(0.5 / covariance[1, 1], 1), (1 + level) / 2))
+
+
 def prediction_band(
     family: Family, eta: Array, se: Array, weight: Array, scale: float, level: float, df: float
 ) -> dict[str, Array]:
     """Quantiles of a new response, averaged over the uncertainty in its linear predictor."""
+    if type(family).cdf is Family.cdf:
+        raise family._no_distribution()
     mean = on_response_scale(family, band(eta, se, 0.0))
     mu = mean["fit"]
     spread = np.sqrt(mean["se"] ** 2 + scale * family.variance(mu) / weight)

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
 from batten.design.design import Design
-from batten.design.term import Expansion, Smooth
+from batten.design.term import Expansion, Smooth, Term
 from batten.engine.matrices import Dense, Symmetric
 from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError
@@ -111,6 +111,17 @@ class Predictor:
     def undetermined(self, block: Block) -> Array | None:
         """The rows whose prediction depends on what the training data left open."""
         return None
+
+
+@dataclass(frozen=True)
+class TermsPredictor(Predictor):
+    """Terms with no coefficients yet: enough to prepare new rows for them."""
+
+    terms: Sequence[Term]
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(term.label, term.keys) for term in self.terms]
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,16 @@ def residuals(family: Family, kind: str, y: Array, eta: Array, weight: Array) ->
     """Response, Pearson, deviance or working residuals, as R defines them."""
     one_of("kind of residual", kind, ("response", "pearson", "deviance", "working"))
     mu = family.mean(eta)
-    error = y - family.expectation(mu)
+    error = family.errors(y, mu)
     if kind == "pearson":
         return error * np.sqrt(weight / family.variance(mu))
     if kind == "deviance":
         return np.sign(error) * np.sqrt(np.maximum(family.deviance(y, mu, weight), 0))
     if kind == "working":
-        return error / family.inverse_link.slope(eta[0], family.expectation(mu))
+        if not (family.needs_levels or family.predictors > 1):
+            return error / family.inverse_link.slope(eta[0], mu)
+        score, information = family.working(y, eta, mu, weight, expected=True)
+        return score[0] / information[0, 0]
     return error
 
 

@@ -16,7 +16,7 @@ _MOST_EXACT = 1500  # coefficients in a random effect whose null distribution is
 
 def reference_edf(fit: PenalisedFit) -> Array:
     """The diagonal of 2F - F^2, where F is the matrix whose diagonal is the edf."""
-    return 1 - fit.penalty * fit.inverse.around(fit.penalty).diagonal()
+    return 1 - fit.penalty * fit.inverse.around(fit.penalty).diagonal() - fit.lost_edf
 
 
 def corrected_edf(fit: PenalisedFit) -> float:

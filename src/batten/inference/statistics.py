@@ -29,7 +29,7 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     }
     if family.is_linear:
         values["r_squared"] = values["deviance_explained"]
-    if verb == "gam":
+    if verb == "gam" and not (family.needs_levels or family.name == "quantile"):
         unexplained = np.float64(goodness.centred_error) / response.centred_spread
         values["adj_r_squared"] = 1 - unexplained * (n - 1) / df
     elif family.is_linear:
@@ -45,14 +45,20 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     values |= information_criteria(loglik, size, n)
     if verb == "gam":
         values["score"] = _prediction_score(fit, edf) if fit.method == "GCV" else fit.score
-    if family.parameters:
+    if family.parameters and not family.needs_levels:
         values["theta"] = next(iter(family.parameters.values()))
+    if not family.shares_formula:
+        del values["null_deviance"], values["deviance_explained"]
     plain = {name: value if name == "nobs" else float(value) for name, value in values.items()}
     return plain | {"converged": fit.converged}
 
 
 def information_criteria(loglik: float, size: float, rows: int) -> dict[str, float]:
-    return {"loglik": loglik, "aic": 2 * (size - loglik), "bic": float(np.log(rows) * size - 2 * loglik)}
+    return {
+        "loglik": loglik,
+        "aic": 2 * (size - loglik),
+        "bic": float(np.log(rows) * size - 2 * loglik),
+    }
 
 
 def _prediction_score(fit: PenalisedFit, edf: float) -> float:

@@ -9,38 +9,48 @@ from batten.arrays import Array
 from batten.data.rows import Block
 from batten.design.design import Design
 from batten.design.frame import RESPONSE, WEIGHT
+from batten.design.learning import LEARNT_FUNCTIONS
 from batten.design.margins import Note
-from batten.design.parametric import parametric_terms, request_ingredients
+from batten.design.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.design.smooth_spec import SMOOTH_FUNCTIONS
 from batten.design.term import Term
 from batten.design.training import FrameBuilder, Training
-from batten.design.learning import LEARNT_FUNCTIONS
 from batten.engine.goodness import summarise_response
-from batten.formula.functions import ROW_FUNCTIONS
-from batten.formula.parser import require_known_functions
-from batten.inference.new_data import Prepared, split_offset
-from batten.solvers.penalised import null_deviance
 from batten.errors import BattenError, listing, warn
 from batten.families import Family
-from batten.formula.syntax import is_call
+from batten.formula.functions import ROW_FUNCTIONS
+from batten.formula.parser import parse, require_known_functions
+from batten.formula.syntax import is_call, walk
 from batten.inference.fitted import Sample
+from batten.inference.new_data import Prepared, split_offset
 from batten.inference.separation import separated_levels
+from batten.solvers.penalised import null_deviance
+
+
+def require_no_smooths(formula: str) -> None:
+    for node in walk(parse(formula).predictors):
+        if is_call(node, *SMOOTH_FUNCTIONS, "lo"):
+            raise BattenError(f"{node} is a smooth, which needs gam(). Here, use ns() or bs().")
+
+
+def require_something_varies(training: Training, terms: Sequence[Sequence[Ingredient]]) -> None:
+    """Refuse a constant as the only predictor. Beside other terms it is merely aliased."""
+    keys = [ingredient.key for term in terms for ingredient in term]
+    if len(keys) == 1 and keys[0] in training.numbers:
+        training.varying(keys[0])
 
 
 def parametric_training(
     formula: str, data: Any, family: Family, weights: Any, missing: str, needs_response: bool = True
 ) -> tuple[Training, list[Term]]:
     """The training rows and the terms of a formula that has no smooths."""
-    builder = FrameBuilder([formula], data, weights, (*SMOOTH_FUNCTIONS, "lo"))
+    require_no_smooths(formula)
+    builder = FrameBuilder([formula], data, weights)
     (written,) = builder.terms
-    for node in (node for term in written.terms for node in term):
-        if is_call(node, *SMOOTH_FUNCTIONS, "lo"):
-            raise BattenError(f"{node} is a smooth, which needs gam(). Here, use ns() or bs().")
     ingredients = request_ingredients(builder, written.terms)
     training = builder.finish(family, missing, needs_response)
-    keys = [ingredient.key for term in ingredients for ingredient in term]
-    if len(keys) == 1 and keys[0] in training.numbers and written.intercept and needs_response:
-        training.varying(keys[0])  # beside other terms, a constant is merely aliased
+    if written.intercept and needs_response:
+        require_something_varies(training, ingredients)
     return training, parametric_terms(ingredients, written.intercept, training.frame)
 
 
@@ -143,17 +153,26 @@ def used_rows(training: Training) -> Prepared:
 def flat_eta(training: Training) -> Array:
     """The linear predictors of the mean response, less the mean offset."""
     response = summarise_response(training.rows)
-    return training.family.flat_eta(response.mean, response.spread / response.weight) - response.offset
+    return (
+        training.family.flat_eta(response.mean, response.spread / response.weight) - response.offset
+    )
 
 
 def deviances(training: Training, eta: Array, null: float | None = None) -> dict[str, Any]:
     """The statistics that every fit has. `null` is by default the deviance of the best constant."""
     family, rows = training.family, training.rows
-    deviance = float(family.deviance(rows.block[RESPONSE], family.mean(eta), rows.block[WEIGHT]).sum())
+    deviance = float(
+        family.deviance(rows.block[RESPONSE], family.mean(eta), rows.block[WEIGHT]).sum()
+    )
     if null is None:
         null = null_deviance(family, rows, summarise_response(rows).mean, True)
     explained = 1 - deviance / float(null) if null else np.nan
-    values = {"nobs": len(rows), "deviance": deviance, "null_deviance": float(null), "deviance_explained": explained}
+    values = {
+        "nobs": len(rows),
+        "deviance": deviance,
+        "null_deviance": float(null),
+        "deviance_explained": explained,
+    }
     return values | ({"r_squared": explained} if family.is_linear else {})
 
 

@@ -22,6 +22,7 @@ from batten.engine.goodness import goodness_of, log_likelihood
 from batten.engine.matrices import Arrow, Dense
 from batten.errors import BattenError, concerning, unknown
 from batten.families import Family, resolve
+from batten.families.family import MeanFamily
 from batten.formula.syntax import Call, Literal
 from batten.formula.terms import special_call
 from batten.inference.coefficients import listed_values
@@ -29,8 +30,8 @@ from batten.inference.distributions import chi_squared_p
 from batten.inference.predictor import LinearPredictor
 from batten.inference.residuals import leverages
 from batten.inference.smoothed import BackfitPredictor
-from batten.limits import number_between
 from batten.inference.statistics import information_criteria
+from batten.limits import number_between
 from batten.models import assembly
 from batten.models.linear import LinearModel
 from batten.models.smoothers import degeneracy_notes, lam_for_spar, spline_smoother
@@ -260,7 +261,7 @@ def backfit(
         missing: As for `lm`.
     """
     chosen = resolve(family, link)
-    if chosen.free or chosen.predictors > 1:
+    if chosen.free or not isinstance(chosen, MeanFamily):
         raise BattenError(
             f"backfit() cannot estimate the {chosen.name} family. Use gam() with s(x)."
         )

@@ -14,7 +14,7 @@ from batten.data.frames import make_table
 from batten.data.rows import Block, Rows
 from batten.data.threads import computing
 from batten.design.design import Design, unwhitened_design
-from batten.design.frame import RESPONSE, WEIGHT, offset_of
+from batten.design.frame import OFFSET, RESPONSE, WEIGHT, offset_of
 from batten.design.learning import Arguments
 from batten.design.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.design.term import Expansion, Smooth, Term, plain_term
@@ -32,7 +32,15 @@ from batten.models import assembly
 from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section, number, text_table
-from batten.solvers.boosting import Booster, CheckLoss, HuberLoss, Learner, Loss, Path, weighted_quantile
+from batten.solvers.boosting import (
+    Booster,
+    CheckLoss,
+    HuberLoss,
+    Learner,
+    Loss,
+    Path,
+    weighted_quantile,
+)
 from batten.solvers.penalised import column_centres, fit_penalised, survey
 
 if TYPE_CHECKING:
@@ -53,10 +61,13 @@ class BoostedModel(LinearModel):
     nu: float
     mstop: int
     rows: int
+    null_risk: float
 
     @cached_property
     def linear(self) -> LinearPredictor:
-        return LinearPredictor(self.design, self._coefficients(self.path, self.mstop), None, np.nan, self.means)
+        return LinearPredictor(
+            self.design, self._coefficients(self.path, self.mstop), None, np.nan, self.means
+        )
 
     def _coefficients(self, path: Path, mstop: int) -> Array:
         """With each spline's mean moved to the intercept; B-splines sum to one."""
@@ -71,9 +82,14 @@ class BoostedModel(LinearModel):
     @property
     def statistics(self) -> dict[str, Any]:
         risks = self.path.risks
-        risk, null = risks[min(self.mstop, len(risks) - 1)], risks[0]
+        risk, null = risks[min(self.mstop, len(risks) - 1)], self.null_risk
         explained = float(1 - risk / null) if null else np.nan
-        values = {"nobs": self.rows, "deviance": risk, "null_deviance": null, "deviance_explained": explained}
+        values = {
+            "nobs": self.rows,
+            "deviance": risk,
+            "null_deviance": null,
+            "deviance_explained": explained,
+        }
         if self.loss == "gaussian":
             values["r_squared"] = explained
         return values | {"mstop": self.mstop, "converged": bool(np.isfinite(risk))}
@@ -92,7 +108,11 @@ class BoostedModel(LinearModel):
     def _risk(self) -> dict[str, Any]:
         chosen = self.path.chosen[: self.mstop]
         labels = np.array([None, *(self.learners[j].label for j in chosen)], dtype=object)
-        return {"step": np.arange(len(labels)), "term": labels, "risk": self.path.risks[: len(labels)].copy()}
+        return {
+            "step": np.arange(len(labels)),
+            "term": labels,
+            "risk": self.path.risks[: len(labels)].copy(),
+        }
 
     @property
     def risk(self) -> Any:
@@ -106,7 +126,9 @@ class BoostedModel(LinearModel):
 
     def _importance(self) -> dict[str, Any]:
         chosen, count = self.path.chosen[: self.mstop], len(self.learners)
-        falls = np.bincount(chosen, -np.diff(self.path.risks[: len(chosen) + 1]), count).astype(float)
+        falls = np.bincount(chosen, -np.diff(self.path.risks[: len(chosen) + 1]), count).astype(
+            float
+        )
         order = np.argsort(-falls, kind="stable")
         return {
             "term": np.array([learner.label for learner in self.learners], dtype=object)[order],
@@ -130,7 +152,10 @@ class BoostedModel(LinearModel):
         raise self._lacks("smooths()", "Use importance, or effects().")
 
     def _sections(self) -> list[Section]:
-        values, headings = self.statistics, {"term": "", "steps": "Steps", "share": "Share of the fall in risk"}
+        values, headings = (
+            self.statistics,
+            {"term": "", "steps": "Steps", "share": "Share of the fall in risk"},
+        )
         risk = f"Risk: {number(values['deviance'], 5)}, from {number(values['null_deviance'], 5)}"
         return [
             Section(lines=[f"Loss: {self.loss}", f"Steps: {self.mstop} of size {self.nu:g}"]),
@@ -143,11 +168,15 @@ class BoostedModel(LinearModel):
         """An earlier `mstop`, or the path with only some `terms`."""
         run: Any = None
 
-        def refit(mstop: int = self.mstop, terms: Collection[str] | None = None) -> tuple[Array, Family]:
+        def refit(
+            mstop: int = self.mstop, terms: Collection[str] | None = None
+        ) -> tuple[Array, Family]:
             nonlocal run
             if terms is None:
                 return self._coefficients(self.path, whole_number("mstop", mstop)), self.family
-            run = run or _Run(self.design, self.learners, self._fitted.used, self.family, self.loss, self.start)
+            run = run or _Run(
+                self.design, self.learners, self._fitted.used, self.family, self.loss, self.start
+            )
             allowed = np.array([term in terms for term in self.written])
             return self._coefficients(run.path(mstop, self.nu, allowed), mstop), self.family
 
@@ -158,7 +187,13 @@ class _Run:
     """Boosting on one set of rows, for any choice among the learners."""
 
     def __init__(
-        self, design: Design, learners: Sequence[Learner], used: Any, family: Family, loss: str, start: float
+        self,
+        design: Design,
+        learners: Sequence[Learner],
+        used: Any,
+        family: Family,
+        loss: str,
+        start: float,
     ) -> None:
         self.matrix = HeldMatrix(design, used.block)
         y, weight = used.block[RESPONSE], used.block[WEIGHT]
@@ -177,7 +212,9 @@ class _Run:
             return self.booster.squared(*self.squares, mstop, nu, allowed)
         booster = self.booster
         if allowed is not None:
-            kept = [learner for learner, used in zip(booster.learners, allowed, strict=True) if used]
+            kept = [
+                learner for learner, used in zip(booster.learners, allowed, strict=True) if used
+            ]
             booster = Booster(kept, booster.gram)
         return booster.general(self.matrix, self.loss, self.eta, mstop, nu)
 
@@ -204,11 +241,15 @@ def _request(builder: FrameBuilder, term: tuple[Node, ...]) -> _Request:
         options = Arguments(builder.learner, Call("bbs", (), ()), _BBS) if single else None
         return _Request(":".join(i.label for i in ingredients), ingredients, options, bare=True)
     with concerning(call):
-        given = Arguments(builder.learner, call, _BBS if is_call(call, "bbs") else ["x", "...", "intercept"])
+        given = Arguments(
+            builder.learner, call, _BBS if is_call(call, "bbs") else ["x", "...", "intercept"]
+        )
         if given.rest:
             raise BattenError("a learner takes one variable, and then named options.")
         if is_call(call, "bbs"):
-            return _Request(label, (Ingredient(label, builder.add_node(given.node("x"), "number")),), given)
+            return _Request(
+                label, (Ingredient(label, builder.add_node(given.node("x"), "number")),), given
+            )
         (ingredients,) = request_ingredients(builder, [(given.node("x"),)])
         return _Request(label, ingredients, None, given.flag("intercept", True))
 
@@ -236,13 +277,22 @@ def _learner_term(request: _Request, training: Training) -> tuple[Term, Array | 
 
 
 def _start(rows: Rows, family: Family, loss: str) -> float:
-    """The best constant."""
+    """The best constant; for a binomial response, as in mboost, halfway from it to a half."""
     block: Block = rows.block
+    if family.takes_trials and OFFSET not in block.columns:
+        y, weight = block[RESPONSE], block[WEIGHT]
+        return float(
+            family.inverse_link.forward(
+                np.average((weight * y + 0.5) / (weight + 1), weights=weight)
+            )
+        )
     if isinstance(family, Quantile) or loss == "huber":
         tau = family.taus[0] if isinstance(family, Quantile) else 0.5
         return weighted_quantile(block[RESPONSE] - np.ravel(offset_of(block)), block[WEIGHT], tau)
     if family.is_linear:
-        return float(np.average(block[RESPONSE] - np.ravel(offset_of(block)), weights=block[WEIGHT]))
+        return float(
+            np.average(block[RESPONSE] - np.ravel(offset_of(block)), weights=block[WEIGHT])
+        )
     return float(fit_penalised(survey([plain_term(())], family, rows), family)[0].beta[0])
 
 
@@ -291,7 +341,9 @@ def gamboost(
     for request in requests:
         with concerning(request.label):
             built.append(_learner_term(request, training))
-    design = unwhitened_design([*parametric_terms([], True, training.frame), *(b[0] for b in built)])
+    design = unwhitened_design(
+        [*parametric_terms([], True, training.frame), *(b[0] for b in built)]
+    )
     within_limit("coefficients outside the largest random effect", design.size)
     learners = tuple(
         Learner(r.label, np.append(0, where) if root is None and r.intercept else where, root, df)
@@ -302,7 +354,9 @@ def gamboost(
     path = run.path(mstop, nu)
     eta = run.eta + run.matrix.times(path.coefficients(design.size, mstop))
     return BoostedModel(
-        **assembly.common_fields("gamboost", training, eta[None], assembly.response_notes(training)),
+        **assembly.common_fields(
+            "gamboost", training, eta[None], assembly.response_notes(training)
+        ),
         design=design,
         means=column_centres(design, Arrow(run.booster.gram)),
         learners=learners,
@@ -313,4 +367,7 @@ def gamboost(
         nu=nu,
         mstop=mstop,
         rows=len(eta),
+        null_risk=assembly.deviances(training, eta[None])["null_deviance"]
+        if chosen.takes_trials
+        else path.risks[0],
     )

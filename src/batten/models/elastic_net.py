@@ -44,7 +44,9 @@ class ElasticNetModel(LinearModel):
         return np.inf
 
     def _solver(self) -> ElasticNet:
-        return ElasticNet(self.estimates.design.terms, self.family, self._fitted.training.rows, self.alpha)
+        return ElasticNet(
+            self.estimates.design.terms, self.family, self._fitted.training.rows, self.alpha
+        )
 
     @computing()
     def default_path(self) -> Array:
@@ -58,14 +60,22 @@ class ElasticNetModel(LinearModel):
             lams = solver.default_path()
             betas, deviances = map(np.array, zip(*map(solver.solve, lams), strict=True))
             explained = 1 - deviances / self.values["null_deviance"]
-        table = {"lam": lams, "df": np.count_nonzero(betas[:, 1:], axis=1), "deviance_explained": explained}
-        return table, dict(zip(solver.design.names, listed_values(solver.design, betas.T), strict=True))
+        table = {
+            "lam": lams,
+            "df": np.count_nonzero(betas[:, 1:], axis=1),
+            "deviance_explained": explained,
+        }
+        return table, dict(
+            zip(solver.design.names, listed_values(solver.design, betas.T), strict=True)
+        )
 
     @property
     def path(self) -> Any:
         """A row for each of glmnet's 100 values: `lam`, `df`, `deviance_explained`, coefficients."""
         table, coefficients = self._path
-        named = {f"coef {name}" if name in table else name: row for name, row in coefficients.items()}
+        named = {
+            f"coef {name}" if name in table else name: row for name, row in coefficients.items()
+        }
         return make_table({name: row.copy() for name, row in (table | named).items()}, self.kind)
 
     def plot_path(self, ax: Any = None) -> "Figure":
@@ -73,7 +83,9 @@ class ElasticNetModel(LinearModel):
         from batten.present.path_plots import plot_shrinkage
 
         table, coefficients = self._path
-        return plot_shrinkage(table["lam"], dict(list(coefficients.items())[1:]), self.values["lam"], ax)
+        return plot_shrinkage(
+            table["lam"], dict(list(coefficients.items())[1:]), self.values["lam"], ax
+        )
 
     def _refitter(self) -> Callable[..., tuple[Array, Family]]:
         solver = self._solver()
@@ -86,7 +98,9 @@ class ElasticNetModel(LinearModel):
         return [
             Section(lines=[f"Family: {self.family}", settings]),
             *super()._sections(),
-            Section(lines=[f"{explained}   non-zero slopes = {values['df']}   n = {values['nobs']}"]),
+            Section(
+                lines=[f"{explained}   non-zero slopes = {values['df']}   n = {values['nobs']}"]
+            ),
         ]
 
 
@@ -96,7 +110,14 @@ def _checked(lam: float) -> float:
 
 @computing()
 def elastic_net(
-    formula: str, data: Any, *, family: str | Family, alpha: float, lam: float | None, weights: Any, missing: str
+    formula: str,
+    data: Any,
+    *,
+    family: str | Family,
+    alpha: float,
+    lam: float | None,
+    weights: Any,
+    missing: str,
 ) -> ElasticNetModel:
     """`glmnet` without its cross-validation: with no `lam`, the fit at the head of the path."""
     chosen, alpha = resolve(family), number_between("alpha", alpha, -1e-300, 1 + 1e-15)
@@ -105,7 +126,9 @@ def elastic_net(
     training, terms = assembly.parametric_training(formula, data, chosen, weights, missing)
     if not terms or terms[0].margins:
         raise BattenError("glmnet() needs an intercept, since it centres its columns.")
-    within_limit("coefficients outside the largest random effect", sum(len(t.selection) for t in terms))
+    within_limit(
+        "coefficients outside the largest random effect", sum(len(t.selection) for t in terms)
+    )
     solver = ElasticNet(terms, chosen, training.rows, alpha)
     lam = solver.largest if lam is None else _checked(lam)
     beta, design = solver.solve(lam)[0], solver.design
@@ -113,6 +136,8 @@ def elastic_net(
     values = assembly.deviances(training, eta, solver.null.goodness.deviance)
     values |= {"df": int(np.count_nonzero(beta[1:])), "lam": lam, "converged": solver.converged}
     notes = [*assembly.response_notes(training), *assembly.convergence_notes(solver.converged)]
-    estimates = LinearPredictor(design, beta, None, np.nan, column_centres(design, solver.prior_gram))
+    estimates = LinearPredictor(
+        design, beta, None, np.nan, column_centres(design, solver.prior_gram)
+    )
     fields = assembly.common_fields("glmnet", training, eta, notes)
     return ElasticNetModel(**fields, estimates=estimates, alpha=alpha, values=values)

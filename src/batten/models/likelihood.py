@@ -1,5 +1,6 @@
 """The model that `lm`, `glm` and `gam` return."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,11 @@ import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
+from batten.data.frames import make_table
+from batten.data.threads import computing
 from batten.design.frame import RESPONSE, WEIGHT
+from batten.errors import BattenError
+from batten.families import Family
 from batten.inference import checks
 from batten.inference.nested import sequential_table
 from batten.inference.predictor import LinearPredictor
@@ -20,9 +25,6 @@ from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section
 from batten.solvers.penalised import PenalisedFit, column_centres, fit_penalised, survey
-from batten.errors import BattenError
-from batten.families import Family
-from collections.abc import Callable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +80,13 @@ class LikelihoodModel(LinearModel):
             matrices[label] = pd.DataFrame(np.diag(diagonal[where]), index=own, columns=own)
         return matrices
 
+    @computing()
+    def spread(self, new: Any = None, level: float = 0.95) -> Any:
+        """For `gaussian_ls`, the standard deviation: a table of `fit`, `se`, `lower`, `upper`."""
+        if self.family.name != "gaussian_ls":
+            raise BattenError("spread() is for family='gaussian_ls'. Here, see sigma in glance().")
+        return make_table(self._fitted.spread(new, number_between("level", level, 0, 1)), self.kind)
+
     def _smooths(self) -> dict[str, Any]:
         return smooth_table(self.fit, self.values["scale"], self._test_df)
 
@@ -101,11 +110,18 @@ class LikelihoodModel(LinearModel):
             return wald_table(self.fit, self.values["scale"], self._test_df)
         return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
 
+    @property
+    def _can_refit(self) -> bool:
+        """A shaped smooth's penalty depends on a first fit, and so on `gamma`."""
+        return not any(smooth.shape for _, smooth, _ in self.fit.design.smooths)
+
     def _refitter(self) -> Callable[..., tuple[Array, Family]]:
         found = survey(self.fit.design.terms, self.family, self._fitted.training.rows)
 
         def refit(gamma: float) -> tuple[Array, Family]:
-            fit = fit_penalised(found, self.family, self.fit.method, number_between("gamma", gamma, 0))[0]
+            fit = fit_penalised(
+                found, self.family, self.fit.method, number_between("gamma", gamma, 0)
+            )[0]
             if not fit.converged:
                 raise BattenError("The fit did not converge.")
             return fit.beta, fit.family

@@ -22,10 +22,10 @@ from batten.inference.fitted import Fitted, Sample
 from batten.inference.intervals import band
 from batten.inference.nested import changes
 from batten.inference.predictor import Curve, Predictor
-from batten.solvers.imputation import Imputer
 from batten.limits import number_between, whole_number
 from batten.present.document import Document, Section
 from batten.present.summary import Check, coefficient_section
+from batten.solvers.imputation import Imputer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,6 +111,10 @@ class Model:
 
     def _anova(self) -> dict[str, Any]:
         raise self._lacks("anova() of one model", "Use summary(), or compare two models.")
+
+    @property
+    def _can_refit(self) -> bool:
+        return type(self)._refitter is not Model._refitter
 
     def _refitter(self) -> Callable[..., tuple[Array, Family]]:
         """A function from new values of the verb's quick options to coefficients and a family."""
@@ -370,7 +374,9 @@ class Model:
         figures = {"Effects": self.plot}
         if self.sample:
             figures["Diagnostics"] = self.plot_diagnostics
-        write_report(path, self.summary(), self.check().document() if self.sample else None, figures)
+        write_report(
+            path, self.summary(), self.check().document() if self.sample else None, figures
+        )
 
     def __repr__(self) -> str:
         return f"<{self.verb}: {self.formula}; {self.statistics['nobs']:,} rows>"

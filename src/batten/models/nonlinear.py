@@ -74,8 +74,12 @@ class FormulaPredictor(Predictor):
         fit = np.asarray(sum(w * self.at(block, self.estimates) for w, block in pairs))
         if self.covariance is None:
             return Curve.bare(fit)
-        coarse = replace(self, sizes=self.sizes * (100 if len(blocks) > 1 else 1))  # a difference of differences
-        return Curve.linear(fit, np.asarray(sum(w * coarse.slopes(b) for w, b in pairs)), self.covariance)
+        coarse = replace(
+            self, sizes=self.sizes * (100 if len(blocks) > 1 else 1)
+        )  # a difference of differences
+        return Curve.linear(
+            fit, np.asarray(sum(w * coarse.slopes(b) for w, b in pairs)), self.covariance
+        )
 
     def effect(self, parts: Sequence[Part], block: Block) -> Curve:
         curve = self.curve([block], [1.0])
@@ -109,11 +113,15 @@ class NonlinearModel(Model):
     def vcov(self) -> pd.DataFrame:
         if self.function.covariance is None:
             return super().vcov
-        return pd.DataFrame(self.function.covariance.copy(), self.function.names, self.function.names)
+        return pd.DataFrame(
+            self.function.covariance.copy(), self.function.names, self.function.names
+        )
 
     def _tidy(self) -> dict[str, Any]:
         own = self.function
-        errors = np.nan * own.estimates if own.covariance is None else np.sqrt(own.covariance.diagonal())
+        errors = (
+            np.nan * own.estimates if own.covariance is None else np.sqrt(own.covariance.diagonal())
+        )
         return coefficient_table(list(own.names), own.estimates.copy(), errors, self._test_df)
 
     def _leverages(self) -> Array | None:
@@ -123,12 +131,20 @@ class NonlinearModel(Model):
         return block[WEIGHT] * self.function.variance(block)[0, 0] / self.values["scale"]
 
     def _nested(self) -> tuple[float, float]:
-        return (self.values["df_residual"], self.values["deviance"]) if self.loss == "squared" else super()._nested()
+        return (
+            (self.values["df_residual"], self.values["deviance"])
+            if self.loss == "squared"
+            else super()._nested()
+        )
 
     def _sections(self) -> list[Section]:
         values = self.values
         foot = f"Residual standard error: {number(values['sigma'])} on {degrees(values['df_residual'])} degrees of freedom"
-        return [Section(lines=[f"Loss: {self.loss} = {number(values['score'], 7)}"]), *super()._sections(), Section(lines=[foot])]
+        return [
+            Section(lines=[f"Loss: {self.loss} = {number(values['score'], 7)}"]),
+            *super()._sections(),
+            Section(lines=[foot]),
+        ]
 
 
 def _row_loss(loss: str | Callable[..., Any]) -> Callable[[Array, Array], Any]:
@@ -150,9 +166,13 @@ def _frame_builder(written: Formula, names: list[str], data: Any, weights: Any) 
         raise BattenError(f"start has {listing(unused)}, which the formula does not use.")
     columns = (Literal(1.0), *(Name(name) for name in mentioned if name not in (*names, "pi")))
     try:
-        return FrameBuilder([str(Formula(written.response, Sum(columns, ("+",) * len(columns))))], data, weights)
+        return FrameBuilder(
+            [str(Formula(written.response, Sum(columns, ("+",) * len(columns))))], data, weights
+        )
     except BattenError as error:
-        hint = " If it is a parameter, give it a value in start=." * str(error).startswith("Unknown column")
+        hint = " If it is a parameter, give it a value in start=." * str(error).startswith(
+            "Unknown column"
+        )
         raise BattenError(f"{error}{hint}") from None
 
 
@@ -201,7 +221,9 @@ def nls(
     def total(estimates: Array) -> float:
         losses = np.asarray(row_loss(y, function.at(block, estimates)), dtype=float)
         if losses.shape != y.shape and (losses.ndim or weights is not None):
-            raise BattenError("The loss must return a number for each row or, without weights, their total.")
+            raise BattenError(
+                "The loss must return a number for each row or, without weights, their total."
+            )
         return float(weight @ losses if losses.ndim else losses)
 
     estimates, converged = nonlinear.least_squares(errors, starts)
@@ -216,10 +238,18 @@ def nls(
     scale = float(values["deviance"] / df) if df else np.nan
     values |= {"sigma": scale**0.5, "scale": scale, "score": total(estimates)}
     if loss == "squared":
-        loglik = log_likelihood(training.rows, training.family, values["deviance"], values["deviance"] / len(y), True)
+        loglik = log_likelihood(
+            training.rows, training.family, values["deviance"], values["deviance"] / len(y), True
+        )
         values |= information_criteria(loglik, count + 1, len(y))
     covariance = scale * root @ root.T if loss == "squared" else None
-    function = FormulaPredictor(expression, tuple(names), estimates, sizes, covariance, float(eta.mean()))
-    common = assembly.common_fields("nls", replace(training, formula=str(written)), eta, assembly.convergence_notes(converged))
+    function = FormulaPredictor(
+        expression, tuple(names), estimates, sizes, covariance, float(eta.mean())
+    )
+    common = assembly.common_fields(
+        "nls", replace(training, formula=str(written)), eta, assembly.convergence_notes(converged)
+    )
     label = loss if isinstance(loss, str) else getattr(loss, "__name__", "own")
-    return NonlinearModel(**common, function=function, loss=label, values=values | {"converged": converged})
+    return NonlinearModel(
+        **common, function=function, loss=label, values=values | {"converged": converged}
+    )

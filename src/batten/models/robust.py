@@ -45,7 +45,11 @@ class RobustModel(LinearModel):
 
     def _sections(self) -> list[Section]:
         values = self.values
-        size = f"Residual scale: {number(values['sigma'])}" if "sigma" in values else f"Check loss: {number(values['deviance'] / 2, 5)}"
+        size = (
+            f"Residual scale: {number(values['sigma'])}"
+            if "sigma" in values
+            else f"Check loss: {number(values['deviance'] / 2, 5)}"
+        )
         return [
             Section(lines=[self.description]),
             *super()._sections(),
@@ -54,9 +58,13 @@ class RobustModel(LinearModel):
         ]
 
 
-def _least_squares(formula: str, data: Any, weights: Any, missing: str) -> tuple[Training, Survey, Array, Array]:
+def _least_squares(
+    formula: str, data: Any, weights: Any, missing: str
+) -> tuple[Training, Survey, Array, Array]:
     """The rows, their design, the response less its offset, and the least squares coefficients."""
-    training, terms = assembly.parametric_training(formula, data, resolve("gaussian"), weights, missing)
+    training, terms = assembly.parametric_training(
+        formula, data, resolve("gaussian"), weights, missing
+    )
     block = training.rows.block
     found = survey(terms, training.family, training.rows)
     beta = found.first.beta + np.linalg.solve(found.first.gram.core, found.first.score)
@@ -64,21 +72,35 @@ def _least_squares(formula: str, data: Any, weights: Any, missing: str) -> tuple
 
 
 def _model(
-    verb: str, training: Training, found: Survey, fit: RobustFit, description: str, values: dict[str, Any]
+    verb: str,
+    training: Training,
+    found: Survey,
+    fit: RobustFit,
+    description: str,
+    values: dict[str, Any],
 ) -> RobustModel:
     design, n = found.matrix.design, len(training.rows)
     centres = column_centres(design, found.first.gram)
-    estimates = LinearPredictor(design, fit.beta, Dense(fit.covariance), 1.0, centres, found.aliasing)
+    estimates = LinearPredictor(
+        design, fit.beta, Dense(fit.covariance), 1.0, centres, found.aliasing
+    )
     eta = found.matrix.eta(fit.beta)
     sizes = {"nobs": n, "edf": float(design.size), "df_residual": float(n - design.size)}
     values = sizes | assembly.deviances(training, eta, values.pop("null_deviance", None)) | values
     notes = assembly.fit_notes(training, design, 0, fit.converged)
     fields = assembly.common_fields(verb, training, eta, notes)
-    return RobustModel(**fields, estimates=estimates, description=description, values=values | {"converged": fit.converged})
+    return RobustModel(
+        **fields,
+        estimates=estimates,
+        description=description,
+        values=values | {"converged": fit.converged},
+    )
 
 
 @computing()
-def rlm(formula: str, data: Any, *, psi: str = "huber", weights: Any = None, missing: str = "warn") -> RobustModel:
+def rlm(
+    formula: str, data: Any, *, psi: str = "huber", weights: Any = None, missing: str = "warn"
+) -> RobustModel:
     """A linear model by M-estimation, as `MASS::rlm`.
 
     Args:
@@ -92,11 +114,20 @@ def rlm(formula: str, data: Any, *, psi: str = "huber", weights: Any = None, mis
     training, found, y, beta = _least_squares(formula, data, weights, missing)
     block = training.rows.block
     fit = m_estimate(HeldMatrix(found.matrix.design, block), y, block[WEIGHT], beta, psi)
-    return _model("rlm", training, found, fit, f"Psi function: {psi}", {"sigma": fit.spread, "scale": fit.spread**2})
+    return _model(
+        "rlm",
+        training,
+        found,
+        fit,
+        f"Psi function: {psi}",
+        {"sigma": fit.spread, "scale": fit.spread**2},
+    )
 
 
 @computing()
-def quantreg(formula: str, data: Any, *, tau: float = 0.5, weights: Any = None, missing: str = "warn") -> RobustModel:
+def quantreg(
+    formula: str, data: Any, *, tau: float = 0.5, weights: Any = None, missing: str = "warn"
+) -> RobustModel:
     """Linear quantile regression, as `quantreg::rq`, with the standard errors of `se = "ker"`.
 
     Args:
@@ -110,6 +141,15 @@ def quantreg(formula: str, data: Any, *, tau: float = 0.5, weights: Any = None, 
     training, found, y, beta = _least_squares(formula, data, weights, missing)
     block, family = training.rows.block, quantile(tau)
     weight = block[WEIGHT]
-    fit = quantile_fit((DenseLayout(found.matrix.design).encode(block).columns * weight).T, y * weight, beta, tau)
+    fit = quantile_fit(
+        (DenseLayout(found.matrix.design).encode(block).columns * weight).T, y * weight, beta, tau
+    )
     null = family.deviance(y, np.array([[weighted_quantile(y, weight, tau)]]), weight).sum()
-    return _model("quantreg", replace(training, family=family), found, fit, f"Quantile: {tau:g}", {"null_deviance": null})
+    return _model(
+        "quantreg",
+        replace(training, family=family),
+        found,
+        fit,
+        f"Quantile: {tau:g}",
+        {"null_deviance": null},
+    )

@@ -75,7 +75,10 @@ class TreePredictor(Predictor):
     def effect(self, parts: Sequence[Part], block: Block) -> Curve:
         keys = {key for part in parts for key in part.keys}
         known = np.repeat([f.key in keys for f in self.features], [f.width for f in self.features])
-        return Curve.bare(self._linked(self.trees.partial(_features(self.features, block), known))[0] - self.mean[0])
+        return Curve.bare(
+            self._linked(self.trees.partial(_features(self.features, block), known))[0]
+            - self.mean[0]
+        )
 
     def average(self, predictor: int) -> float:
         return float(self.mean[predictor])
@@ -122,11 +125,17 @@ class TreeModel(Model):
         return [
             Section(lines=[size, f"Family: {self.family}"]),
             Section("Importance", text_table(self._importance(), {"term": "", "share": "Share"})),
-            Section(lines=[f"Deviance explained on the training rows = {explained}%   n = {self.values['nobs']}"]),
+            Section(
+                lines=[
+                    f"Deviance explained on the training rows = {explained}%   n = {self.values['nobs']}"
+                ]
+            ),
         ]
 
 
-def _grow(method: str, x: Array, y: Array, weight: Array, classes: int, options: dict[str, Any]) -> tuple[Trees, Array, float]:
+def _grow(
+    method: str, x: Array, y: Array, weight: Array, classes: int, options: dict[str, Any]
+) -> tuple[Trees, Array, float]:
     """The trees, each feature's importance, and the constant that boosting starts from."""
     from sklearn import ensemble
 
@@ -138,14 +147,18 @@ def _grow(method: str, x: Array, y: Array, weight: Array, classes: int, options:
     if method == "forest":
         tried = "sqrt" if classes else max(1, x.shape[1] // 3)
         options = {"min_samples_leaf": 1 if classes else 5, "max_features": tried} | options
-        grown = ensemble.RandomForestRegressor(trees, random_state=seed, n_jobs=thread_count(), **options)
+        grown = ensemble.RandomForestRegressor(
+            trees, random_state=seed, n_jobs=thread_count(), **options
+        )
         grown.fit(x, targets, weight)
         return from_sklearn(grown.estimators_, 1 / trees), grown.feature_importances_, 0.0
     if classes > 2:
         raise BattenError("Boosted trees take a response with two levels. Use method='forest'.")
     kind = ensemble.GradientBoostingClassifier if classes else ensemble.GradientBoostingRegressor
     options = {"min_samples_leaf": 5, "max_depth": 3} | options
-    grown = kind(n_estimators=trees, learning_rate=rate, random_state=seed, **options).fit(x, y, weight)
+    grown = kind(n_estimators=trees, learning_rate=rate, random_state=seed, **options).fit(
+        x, y, weight
+    )
     mean = float(np.average(y, weights=weight))
     start = np.log(mean / (1 - mean)) if classes else mean
     return from_sklearn(grown.estimators_[:, 0], rate), grown.feature_importances_, start
@@ -183,7 +196,9 @@ def tree(
     """
     one_of("method", method, ("cart", "forest", "boosting"))
     sizes = {"max_depth": max_depth, "min_samples_leaf": min_leaf}
-    options: dict[str, Any] = {name: whole_number(name, v, 1) for name, v in sizes.items() if v is not None}
+    options: dict[str, Any] = {
+        name: whole_number(name, v, 1) for name, v in sizes.items() if v is not None
+    }
     options |= {"trees": whole_number("trees", trees, 1), "seed": whole_number("seed", seed)}
     options |= {"nu": number_between("nu", nu, 0), "cp": cp and number_between("cp", cp, 0)}
     within_limit("boosting steps", trees)
@@ -200,18 +215,37 @@ def tree(
     for key in keys:
         variable = training.frame.variables[key]
         domain, width = variable.domain, len(variable.domain.levels or ()) or variable.width
-        scaling = (domain.typical, domain.high - domain.low or 1.0) if key in training.numbers else (0.0, 1.0)
+        scaling = (
+            (domain.typical, domain.high - domain.low or 1.0)
+            if key in training.numbers
+            else (0.0, 1.0)
+        )
         features.append(Feature(variable.label, key, width, *scaling))
     within_limit("coefficients outside the largest random effect", sum(f.width for f in features))
     y, weight = block[RESPONSE] - np.ravel(offset_of(block)), np.ascontiguousarray(block[WEIGHT])
     level, unit = (0.0, 1.0) if classes else (float(y.mean()), float(y.std()) or 1.0)
-    grown, importance, start = _grow(method, _features(features, block), (y - level) / unit, weight, classes, options)
+    grown, importance, start = _grow(
+        method, _features(features, block), (y - level) / unit, weight, classes, options
+    )
     mean = assembly.flat_eta(training)
-    predictor = TreePredictor(tuple(features), grown, level + unit * start, unit, classes > 0 and method != "boosting", mean)
+    predictor = TreePredictor(
+        tuple(features),
+        grown,
+        level + unit * start,
+        unit,
+        classes > 0 and method != "boosting",
+        mean,
+    )
     eta = predictor.eta(block) + offset_of(block)
     shares = np.add.reduceat(importance, np.cumsum([0, *(f.width for f in features[:-1])]))
     fields = assembly.common_fields("tree", training, eta, [])
-    return TreeModel(**fields, method=method, grown=predictor, shares=shares, values=assembly.deviances(training, eta))
+    return TreeModel(
+        **fields,
+        method=method,
+        grown=predictor,
+        shares=shares,
+        values=assembly.deviances(training, eta),
+    )
 
 
 def _family(builder: FrameBuilder) -> Family:

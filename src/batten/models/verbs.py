@@ -5,29 +5,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from batten.arrays import Array
-from batten.data.frames import read_vector
-from batten.data.threads import computing, in_parallel
+from batten.data.rows import Rows
+from batten.data.threads import computing
 from batten.design.margins import Note
-from batten.design.parametric import parametric_terms, request_ingredients
-from batten.design.smooth_spec import SMOOTH_FUNCTIONS, SmoothSpec, request_smooth
-from batten.design.smooths import smooth_term, with_smoothing
+from batten.design.smooth_spec import SMOOTH_FUNCTIONS
 from batten.design.term import Term
-from batten.design.training import FrameBuilder, Training
-from batten.engine.model_matrix import column_means
-from batten.errors import BattenError, concerning, one_of, unknown
+from batten.design.training import Training
+from batten.engine.goodness import final_pass
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
+from batten.families.family import MeanFamily
+from batten.families.quantile import Quantile
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, is_call, walk
-from batten.formula.terms import special_call
 from batten.inference.statistics import fit_statistics
 from batten.limits import number_between
-from batten.models.assembly import common_fields, fit_notes, parametric_training
+from batten.models.additive import Additive
+from batten.models.assembly import common_fields, fit_notes, parametric_training, require_no_smooths
 from batten.models.backfit import BackfitModel, backfit, is_classical
 from batten.models.likelihood import LikelihoodModel
 from batten.solvers.penalised import fit_penalised, survey
+from batten.solvers.quantiles import calibrate
 
 
 @computing()
@@ -46,7 +45,7 @@ def lm(formula: str, data: Any, *, weights: Any = None, missing: str = "warn") -
 
 @computing()
 def glm(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
     *,
     family: str | Family = "gaussian",
@@ -64,13 +63,18 @@ def glm(
         weights: As for `lm`. For a binomial proportion, the numbers of trials.
         missing: As for `lm`.
     """
-    training, terms = parametric_training(formula, data, resolve(family, link), weights, missing)
-    return _fit("glm", training, terms)
+    chosen = resolve(family, link)
+    if chosen.name == "quantile":
+        raise BattenError("For linear quantiles use quantreg(), and for smooth ones gam().")
+    for text in _formulas(formula, chosen):
+        require_no_smooths(text)
+    additive = Additive.read(_formulas(formula, chosen), data, chosen, weights, missing)
+    return _fit("glm", additive.training, additive.terms()[0])
 
 
 @computing()
 def gam(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
     *,
     family: str | Family = "gaussian",
@@ -88,7 +92,8 @@ def gam(
     A formula whose smooths are all `s(x, 5)`, `s(x, df = 5)` or `lo(x)` goes to `backfit`.
 
     Args:
-        formula: An R formula with smooths, such as `"wage ~ s(age) + year + education"`.
+        formula: An R formula with smooths, such as `"wage ~ s(age) + year + education"`. For a
+            family with several linear predictors, a list with one for each.
         data: As for `lm`.
         family: As for `glm`.
         link: As for `glm`.
@@ -100,7 +105,7 @@ def gam(
         weights: As for `glm`.
         missing: As for `lm`.
     """
-    if _is_for_backfit(formula):
+    if isinstance(formula, str) and _is_for_backfit(formula):
         if (method, gamma, select) != ("REML", 1, False) or knots is not None or sp is not None:
             raise BattenError(
                 "s(x, df) and lo(x) fix their own smoothness, so method, gamma, select, knots and "
@@ -109,19 +114,32 @@ def gam(
         return backfit(formula, data, family=family, link=link, weights=weights, missing=missing)
     chosen = resolve(family, link)
     method = one_of("method", "GCV" if method == "GCV.Cp" else method, ("REML", "ML", "GCV"))
-    if method == "GCV" and chosen.free:
-        raise BattenError(f"GCV cannot estimate the {chosen.name} family's parameter. Use 'REML'.")
     gamma = number_between("gamma", gamma, 0)
-    builder = FrameBuilder([formula], data, weights, SMOOTH_FUNCTIONS)
-    (written,) = builder.terms
-    calls = [special_call(term, SMOOTH_FUNCTIONS) for term in written.terms]
-    plain = [term for term, call in zip(written.terms, calls, strict=True) if call is None]
-    ingredients = request_ingredients(builder, plain)
-    specs = [_request(builder, call) for call in calls if call is not None]
-    training = builder.finish(chosen, missing)
-    smooths, notes = _smooth_terms(specs, training, _knots(knots, specs, training), select)
-    terms = parametric_terms(ingredients, written.intercept, training.frame)
-    return _fit("gam", training, [*terms, *_with_sp(smooths, sp)], notes, method, gamma)
+    additive = Additive.read(_formulas(formula, chosen), data, chosen, weights, missing)
+    if method == "GCV" and (chosen.free or not isinstance(chosen, MeanFamily)):
+        raise BattenError(f"GCV is not defined for the {chosen.name} family. Use 'REML'.")
+    build = partial(additive.terms, additive.checked_knots(knots), select, sp)
+    terms, notes = build()
+    training = fitting = additive.training
+    if isinstance(chosen, Quantile):
+        tuned, rows = calibrate(terms, chosen, training.rows)
+        training = replace(training, family=tuned)
+        fitting = replace(training, rows=rows)
+    if additive.adapts and sp is None:
+        first = fit_penalised(
+            survey(terms, fitting.family, fitting.rows), fitting.family, method, gamma
+        )[0]
+        terms = build(first)[0]
+    return _fit("gam", fitting, terms, notes, method, gamma, training.rows)
+
+
+def _formulas(formula: Any, family: Family) -> list[str]:
+    formulas = list(formula) if isinstance(formula, list | tuple) and formula else [formula]
+    if not family.shares_formula and len(formulas) != family.predictors:
+        raise BattenError(
+            f'The {family.name} family takes two formulas, for the mean and the spread: ["y ~ s(x)", "~ s(x)"].'
+        )
+    return formulas
 
 
 def _is_for_backfit(formula: str) -> bool:
@@ -139,63 +157,6 @@ def _is_for_backfit(formula: str) -> bool:
     return True in kinds
 
 
-def _request(builder: FrameBuilder, call: Call) -> SmoothSpec:
-    with concerning(call):
-        return request_smooth(builder, call)
-
-
-def _knots(
-    knots: Mapping[str, Any] | None, specs: Sequence[SmoothSpec], training: Training
-) -> dict[str, Array]:
-    if knots is not None and not isinstance(knots, Mapping):
-        raise BattenError('knots must be a dict by column, such as {"hour": [0, 24]}.')
-    keys = (key for spec in specs for margin in spec.margins for key in margin.keys)
-    smoothed, checked = [training.frame.variables[key].label for key in keys], {}
-    for name, values in (knots or {}).items():
-        if name not in smoothed:
-            raise unknown("smoothed column in knots=", name, smoothed)
-        checked[name] = _numbers(values, f"knots[{name!r}]")
-        if not np.isfinite(checked[name]).all() or not len(checked[name]):
-            raise BattenError(f"The knots of {name!r} must be finite numbers.")
-    return checked
-
-
-def _numbers(values: Any, name: str) -> Array:
-    column = read_vector(values, name)
-    if not isinstance(column, np.ndarray):
-        raise BattenError(f"{name} must be numbers.")
-    return column
-
-
-def _smooth_terms(
-    specs: Sequence[SmoothSpec], training: Training, knots: dict[str, Array], select: bool
-) -> tuple[list[Term], list[Note]]:
-    def build(spec: SmoothSpec) -> tuple[Term, list[Note]]:
-        with concerning(spec.label):
-            return smooth_term(spec, training, partial(column_means, training.rows), knots, select)
-
-    built = list((in_parallel if len(training.rows) > 50_000 else map)(build, specs))
-    labels = [term.label for term, _ in built]
-    for label in (label for label in labels if labels.count(label) > 1):
-        raise BattenError(f"{label} is in the formula twice, with different options. Keep one.")
-    return [term for term, _ in built], [note for _, notes in built for note in notes]
-
-
-def _with_sp(smooths: list[Term], sp: Any) -> list[Term]:
-    if sp is None:
-        return smooths
-    values, counts = _numbers(sp, "sp"), [len(term.sp) for term in smooths]
-    if len(values) != sum(counts):
-        raise BattenError(
-            f"sp needs {sum(counts)} values, one for each penalty, not {len(values)}."
-        )
-    shares = np.split(values, np.cumsum(counts)[:-1])
-    return [
-        with_smoothing(term, np.where(np.isnan(term.sp), share, term.sp).tolist())
-        for term, share in zip(smooths, shares, strict=False)
-    ]
-
-
 def _fit(
     verb: str,
     training: Training,
@@ -203,9 +164,17 @@ def _fit(
     notes: Sequence[Note] = (),
     method: str = "likelihood",
     gamma: float = 1.0,
+    judged: Rows | None = None,
 ) -> LikelihoodModel:
+    """`judged` are the rows that the statistics are of, if their weights are not those fitted with."""
     found = survey(terms, training.family, training.rows)
     fit, eta = fit_penalised(found, training.family, method, gamma)
+    if judged is not None and judged is not training.rows:
+        fit = replace(
+            fit, goodness=final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
+        )
     notes = [*notes, *fit_notes(training, fit.design, fit.goodness.at_boundary, fit.converged)]
     fields = common_fields(verb, replace(training, family=fit.family), eta, notes)
-    return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, training.rows, verb))
+    return LikelihoodModel(
+        **fields, fit=fit, values=fit_statistics(fit, judged or training.rows, verb)
+    )

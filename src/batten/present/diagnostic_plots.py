@@ -30,9 +30,16 @@ def plot_diagnostics(table: dict[str, Array], edf: float | None, ax: Any) -> Fig
     if "hat" in table and edf:
         _leverage_plot(last, table["hat"][picked], standardised[picked], edf)
     else:
-        last.hist(values, int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.COLOURS[0], alpha=0.7)
+        last.hist(
+            values, int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.COLOURS[0], alpha=0.7
+        )
         last.set(xlabel="standardised residual", ylabel="rows")
-    titles = "Residuals against the fit", "Normal Q-Q", "Scale and location", "Leverage" if "hat" in table else "Distribution"
+    titles = (
+        "Residuals against the fit",
+        "Normal Q-Q",
+        "Scale and location",
+        "Leverage" if "hat" in table else "Distribution",
+    )
     for own, title in zip((versus, normal, location, last), titles, strict=True):
         own.set_title(title, fontsize="medium")
     return figure
@@ -59,7 +66,9 @@ def _quantile_plot(ax: Axes, values: Array) -> None:
     if count:
         low, high = values[count // 4], values[3 * count // 4]
         ends = quantiles[[0, -1]]
-        ax.plot(ends, (low + high) / 2 + (high - low) / 1.349 * ends, color=style.COLOURS[1], lw=1.2)
+        ax.plot(
+            ends, (low + high) / 2 + (high - low) / 1.349 * ends, color=style.COLOURS[1], lw=1.2
+        )
     ax.plot(quantiles, values[ranks], "o", color=style.GREY, ms=3, mew=0, alpha=0.7)
     ax.set(xlabel="Gaussian quantile", ylabel="standardised residual")
 
@@ -71,13 +80,17 @@ def _leverage_plot(ax: Axes, hat: Array, standardised: Array, edf: float) -> Non
     grid = np.linspace(hat.max() / 100, min(hat.max(), 0.999), 200)
     bound, limits = np.sqrt(0.5 * edf * (1 - grid) / grid), ax.get_ylim()
     if bound[-1] < max(abs(limits[0]), limits[1]):
-        ax.plot(grid, bound, color=style.COLOURS[1], lw=1, linestyle="--", label="Cook's distance 0.5")
+        ax.plot(
+            grid, bound, color=style.COLOURS[1], lw=1, linestyle="--", label="Cook's distance 0.5"
+        )
         ax.plot(grid, -bound, color=style.COLOURS[1], lw=1, linestyle="--")
         ax.set_ylim(limits)
         style.draw_legend(ax)
 
 
-def plot_against_predictors(variables: Sequence[tuple[Axis, Any]], errors: Array, ax: Any) -> Figure:
+def plot_against_predictors(
+    variables: Sequence[tuple[Axis, Any]], errors: Array, ax: Any
+) -> Figure:
     if not variables:
         raise BattenError("The model has no predictors to plot residuals against.")
     figure, axes = style.panels(min(len(variables), 60), ax)

@@ -108,7 +108,9 @@ def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> Non
     for rows in shown:
         if rows.partial is not None and len(rows.axes) == 1:
             place = {label: i for i, label in enumerate(labels)}
-            style.draw_points(ax, style.jittered([place[label] for label in rows.axes[0]]), rows.partial)
+            style.draw_points(
+                ax, style.jittered([place[label] for label in rows.axes[0]]), rows.partial
+            )
     ax.vlines(places[~vague], own["lower"], own["upper"], color=colour, lw=1.8, zorder=3)
     ax.plot(
         places[~vague], own["fit"], "o", color=colour, ms=5 if len(labels) < 50 else 2, zorder=3

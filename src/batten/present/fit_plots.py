@@ -24,7 +24,9 @@ class Scatter:
     of_levels: bool
 
 
-def plot_curves(data: Scatter, curves: Sequence[tuple[str, str, dict[str, Array], Any]], ax: Any) -> Figure:
+def plot_curves(
+    data: Scatter, curves: Sequence[tuple[str, str, dict[str, Array], Any]], ax: Any
+) -> Figure:
     """Each curve is a model's name, its group, its table and its knots."""
     models = list(dict.fromkeys(name for name, *_ in curves))
     apart = data.groups is not None and len(models) > 1
@@ -46,7 +48,9 @@ def plot_curves(data: Scatter, curves: Sequence[tuple[str, str, dict[str, Array]
                 own.axvline(knot, color=colour, lw=0.7, linestyle=":", zorder=0)
         style.draw_legend(own, data.labels[2])
         style.label_axis(own.xaxis, data.labels[0], data.is_date)
-        own.set_ylabel(style.plain(f"probability of {data.labels[1]}" if data.of_levels else data.labels[1]))
+        own.set_ylabel(
+            style.plain(f"probability of {data.labels[1]}" if data.of_levels else data.labels[1])
+        )
         if ticks:
             style.label_levels(own, ticks)
         if apart:
@@ -78,10 +82,18 @@ def plot_distributions(errors: Mapping[str, Array], ax: Any) -> Figure:
     """A frequency polygon for each model."""
     figure, (own,) = style.panels(1, ax)
     everything = np.concatenate(list(errors.values()))
-    edges = np.histogram_bin_edges(everything, int(np.clip(2 * (len(everything) / len(errors)) ** (1 / 3), 8, 80)))
+    edges = np.histogram_bin_edges(
+        everything, int(np.clip(2 * (len(everything) / len(errors)) ** (1 / 3), 8, 80))
+    )
     middles = np.concatenate([[2 * edges[0] - edges[1]], edges]) + (edges[1] - edges[0]) / 2
     for i, (name, values) in enumerate(errors.items()):
-        own.plot(middles, np.pad(np.histogram(values, edges)[0], 1), lw=1.8, label=name, **style.line_style(i))
+        own.plot(
+            middles,
+            np.pad(np.histogram(values, edges)[0], 1),
+            lw=1.8,
+            label=name,
+            **style.line_style(i),
+        )
     own.axvline(0, color=style.GREY, lw=0.7, linestyle=":")
     own.set(xlabel="residual", ylabel="rows")
     style.draw_legend(own)

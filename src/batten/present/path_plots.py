@@ -32,7 +32,9 @@ def plot_boosting(risk: Mapping[str, Array], importance: Mapping[str, Array], ax
     path.set(xlabel="step", ylabel="training risk")
     labels, shares = importance["term"][:20][::-1], importance["share"][:20][::-1]
     bars.barh(range(len(shares)), shares, color=style.COLOURS[0])
-    bars.set_yticks(range(len(shares)), [style.plain(label, 24) for label in labels], fontsize="small")
+    bars.set_yticks(
+        range(len(shares)), [style.plain(label, 24) for label in labels], fontsize="small"
+    )
     bars.set_xlabel("share of the fall in risk")
     return figure
 
@@ -41,7 +43,11 @@ def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: 
     figure, (own,) = style.panels(1, ax, (4.8, 3.3))
     largest = sorted(slopes, key=lambda name: -abs(slopes[name]).max())[: len(style.COLOURS)]
     for name, path in slopes.items():
-        look = {"label": name, "lw": 1.6, **style.line_style(largest.index(name))} if name in largest else {"color": style.GREY, "lw": 0.6}
+        look = (
+            {"label": name, "lw": 1.6, **style.line_style(largest.index(name))}
+            if name in largest
+            else {"color": style.GREY, "lw": 0.6}
+        )
         own.semilogx(lams, path, **look)
     own.axvline(max(chosen, lams[-1]), color=style.GREY, lw=0.8, linestyle=":")
     own.set(xlabel="lambda", ylabel="coefficient")
@@ -65,24 +71,46 @@ def _mark_best(ax: Axes, x: float, y: float) -> None:
     ax.plot(x, y, "o", ms=11, mfc="none", mec="black", mew=1.2, zorder=4)
 
 
-def plot_tuning(table: Mapping[str, Array], names: Sequence[str], metric: str, best: int, ax: Any) -> Figure:
+def plot_tuning(
+    table: Mapping[str, Array], names: Sequence[str], metric: str, best: int, ax: Any
+) -> Figure:
     """The parameter with the most values runs along the axis, and the others get a curve each."""
     figure, (own,) = style.panels(1, ax)
     along = max(names, key=lambda name: len(set(table[name])), default=None)
     x = np.zeros(1) if along is None else table[along]
     ticks = None if x.dtype.kind in "iuf" and along else list(dict.fromkeys(x.tolist()))
     x = np.array([ticks.index(value) for value in x.tolist()]) if ticks else x
-    groups = np.array([", ".join(f"{n} = {table[n][i]}" for n in names if n != along) for i in range(len(x))])
+    groups = np.array(
+        [", ".join(f"{n} = {table[n][i]}" for n in names if n != along) for i in range(len(x))]
+    )
     for i, group in enumerate(dict.fromkeys(groups)):
         rows = np.flatnonzero(groups == group)[np.argsort(x[groups == group], kind="stable")]
-        mean, error, colour = table["mean"][rows], table["std_err"][rows], style.line_style(i)["color"]
+        mean, error, colour = (
+            table["mean"][rows],
+            table["std_err"][rows],
+            style.line_style(i)["color"],
+        )
         if len(rows) > 40:
             own.fill_between(x[rows], mean - error, mean + error, color=colour, alpha=0.2, lw=0)
         else:
             own.vlines(x[rows], mean - error, mean + error, color=colour, lw=1, alpha=0.7)
-        own.plot(x[rows], mean, color=colour, marker="o" if len(rows) <= 40 else "", ms=4, label=str(group) or "held out")
+        own.plot(
+            x[rows],
+            mean,
+            color=colour,
+            marker="o" if len(rows) <= 40 else "",
+            ms=4,
+            label=str(group) or "held out",
+        )
         label = {"label": "training"} if i == 0 else {}
-        own.plot(x[rows], table["training"][rows], color=colour if group else style.COLOURS[1], linestyle="--", marker="_" if ticks else "", **label)
+        own.plot(
+            x[rows],
+            table["training"][rows],
+            color=colour if group else style.COLOURS[1],
+            linestyle="--",
+            marker="_" if ticks else "",
+            **label,
+        )
     _mark_best(own, x[best], table["mean"][best])
     if ticks:
         style.label_levels(own, ticks if along else [""])

@@ -19,7 +19,10 @@ def _data_url(figure: Figure) -> str:
 
 
 def write_report(
-    path: str | os.PathLike[str], summary: Document, check: Document | None, plots: Mapping[str, Callable[[], object]]
+    path: str | os.PathLike[str],
+    summary: Document,
+    check: Document | None,
+    plots: Mapping[str, Callable[[], object]],
 ) -> None:
     """Each panel is a picture of its own, so that the page can reflow to any width."""
     pictures = {}
@@ -27,7 +30,8 @@ def write_report(
         with separate_panels() as figures:
             draw()
         pictures[heading] = [
-            (_data_url(figure), figure.axes[0].get_title() or figure.axes[0].get_ylabel()) for figure in figures
+            (_data_url(figure), figure.axes[0].get_title() or figure.axes[0].get_ylabel())
+            for figure in figures
         ]
     page = render("report.html", summary=summary, check=check, pictures=pictures)
     with replacing(path) as file:

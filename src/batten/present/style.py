@@ -76,8 +76,14 @@ def thinned(*columns: Array) -> Any:
     count = len(columns[0])
     if count <= _MOST_POINTS:
         return slice(None)
-    ends = [np.argpartition(np.nan_to_num(sign * own, nan=np.inf), 100)[:100] for own in columns for sign in (1, -1)]
-    return np.unique(np.concatenate([np.random.default_rng(0).integers(count, size=_MOST_POINTS), *ends]))
+    ends = [
+        np.argpartition(np.nan_to_num(sign * own, nan=np.inf), 100)[:100]
+        for own in columns
+        for sign in (1, -1)
+    ]
+    return np.unique(
+        np.concatenate([np.random.default_rng(0).integers(count, size=_MOST_POINTS), *ends])
+    )
 
 
 def jittered(places: Any) -> Array:
@@ -89,7 +95,10 @@ def label_levels(ax: Axes, labels: Sequence[object]) -> None:
     step = -(-len(labels) // MOST_NAMED)
     texts = [plain(label, 20) for label in labels[::step]]
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    crowded, size = max(map(len, texts)) * len(texts) > 36, "small" if len(texts) < 14 else "x-small"
+    crowded, size = (
+        max(map(len, texts)) * len(texts) > 36,
+        "small" if len(texts) < 14 else "x-small",
+    )
     ax.set_xticks(range(0, len(labels), step), texts, fontsize=size, **(slant if crowded else {}))
     ax.set_xlim(-0.5, len(labels) - 0.5)
 

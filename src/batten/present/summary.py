@@ -62,7 +62,7 @@ def deviance_lines(glance: Mapping[str, Any], null_df: float) -> list[str]:
     """The foot of R's `summary.glm`."""
     return [
         f"Dispersion: {number(glance['scale'], 5)}",
-        f"Null deviance: {number(glance['null_deviance'], 5)} on {degrees(null_df)} degrees of "
+        f"Null deviance: {number(glance.get('null_deviance', np.nan), 5)} on {degrees(null_df)} degrees of "
         "freedom",
         f"Residual deviance: {number(glance['deviance'], 5)} on "
         f"{degrees(glance['df_residual'])} degrees of freedom",
@@ -72,10 +72,13 @@ def deviance_lines(glance: Mapping[str, Any], null_df: float) -> list[str]:
 
 def additive_lines(glance: Mapping[str, Any], criterion: str) -> list[str]:
     """The foot of mgcv's `summary.gam`."""
-    explained = f"Deviance explained = {number(100 * glance['deviance_explained'], 3)}%"
-    r_squared = glance.get("adj_r_squared")
+    fits = (
+        [f"R-sq.(adj) = {number(glance['adj_r_squared'], 3)}"] if "adj_r_squared" in glance else []
+    )
+    if "deviance_explained" in glance:
+        fits.append(f"Deviance explained = {number(100 * glance['deviance_explained'], 3)}%")
     return [
-        explained if r_squared is None else f"R-sq.(adj) = {number(r_squared, 3)}   {explained}",
+        "   ".join(fits),
         f"{criterion} = {number(glance['score'], 5)}   Scale est. = {number(glance['scale'], 5)}"
         f"   n = {glance['nobs']}",
     ]

@@ -46,7 +46,9 @@ def glmnet(
     flow = Workflow(elastic_net, formula, missing="drop", **options)
     if isinstance(folds, int):
         folds = min(folds, model.statistics["nobs"])
-    best = flow.tune(table, {"lam": model.default_path()}, folds=folds, metric="deviance", seed=seed).best()
+    best = flow.tune(
+        table, {"lam": model.default_path()}, folds=folds, metric="deviance", seed=seed
+    ).best()
     with silently():
         chosen = elastic_net(formula, table, missing="drop", **best, **options)
     return replace(chosen, notes=(*chosen.notes, "lambda was chosen by cross-validation."))

@@ -22,7 +22,7 @@ class Outcome:
 
     @property
     def errors(self) -> Array:
-        return self.y - self.family.expectation(self.family.mean(self.eta))
+        return self.family.errors(self.y, self.family.mean(self.eta))
 
     def classes(self) -> tuple[Array, Array]:
         """Each class's observed share and predicted probability, both (classes, n)."""
@@ -30,7 +30,9 @@ class Outcome:
         if predicted.ndim == 2 and self.family.takes_levels:
             return self.y == np.arange(len(predicted))[:, None], predicted
         if predicted.ndim == 2 or self.y.min() < 0 or self.y.max() > 1:
-            raise BattenError("this metric is for classification, with a response of levels or of 0 and 1.")
+            raise BattenError(
+                "this metric is for classification, with a response of levels or of 0 and 1."
+            )
         return np.array([1 - self.y, self.y]), np.array([1 - predicted, predicted])
 
 
@@ -48,7 +50,10 @@ class Metric:
         if self.by_row is None:
             assert self.whole
             return float(self.whole(outcome))
-        return float((outcome.weight * self.by_row(outcome)).sum() / outcome.weight.sum()) ** self.power
+        return (
+            float((outcome.weight * self.by_row(outcome)).sum() / outcome.weight.sum())
+            ** self.power
+        )
 
     def standard_error(self, outcome: Outcome) -> float:
         """Of the metric over independent rows, where it is a mean."""
@@ -56,7 +61,12 @@ class Metric:
             return np.nan
         values, shares = self.by_row(outcome), outcome.weight / outcome.weight.sum()
         mean, n = shares @ values, len(values)
-        return float(np.linalg.norm(shares * (values - mean)) * np.sqrt(n / (n - 1)) * self.power * mean ** (self.power - 1))
+        return float(
+            np.linalg.norm(shares * (values - mean))
+            * np.sqrt(n / (n - 1))
+            * self.power
+            * mean ** (self.power - 1)
+        )
 
 
 def _r_squared(outcome: Outcome) -> float:
@@ -79,7 +89,9 @@ def _auc(outcome: Outcome) -> float:
     areas = []
     for observed, predicted in zip(*outcome.classes(), strict=True):
         rank = np.unique(predicted, return_inverse=True)[1]
-        cases, others = (np.bincount(rank, outcome.weight * share) for share in (observed, 1.0 - observed))
+        cases, others = (
+            np.bincount(rank, outcome.weight * share) for share in (observed, 1.0 - observed)
+        )
         areas.append(cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum()))
     return float(np.mean(areas))
 

@@ -19,7 +19,9 @@ from batten.solvers.imputation import Imputer, learn_imputer
 
 WEIGHTS = "~weights"  # the column that carries an array of weights through the folds
 # A name in braces, bare or as the whole of a string; braces within other quotes are just text.
-_PLACEHOLDER = re.compile(r"""("(?!\{\w+\}")[^"]*"|'(?!\{\w+\}')[^']*'|`[^`]*`)|\{(\w+)\}|["']\{(\w+)\}["']""")
+_PLACEHOLDER = re.compile(
+    r"""("(?!\{\w+\}")[^"]*"|'(?!\{\w+\}')[^']*'|`[^`]*`)|\{(\w+)\}|["']\{(\w+)\}["']"""
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,12 @@ class Recipe:
 
     @property
     def placeholders(self) -> list[str]:
-        in_text = [found[2] or found[3] for text in self.formulas for found in _PLACEHOLDER.finditer(text) if not found[1]]
+        in_text = [
+            found[2] or found[3]
+            for text in self.formulas
+            for found in _PLACEHOLDER.finditer(text)
+            if not found[1]
+        ]
         in_steps = [step.size for step in self.choosers if isinstance(step.size, str)]
         return list(dict.fromkeys([*in_text, *in_steps]))
 
@@ -92,16 +99,25 @@ class Recipe:
             self,
             formulas=tuple(_PLACEHOLDER.sub(fill, text) for text in self.formulas),
             options={**self.options, **{name: v for name, v in point.items() if name not in own}},
-            choosers=tuple(replace(s, size=point.get(s.size, s.size)) if isinstance(s.size, str) else s for s in self.choosers),
+            choosers=tuple(
+                replace(s, size=point.get(s.size, s.size)) if isinstance(s.size, str) else s
+                for s in self.choosers
+            ),
         )
 
     def require_filled(self) -> None:
         for name in self.placeholders:
-            raise BattenError(f"{{{name}}} has no value. Tune it: .tune(data, {{{name!r}: [...]}}), or .tuned(...).")
+            raise BattenError(
+                f"{{{name}}} has no value. Tune it: .tune(data, {{{name!r}: [...]}}), or .tuned(...)."
+            )
 
     def candidates(self, table: Table) -> list[str]:
         """The columns that `.` may stand for."""
-        return [name for name in table.names if name and name not in (self.options.get("weights"), *self.hidden)]
+        return [
+            name
+            for name in table.names
+            if name and name not in (self.options.get("weights"), *self.hidden)
+        ]
 
     def columns(self, table: Table) -> tuple[list[str], list[str], list[str]]:
         """The columns of the response; of the terms; and of the offsets and weights."""
@@ -113,14 +129,20 @@ class Recipe:
             raise unknown("column", name, table.names)
         for formula in parsed:
             if "start" in self.options and self.name == "nls":
-                terms += [name for name in names_in(formula.predictors) if name not in self.options["start"]]
+                terms += [
+                    name
+                    for name in names_in(formula.predictors)
+                    if name not in self.options["start"]
+                ]
                 continue
             written = expand(replace(formula, response=parsed[0].response), self.candidates(table))
             terms += names_in(*(node for term in written.terms for node in term))
             rest += names_in(*written.offsets)
         for name in (name for name in terms if name not in (*table.names, "pi", "T", "F")):
             raise unknown("column", name, table.names)
-        first, second, third = ([n for n in dict.fromkeys(own) if n in table.names] for own in (response, terms, rest))
+        first, second, third = (
+            [n for n in dict.fromkeys(own) if n in table.names] for own in (response, terms, rest)
+        )
         return first, second, third
 
     def imputer(self, table: Table) -> Imputer | None:
@@ -132,7 +154,11 @@ class Recipe:
         """The verb alone."""
         formulas = list(self.formulas)
         if "." in names_in(parse(formulas[0]).predictors):
-            formulas[0] += "".join(f" - {Name(name)}" for name in self.hidden if name not in names_in(*vars(parse(formulas[0])).values()))
+            formulas[0] += "".join(
+                f" - {Name(name)}"
+                for name in self.hidden
+                if name not in names_in(*vars(parse(formulas[0])).values())
+            )
         return self.verb(formulas[0] if len(formulas) == 1 else formulas, table, **self.options)
 
 
@@ -141,10 +167,22 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, extra: Sequence[str]) -
     distinct = {(recipe.formulas, recipe.imputation): recipe for recipe in recipes}
     found = [recipe.columns(table) for recipe in distinct.values()]
     first = recipes[0]
-    needed = {name for response, terms, rest in found for name in (*response, *rest, *([] if first.imputation else terms))}
-    mentioned = {name for recipe in distinct.values() for text in recipe.formulas for name in names_in(parse(text).predictors)}
+    needed = {
+        name
+        for response, terms, rest in found
+        for name in (*response, *rest, *([] if first.imputation else terms))
+    }
+    mentioned = {
+        name
+        for recipe in distinct.values()
+        for text in recipe.formulas
+        for name in names_in(parse(text).predictors)
+    }
     used = {*needed, *extra, *mentioned, *(name for _, terms, _ in found for name in terms)}
-    block = table.block([name for name in table.names if name in used] + [name for name in extra if name not in table.names])
+    block = table.block(
+        [name for name in table.names if name in used]
+        + [name for name in extra if name not in table.names]
+    )
     gaps = {name: is_missing(block[name]) for name in block.columns if name in needed}
     lost = np.logical_or.reduce([np.zeros(len(block), dtype=bool), *gaps.values()])
     if lost.any() and first.options.get("missing", "warn") != "drop":
@@ -153,8 +191,12 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, extra: Sequence[str]) -
         if lost.all() or first.options.get("missing") == "raise":
             raise BattenError(f"{problem}. Fill them in, or use .imputed().")
         warn(f"{problem}, and were dropped.")
-    if isinstance(weights := first.options.get("weights"), str) and isinstance(block[weights], np.ndarray):
+    if isinstance(weights := first.options.get("weights"), str) and isinstance(
+        block[weights], np.ndarray
+    ):
         lost |= block[weights] == 0
     origin = table.origin if isinstance(table, BlockTable) else block.index
     whole = table.whole if isinstance(table, BlockTable) else len(table)
-    return BlockTable(replace(block, positions=origin), table.dates, whole).take(np.flatnonzero(~lost))
+    return BlockTable(replace(block, positions=origin), table.dates, whole).take(
+        np.flatnonzero(~lost)
+    )

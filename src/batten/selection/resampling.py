@@ -21,7 +21,9 @@ class Fold:
     training: Array | None = None
 
     def tables(self, table: BlockTable) -> tuple[BlockTable, BlockTable]:
-        others = np.delete(np.arange(len(table)), self.test) if self.training is None else self.training
+        others = (
+            np.delete(np.arange(len(table)), self.test) if self.training is None else self.training
+        )
         return table.take(others), table.take(self.test)
 
 
@@ -87,10 +89,14 @@ def kfold(k: int = 10, *, repeats: int = 1, strata: Any = None, groups: Any = No
             order = _shuffled(table, strata, random)
             member = np.arange(len(table))
         else:
-            member = np.unique(as_factor(_read(table, groups, "groups")).codes, return_inverse=True)[1]
+            member = np.unique(
+                as_factor(_read(table, groups, "groups")).codes, return_inverse=True
+            )[1]
             order = random.permutation(member.max() + 1)
         if len(order) < k:
-            raise BattenError(f"{k} folds need as many {'rows' if groups is None else 'groups'}, not {len(order)}.")
+            raise BattenError(
+                f"{k} folds need as many {'rows' if groups is None else 'groups'}, not {len(order)}."
+            )
         return (np.argsort(order) % k)[member]
 
     def make(table: BlockTable, random: np.random.Generator) -> list[Fold]:
@@ -127,9 +133,13 @@ def time_ordered(k: int = 5, *, by: Any = None) -> Resampling:
             raise BattenError("by must hold dates or numbers.")
         distinct, rank = np.unique(times, return_inverse=True)
         if len(distinct) <= k:
-            raise BattenError(f"{k} time-ordered folds need more than {len(distinct)} distinct times.")
+            raise BattenError(
+                f"{k} time-ordered folds need more than {len(distinct)} distinct times."
+            )
         stretch = rank * (k + 1) // len(distinct)
-        return [Fold(np.flatnonzero(stretch == j), np.flatnonzero(stretch < j)) for j in range(1, k + 1)]
+        return [
+            Fold(np.flatnonzero(stretch == j), np.flatnonzero(stretch < j)) for j in range(1, k + 1)
+        ]
 
     return Resampling(make, _named(by))
 
@@ -163,10 +173,14 @@ def _from_splitter(splitter: Any, table: BlockTable, response: Sequence[str]) ->
         pairs = splitter.split(np.empty((len(table), 1)), y.codes if isinstance(y, Factor) else y)
         return [Fold(test, training) for training, test in pairs]
     except ValueError as error:
-        raise BattenError(f"The splitter failed: {error} For groups, use kfold(groups=...).") from error
+        raise BattenError(
+            f"The splitter failed: {error} For groups, use kfold(groups=...)."
+        ) from error
 
 
-def split(data: Any, prop: float = 0.75, *, strata: Any = None, seed: int | None = 0) -> tuple[Any, Any]:
+def split(
+    data: Any, prop: float = 0.75, *, strata: Any = None, seed: int | None = 0
+) -> tuple[Any, Any]:
     """A training set with the share `prop` of the rows, and a test set, each in the rows' order."""
     import narwhals as nw
 

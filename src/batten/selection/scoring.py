@@ -54,7 +54,9 @@ class Judge:
         assert observed
         weight = fitted.weights(table, rows) if model.frame.weights else observed[WEIGHT]
         usable = np.isfinite(observed[RESPONSE])
-        return cls(model, rows, np.where(usable, observed[RESPONSE], 0.0), np.where(usable, weight, 1e-300))
+        return cls(
+            model, rows, np.where(usable, observed[RESPONSE], 0.0), np.where(usable, weight, 1e-300)
+        )
 
     def outcome(self) -> Outcome:
         sample = self.model.sample
@@ -65,7 +67,9 @@ class Judge:
     def for_refits(self) -> Callable[[Array, Family], Outcome]:
         assert isinstance(self.model, LinearModel)
         matrix = ModelMatrix(self.model.linear.design, Rows(self.rows.block), reused=True)
-        return lambda beta, family: Outcome(family, self.y, self.weight, matrix.eta(beta) + self.rows.offset)
+        return lambda beta, family: Outcome(
+            family, self.y, self.weight, matrix.eta(beta) + self.rows.offset
+        )
 
 
 def _within_range(model: Model, table: Table, rows: Prepared) -> Table:
@@ -75,7 +79,8 @@ def _within_range(model: Model, table: Table, rows: Prepared) -> Table:
         {
             name: np.where(kept, values, np.clip(values, domain.low, domain.high))
             for name, values in columns.items()
-            if (domain := model.frame.columns[name]).levels is None and isinstance(values, np.ndarray)
+            if (domain := model.frame.columns[name]).levels is None
+            and isinstance(values, np.ndarray)
         }
     )
 
@@ -99,16 +104,24 @@ def _quietly(task: Callable[[Item], Result], item: Item) -> Result:
         return task(item)
 
 
-def run_folds(task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None) -> list[Result]:
+def run_folds(
+    task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
+) -> list[Result]:
     """Each fold's result: in other processes if `jobs` or a joblib backend says so, or if it pays."""
     return list(tracked(_results(task, folds, jobs), len(folds), "Folds"))
 
 
-def _results(task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None) -> Iterator[Result]:
+def _results(
+    task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
+) -> Iterator[Result]:
     import joblib
 
     backend, configured = joblib.parallel.get_active_backend()
-    if jobs is None and (configured or type(backend).__name__ != "LokyBackend") and not backend.nesting_level:
+    if (
+        jobs is None
+        and (configured or type(backend).__name__ != "LokyBackend")
+        and not backend.nesting_level
+    ):
         jobs = configured or -1
     done = 0
     while done < len(folds) and jobs in (None, 1):
@@ -120,4 +133,6 @@ def _results(task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | 
             jobs = thread_count()
     if done < len(folds):
         streams: Any = "generator" if backend.supports_return_generator else "list"
-        yield from joblib.Parallel(jobs, return_as=streams)(joblib.delayed(_quietly)(task, fold) for fold in folds[done:])
+        yield from joblib.Parallel(jobs, return_as=streams)(
+            joblib.delayed(_quietly)(task, fold) for fold in folds[done:]
+        )

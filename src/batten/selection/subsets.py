@@ -29,7 +29,11 @@ from batten.solvers import subsets
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SEARCHES = {"exhaustive": subsets.exhaustive, "forward": subsets.forward, "backward": subsets.backward}
+_SEARCHES = {
+    "exhaustive": subsets.exhaustive,
+    "forward": subsets.forward,
+    "backward": subsets.backward,
+}
 
 
 class Variables(tuple[str, ...]):
@@ -51,7 +55,9 @@ class Subsets:
     @property
     def table(self) -> Any:
         """A row for each size: `n_vars`, `r_squared`, `adj_r_squared`, `bic`, `cp`, `variables`."""
-        return make_table({name: column.copy() for name, column in self._columns.items()}, self._kind)
+        return make_table(
+            {name: column.copy() for name, column in self._columns.items()}, self._kind
+        )
 
     def _row(self, choice: int | str) -> int:
         if not isinstance(choice, str):
@@ -78,7 +84,9 @@ class Subsets:
         return plot_subsets(self._columns, ax)
 
     def _document(self) -> Document:
-        table = text_table(self._columns, {name: name for name in self._columns if name != "variables"})
+        table = text_table(
+            self._columns, {name: name for name in self._columns if name != "variables"}
+        )
         chosen = Section(lines=[f"Best by BIC: {self.formula()}"])
         return Document(f"regsubsets: {self._method}", [Section(table=table), chosen])
 
@@ -93,8 +101,14 @@ def _column_texts(nodes: Sequence[Node], term: Term, frame: Frame) -> list[str]:
     """Each column as a term of its own. A column of a basis can only be written as all of it."""
     options = []
     for node, margin in zip(nodes[::-1], term.margins, strict=True):
-        levels = frame.variables[margin.keys[0]].domain.levels if isinstance(margin, Indicator) else None
-        options.append([f"as.numeric({node} == {Literal(level)})" for level in levels] if levels else [str(node)] * margin.size)
+        levels = (
+            frame.variables[margin.keys[0]].domain.levels if isinstance(margin, Indicator) else None
+        )
+        options.append(
+            [f"as.numeric({node} == {Literal(level)})" for level in levels]
+            if levels
+            else [str(node)] * margin.size
+        )
     every = [":".join(parts[::-1]) for parts in itertools.product(*options)]
     return [every[i] for i in term.selection]
 
@@ -124,14 +138,28 @@ def regsubsets(
     if len(terms) < 2 or terms[0].margins:
         raise BattenError("regsubsets() needs an intercept and at least one term.")
     design, n = standardised(terms, training.rows), len(training.rows)
-    within_limit("columns in an exhaustive search" if method == "exhaustive" else "basis functions in a term", design.size - 1)
+    within_limit(
+        "columns in an exhaustive search"
+        if method == "exhaustive"
+        else "basis functions in a term",
+        design.size - 1,
+    )
     if design.size > n and method != "forward":
-        raise BattenError(f"With {design.size - 1} columns and {n} rows, only method='forward' can be used.")
+        raise BattenError(
+            f"With {design.size - 1} columns and {n} rows, only method='forward' can be used."
+        )
     response, flat = summarise_response(training.rows), np.zeros(design.size)
     flat[0] = response.mean - response.offset[0]
-    sums = least_squares_pass(ModelMatrix(design, training.rows), training.family, flat, response.mean)
+    sums = least_squares_pass(
+        ModelMatrix(design, training.rows), training.family, flat, response.mean
+    )
     order = design.listed
-    squares = np.block([[sums.gram.core[np.ix_(order, order)], sums.score[order, None]], [sums.score[order], sums.loss]])
+    squares = np.block(
+        [
+            [sums.gram.core[np.ix_(order, order)], sums.score[order, None]],
+            [sums.score[order], sums.loss],
+        ]
+    )
     centred = (squares - np.outer(squares[0], squares[0]) / squares[0, 0])[1:, 1:]
     varies = centred.diagonal() > 1e-13 * squares.diagonal()[1:]
     if not (varies[-1] and varies[:-1].any()):
@@ -139,13 +167,19 @@ def regsubsets(
     sizes = np.where(varies, np.sqrt(abs(centred.diagonal())), np.inf)
     squares = centred / np.outer(sizes, sizes)
     everything = subsets.forward(squares, n - 1)
-    best = search(squares, min(n - 1, design.size if max_size is None else whole_number("max_size", max_size, 1)))
+    best = search(
+        squares,
+        min(n - 1, design.size if max_size is None else whole_number("max_size", max_size, 1)),
+    )
 
     count = np.array(sorted(best))
     rss = np.maximum([best[size][0] for size in count], 1e-300)
     spare = n - 1 - len(everything)
     scale = everything[len(everything)][0] / spare if spare > 0 else np.nan
-    written = expand(parse(formula), [name for name in training.table.names if name and name != training.frame.weights])
+    written = expand(
+        parse(formula),
+        [name for name in training.table.names if name and name != training.frame.weights],
+    )
     variables = np.empty(len(count), dtype=object)
     for row, size in enumerate(count):
         variables[row] = _variables(set(best[size][1]), written.terms, terms[1:], training.frame)
@@ -158,14 +192,23 @@ def regsubsets(
         "cp": rss / scale + 2 * (count + 1) - n,
         "variables": variables,
     }
-    return Subsets(columns, [f"{written.response} ~ {own}{offsets}" for own in variables], method, training.table.kind)
+    return Subsets(
+        columns,
+        [f"{written.response} ~ {own}{offsets}" for own in variables],
+        method,
+        training.table.kind,
+    )
 
 
-def _variables(chosen: set[int], written: Sequence[tuple[Node, ...]], terms: Sequence[Term], frame: Frame) -> Variables:
+def _variables(
+    chosen: set[int], written: Sequence[tuple[Node, ...]], terms: Sequence[Term], frame: Frame
+) -> Variables:
     """A term whose columns are all chosen is written whole."""
     texts, start = [], 0
     for nodes, term in zip(written, terms, strict=True):
-        own = [text for j, text in enumerate(_column_texts(nodes, term, frame), start) if j in chosen]
+        own = [
+            text for j, text in enumerate(_column_texts(nodes, term, frame), start) if j in chosen
+        ]
         texts += [term_label(nodes)] if len(own) == len(term.selection) and len(nodes) == 1 else own
         start += len(term.selection)
     return Variables(dict.fromkeys(texts))

@@ -50,22 +50,32 @@ def most_correlated(written: Written, table: Table, size: float) -> list[str]:
     For a factor this is the correlation ratio. A term counts as its strongest variable.
     """
     labels = written.labels
-    count = max(1, round(size * len(labels))) if 0 < number_between("size", size, -1) < 1 else whole_number("size", size)
+    count = (
+        max(1, round(size * len(labels)))
+        if 0 < number_between("size", size, -1) < 1
+        else whole_number("size", size)
+    )
     nodes = [node for term in written.terms.terms for node in term]
-    learner = Learner(table.rows(name for name in names_in(written.terms.response, *nodes) if name in table.names))
+    learner = Learner(
+        table.rows(name for name in names_in(written.terms.response, *nodes) if name in table.names)
+    )
     assert written.terms.response
     y = learner.freeze(written.terms.response)(learner.rows.block)
     if isinstance(y, np.ndarray) and y.ndim == 2:
         y = y[:, 0] / y.sum(axis=1)
     strengths = [
-        max(_correlation(x, y) for node in term for x in _variables(node, learner)) for term in written.terms.terms
+        max(_correlation(x, y) for node in term for x in _variables(node, learner))
+        for term in written.terms.terms
     ]
     return [labels[j] for j in sorted(np.argsort(np.negative(strengths), kind="stable")[:count])]
 
 
 def _variables(node: Node, learner: Learner) -> list[Column]:
     """The node's value; for a smooth or a basis, the columns that it is of."""
-    block, known = learner.rows.block, {*ROW_FUNCTIONS, *LEARNT_FUNCTIONS} - {"poly", "bs", "ns", "cbind"}
+    block, known = (
+        learner.rows.block,
+        {*ROW_FUNCTIONS, *LEARNT_FUNCTIONS} - {"poly", "bs", "ns", "cbind"},
+    )
     if all(part.function in known for part in walk(node) if isinstance(part, Call)):
         return [learner.freeze(node)(block)]
     return [block[name] for name in names_in(node) if name in block.columns]
@@ -74,11 +84,15 @@ def _variables(node: Node, learner: Learner) -> list[Column]:
 def _correlation(x: Column, y: Column) -> float:
     both = ~(is_missing(x) | is_missing(y))
     x, y = (y[both], x[both]) if isinstance(y, Factor) else (x[both], y[both])
-    values: Array = y.codes[:, None] == np.unique(y.codes)[:50] if isinstance(y, Factor) else y[:, None]
+    values: Array = (
+        y.codes[:, None] == np.unique(y.codes)[:50] if isinstance(y, Factor) else y[:, None]
+    )
     values = values - values.mean(axis=0)
     if isinstance(x, Factor):
         counts = np.maximum(np.bincount(x.codes), 1)
-        explained = sum(np.square(np.bincount(x.codes, column)) @ (1 / counts) for column in values.T)
+        explained = sum(
+            np.square(np.bincount(x.codes, column)) @ (1 / counts) for column in values.T
+        )
     else:
         explained = np.square((x - x.mean()) @ values).sum() / np.square(x - x.mean()).sum()
     return float(np.nan_to_num(np.sqrt(explained / np.square(values).sum())))
@@ -97,7 +111,11 @@ def sequential(
         raise BattenError(f"size is {size}, but the formula has {len(labels)} terms.")
 
     def neighbour(chosen: frozenset[str], adding: bool) -> frozenset[str] | None:
-        return min((chosen ^ {label} for label in labels if (label in chosen) != adding), key=loss, default=None)
+        return min(
+            (chosen ^ {label} for label in labels if (label in chosen) != adding),
+            key=loss,
+            default=None,
+        )
 
     chosen = frozenset(() if forward else labels)
     best, idle = {len(chosen): chosen}, 0
@@ -106,10 +124,18 @@ def sequential(
             break
         record = min(map(loss, best.values()))
         chosen = best[len(moved)] = min(best.get(len(moved), moved), moved, key=loss)
-        while floating and (back := neighbour(chosen, not forward)) is not None and loss(back) < loss(best[len(back)]):
+        while (
+            floating
+            and (back := neighbour(chosen, not forward)) is not None
+            and loss(back) < loss(best[len(back)])
+        ):
             chosen = best[len(back)] = back
         idle = 0 if min(map(loss, best.values())) < record or loss(chosen) <= record else idle + 1
-    winner = best[size] if size is not None else min(best.values(), key=lambda own: (loss(own), len(own)))
+    winner = (
+        best[size]
+        if size is not None
+        else min(best.values(), key=lambda own: (loss(own), len(own)))
+    )
     if not math.isfinite(loss(winner)):
         return []
     return [label for label in labels if label in winner]

@@ -38,18 +38,26 @@ class Scores:
     def _parameters(self, repeats: int = 1) -> dict[str, Array]:
         columns = {name: [point[name] for point in self._points] for name in self._points[0]}
         return {
-            name: np.repeat(values if all(np.isscalar(v) for v in values) else list(map(str, values)), repeats)
+            name: np.repeat(
+                values if all(np.isscalar(v) for v in values) else list(map(str, values)), repeats
+            )
             for name, values in columns.items()
         }
 
     def _table(self) -> dict[str, Array]:
         count = self._test.shape[1]
-        errors = self._test.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else np.nan * self._test[:, 0]
+        errors = (
+            self._test.std(axis=1, ddof=1) / np.sqrt(count)
+            if count > 1
+            else np.nan * self._test[:, 0]
+        )
         return self._parameters() | {
             "mean": self._test.mean(axis=1),
             "std_err": errors if self._pooled_errors is None else self._pooled_errors,
             "training": self._training.mean(axis=1),
-            "failed": np.bincount([point for point, _ in self._errors], minlength=len(self._points)).astype(int),
+            "failed": np.bincount(
+                [point for point, _ in self._errors], minlength=len(self._points)
+            ).astype(int),
         }
 
     @property
@@ -66,12 +74,20 @@ class Scores:
         """A row for each candidate and `fold`, with its `score` and its `training` score."""
         count = self._test.shape[1]
         scores = {"score": self._test.flatten(), "training": self._training.flatten()}
-        return make_table(self._parameters(count) | {"fold": np.tile(np.arange(count) + 1, len(self._points))} | scores, self._kind)
+        return make_table(
+            self._parameters(count)
+            | {"fold": np.tile(np.arange(count) + 1, len(self._points))}
+            | scores,
+            self._kind,
+        )
 
     @property
     def failures(self) -> Any:
         """A row for each `candidate` and `fold` that failed, with the `message`."""
-        rows = [(str(self._points[point]), fold + 1, text) for (point, fold), text in sorted(self._errors.items())]
+        rows = [
+            (str(self._points[point]), fold + 1, text)
+            for (point, fold), text in sorted(self._errors.items())
+        ]
         return make_table(columns_of(rows, candidate=str, fold=int, message=str), self._kind)
 
     @property
@@ -82,7 +98,9 @@ class Scores:
     @property
     def std_err(self) -> float:
         """The standard error of `mean`."""
-        return float(self._table()["std_err"][self._chosen("best", 0) if len(self._points) > 1 else 0])
+        return float(
+            self._table()["std_err"][self._chosen("best", 0) if len(self._points) > 1 else 0]
+        )
 
     def _chosen(self, rule: str, limit: float) -> int:
         one_of("rule", rule, ("best", "one_se", "pct_loss"))
@@ -90,10 +108,16 @@ class Scores:
         losses = np.nan_to_num(sign * table["mean"], nan=np.inf, posinf=np.inf)
         best = int(losses.argmin())
         if not np.isfinite(losses[best]):
-            raise BattenError(f"Every candidate failed in some fold. First: {next(iter(self._errors.values()))}")
+            raise BattenError(
+                f"Every candidate failed in some fold. First: {next(iter(self._errors.values()))}"
+            )
         if rule == "one_se" and np.isnan(table["std_err"][best]):
             raise BattenError("The one_se rule needs a standard error, and so several folds.")
-        slack = {"best": 0.0, "one_se": table["std_err"][best], "pct_loss": abs(losses[best]) * limit / 100}
+        slack = {
+            "best": 0.0,
+            "one_se": table["std_err"][best],
+            "pct_loss": abs(losses[best]) * limit / 100,
+        }
         order = self._simplest_first(sign * table["training"])
         return int(order[np.argmax(losses[order] <= losses[best] + slack[rule])])
 
@@ -103,7 +127,10 @@ class Scores:
         for values in reversed(self._parameters().values()):
             if values.dtype.kind in "iuf":
                 ranks = np.unique(values, return_inverse=True)[1][known]
-                grows = known.any() and (ranks - ranks.mean()) @ (training[known] - training[known].mean()) > 0
+                grows = (
+                    known.any()
+                    and (ranks - ranks.mean()) @ (training[known] - training[known].mean()) > 0
+                )
                 keys.append(-values if grows else values)
         return np.lexsort(keys)
 
@@ -124,12 +151,16 @@ class Scores:
         """Draw `table`: the held-out metric with its error bars, and the training metric."""
         from batten.present.path_plots import plot_tuning
 
-        return plot_tuning(self._table(), list(self._points[0]), self.metric, self._chosen("best", 0), ax)
+        return plot_tuning(
+            self._table(), list(self._points[0]), self.metric, self._chosen("best", 0), ax
+        )
 
     def _document(self) -> Document:
         table = self._table()
         shown = {name: name for name in table if name != "failed" or self._errors}
-        folds = "leave-one-out" if self._pooled_errors is not None else f"{self._test.shape[1]} folds"
+        folds = (
+            "leave-one-out" if self._pooled_errors is not None else f"{self._test.shape[1]} folds"
+        )
         return Document(f"{self.metric}, {folds}", [Section(table=text_table(table, shown))])
 
     def __repr__(self) -> str:

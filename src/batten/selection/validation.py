@@ -11,11 +11,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import BlockTable, Table
-from batten.design.frame import RESPONSE, WEIGHT
 from batten.errors import BattenError, silently, warn
+from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, walk
-from batten.formula.functions import ROW_FUNCTIONS
 from batten.limits import within_limit
 from batten.models.linear import LinearModel
 from batten.models.model import Learnt, Model
@@ -34,7 +33,20 @@ _QUICK: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "elastic_net": ("lam", max),
 }
 # Functions whose columns span the same space whichever rows they were learnt from.
-_ROW_BLIND = {*ROW_FUNCTIONS, "(", "I", "c", ":", "seq", "poly", "factor", "as.factor", "relevel", "interaction", "offset"}
+_ROW_BLIND = {
+    *ROW_FUNCTIONS,
+    "(",
+    "I",
+    "c",
+    ":",
+    "seq",
+    "poly",
+    "factor",
+    "as.factor",
+    "relevel",
+    "interaction",
+    "offset",
+}
 
 
 def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | None = None) -> Model:
@@ -48,7 +60,10 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
             labels = most_correlated(written, filled, step.size)  # type: ignore[arg-type]
         else:
             labels = _search(replace(recipe, choosers=()), written, table, step)
-        recipe, selected = replace(recipe, formulas=(written.keeping(labels), *recipe.formulas[1:])), tuple(labels)  # type: ignore[assignment]
+        recipe, selected = (
+            replace(recipe, formulas=(written.keeping(labels), *recipe.formulas[1:])),
+            tuple(labels),
+        )  # type: ignore[assignment]
     return replace(recipe.call(filled), workflow=Learnt(selected, dict(parameters or {}), imputer))
 
 
@@ -57,7 +72,10 @@ def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> lis
         scheme = as_resampling(step.folds, recipe.columns(table)[0])
         rows = scored_rows([recipe], table, scheme.columns)
         whole = replace(recipe, formulas=(written.keeping(written.labels), *recipe.formulas[1:]))
-        folds = [_subset_judge(whole, written, *fold.tables(rows)) for fold in scheme.make(rows, np.random.default_rng(step.seed))]
+        folds = [
+            _subset_judge(whole, written, *fold.tables(rows))
+            for fold in scheme.make(rows, np.random.default_rng(step.seed))
+        ]
         metric, errors = step.metric, []
 
         def loss(labels: frozenset[str]) -> float:
@@ -71,7 +89,9 @@ def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> lis
         if not labels and not math.isfinite(loss(frozenset())):
             raise BattenError(f"Every set of terms failed in some fold. First: {errors[0]}")
     if errors:
-        warn(f"{len(errors)} sets of terms failed in some fold, and were passed over. First: {errors[0]}")
+        warn(
+            f"{len(errors)} sets of terms failed in some fold, and were passed over. First: {errors[0]}"
+        )
     return labels
 
 
@@ -95,7 +115,10 @@ def _subset_judge(
 
 
 def _pooled(outcomes: Sequence[Outcome]) -> Outcome:
-    y, weight, eta = (np.concatenate(parts, axis=-1) for parts in zip(*((o.y, o.weight, o.eta) for o in outcomes), strict=True))
+    y, weight, eta = (
+        np.concatenate(parts, axis=-1)
+        for parts in zip(*((o.y, o.weight, o.eta) for o in outcomes), strict=True)
+    )
     return Outcome(outcomes[0].family, y, weight, eta)
 
 
@@ -106,7 +129,14 @@ def _score(metric: Metric, outcome: Outcome) -> float:
 
 
 def _mean_score(metric: Metric, outcomes: Sequence[Outcome], scheme: Resampling) -> float:
-    return float(np.mean([_score(metric, own) for own in ([_pooled(outcomes)] if scheme.one_by_one else outcomes)]))
+    return float(
+        np.mean(
+            [
+                _score(metric, own)
+                for own in ([_pooled(outcomes)] if scheme.one_by_one else outcomes)
+            ]
+        )
+    )
 
 
 def grid_points(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -126,11 +156,18 @@ Work = Callable[[], tuple[Outcome, Outcome]]
 
 
 def _fold_work(
-    fitter: Fitter, recipe: Recipe, points: Sequence[dict[str, Any]], training: Table, test: Table, quick: bool
+    fitter: Fitter,
+    recipe: Recipe,
+    points: Sequence[dict[str, Any]],
+    training: Table,
+    test: Table,
+    quick: bool,
 ) -> Iterator[tuple[int, Work]]:
     """For each point, the function that gives its held-out and its training outcome."""
     option, extreme = _QUICK.get(recipe.name, ("", min))
-    quick = quick and option in points[0] and option not in recipe.placeholders and not recipe.choosers
+    quick = (
+        quick and option in points[0] and option not in recipe.placeholders and not recipe.choosers
+    )
     groups: dict[str, list[int]] = {}
     for i, point in enumerate(points):
         groups.setdefault(str({**point, option: None} if quick else i), []).append(i)
@@ -146,8 +183,12 @@ def _fold_work(
     for group in groups.values():
         values = [points[i].get(option) for i in group]
         numeric = quick and len(group) > 1 and all(isinstance(v, int | float) for v in values)
-        pair = attempt(partial(judges, {**points[group[0]], option: extreme(values)})) if numeric else ""
-        if isinstance(pair, str) or pair[0].model.verb == "backfit":
+        pair = (
+            attempt(partial(judges, {**points[group[0]], option: extreme(values)}))
+            if numeric
+            else ""
+        )
+        if isinstance(pair, str) or not pair[0].model._can_refit:
             yield from ((i, partial(alone, points[i])) for i in group)
             continue
         refit, outcomes = pair[0].model._refitter(), [judge.for_refits() for judge in pair]
@@ -155,22 +196,36 @@ def _fold_work(
             yield i, partial(_refitted, refit, {option: points[i][option]}, outcomes)
 
 
-def _refitted(refit: Callable[..., Any], change: dict[str, Any], outcomes: Sequence[Any]) -> tuple[Outcome, Outcome]:
+def _refitted(
+    refit: Callable[..., Any], change: dict[str, Any], outcomes: Sequence[Any]
+) -> tuple[Outcome, Outcome]:
     found = refit(**change)
     return outcomes[0](*found), outcomes[1](*found)
 
 
 def _by_hat_matrix(recipe: Recipe, rows: BlockTable) -> tuple[Outcome, Outcome] | None:
     """Leave-one-out from one fit, where that is exact: least squares on columns that stay put."""
-    calls = (node for text in recipe.formulas for side in vars(parse(text)).values() for node in walk(side) if isinstance(node, Call))
+    calls = (
+        node
+        for text in recipe.formulas
+        for side in vars(parse(text)).values()
+        for node in walk(side)
+        if isinstance(node, Call)
+    )
     fixed = all(
-        call.function in _ROW_BLIND or (call.function == "bs" and "knots" in call.names) or {"knots", "Boundary.knots"} <= {*call.names}
+        call.function in _ROW_BLIND
+        or (call.function == "bs" and "knots" in call.names)
+        or {"knots", "Boundary.knots"} <= {*call.names}
         for call in calls
     )
     if not fixed or recipe.name not in ("lm", "glm") or recipe.imputation or recipe.choosers:
         return None
     model = attempt(lambda: recipe.call(rows))
-    if not isinstance(model, LinearModel) or not model.family.is_linear or model.statistics["nobs"] < len(rows):
+    if (
+        not isinstance(model, LinearModel)
+        or not model.family.is_linear
+        or model.statistics["nobs"] < len(rows)
+    ):
         return None
     hat, own = model._leverages(), Judge.on_training(model).outcome()
     if hat is None or hat.max() > 1 - 1e-8:
@@ -192,10 +247,18 @@ def score_grid(
     """Score each point on each fold. `examples` are recipes that between them use every column."""
     rows = scored_rows(examples, table, scheme.columns)
     if any("." in text for text in recipe.formulas):
-        recipe = replace(recipe, hidden=tuple(set(rows.names) - {n for e in examples for own in e.columns(table) for n in own}))
+        recipe = replace(
+            recipe,
+            hidden=tuple(
+                set(rows.names) - {n for e in examples for own in e.columns(table) for n in own}
+            ),
+        )
     plain = fitter is fit_recipe
     with silently():
-        exact = [_by_hat_matrix(recipe.at(point), rows) if scheme.one_by_one and plain else None for point in points]
+        exact = [
+            _by_hat_matrix(recipe.at(point), rows) if scheme.one_by_one and plain else None
+            for point in points
+        ]
     folds = [] if all(exact) else scheme.make(rows, np.random.default_rng(seed))
 
     def kept(work: Work) -> tuple[Any, float]:
@@ -207,14 +270,25 @@ def score_grid(
         found = {i: attempt(partial(kept, work)) for i, work in works}
         return [found[i] for i in range(len(points))]
 
-    results = run_folds(one_fold, folds, jobs) or [[(pair[0], metric(pair[1])) for pair in exact if pair]]
+    results = run_folds(one_fold, folds, jobs) or [
+        [(pair[0], metric(pair[1])) for pair in exact if pair]
+    ]
     return _gathered(results, points, metric, scheme, table.kind)
 
 
 def _gathered(
-    results: list[list[Any]], points: Sequence[dict[str, Any]], metric: Metric, scheme: Resampling, kind: str
+    results: list[list[Any]],
+    points: Sequence[dict[str, Any]],
+    metric: Metric,
+    scheme: Resampling,
+    kind: str,
 ) -> Scores:
-    errors = {(i, j): own for j, fold in enumerate(results) for i, own in enumerate(fold) if isinstance(own, str)}
+    errors = {
+        (i, j): own
+        for j, fold in enumerate(results)
+        for i, own in enumerate(fold)
+        if isinstance(own, str)
+    }
     if len(errors) == len(points) * len(results):
         raise BattenError(f"Every fold failed. {errors[0, 0]}")
     if errors:
@@ -223,13 +297,19 @@ def _gathered(
             f"{len(errors)} fits failed, so {len({i for i, _ in errors})} of {len(points)} candidates have no mean; "
             f"see .failures. First, fold {fold + 1}{f' at {points[point]}' if points[point] else ''}: {message}"
         )
-    by_point = [[(np.nan, np.nan) if isinstance(own, str) else own for own in column] for column in zip(*results, strict=True)]
+    by_point = [
+        [(np.nan, np.nan) if isinstance(own, str) else own for own in column]
+        for column in zip(*results, strict=True)
+    ]
     training: Array = np.array([[own[1] for own in column] for column in by_point])
     if not scheme.one_by_one:
         test, spread = np.array([[own[0] for own in column] for column in by_point]), None
     else:
         failed = {i for i, _ in errors}
-        pooled = [None if i in failed else _pooled([own[0] for own in column]) for i, column in enumerate(by_point)]
+        pooled = [
+            None if i in failed else _pooled([own[0] for own in column])
+            for i, column in enumerate(by_point)
+        ]
         test = np.array([[metric(own) if own else np.nan] for own in pooled])
         spread = np.array([metric.standard_error(own) if own else np.nan for own in pooled])
         training = training.mean(axis=1, keepdims=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from batten.data.frames import Table, as_table, read_vector
 from batten.data.threads import computing
-from batten.errors import BattenError, one_of, silently
+from batten.errors import BattenError, one_of
 from batten.families import resolve
 from batten.models.model import Model
 from batten.selection.metrics import Metric, resolve_metric
@@ -55,7 +55,10 @@ class Workflow:
     def __repr__(self) -> str:
         recipe = self._recipe
         steps = [f"imputed({recipe.imputation})"] if recipe.imputation else []
-        steps += [f"selected({s.method})" if isinstance(s, Search) else f"filtered({s.size})" for s in recipe.choosers]
+        steps += [
+            f"selected({s.method})" if isinstance(s, Search) else f"filtered({s.size})"
+            for s in recipe.choosers
+        ]
         steps += [f"tuned({', '.join(self._tuning.points[0])})"] if self._tuning else []
         return f"<Workflow: {' > '.join([*steps, recipe.name])}: {', '.join(recipe.formulas)}>"
 
@@ -67,7 +70,9 @@ class Workflow:
     def _metric(self, metric: Any, maximise: bool) -> Metric:
         if metric is None:
             family = self._recipe.options.get("family", "gaussian")
-            plain = family == "huber" or (family not in ("absolute", "laplace") and resolve(family).name == "gaussian")
+            plain = family == "huber" or (
+                family not in ("absolute", "laplace") and resolve(family).name == "gaussian"
+            )
             metric = "rmse" if plain and self._recipe.name != "quantreg" else "deviance"
         return resolve_metric(metric, maximise)
 
@@ -78,7 +83,9 @@ class Workflow:
 
     def imputed(self, method: str = "median") -> "Workflow":
         """Fill missing predictors by "median", "mode", or a "tree" on the other predictors."""
-        return self._with(imputation=one_of("method of imputation", method, ("median", "mode", "tree")))
+        return self._with(
+            imputation=one_of("method of imputation", method, ("median", "mode", "tree"))
+        )
 
     def filtered(self, size: float | str = "{size}") -> "Workflow":
         """Keep the terms most correlated with the response: a count, a share, or a placeholder."""
@@ -100,7 +107,13 @@ class Workflow:
         `method` is "sfs" (forward), "sbs" (backward), or the floating "sffs" or "sfbs". The search
         ends at `size` terms, or else three sizes past its best.
         """
-        step = Search(one_of("method of selection", method, METHODS), folds, self._metric(metric, maximise), size, seed)
+        step = Search(
+            one_of("method of selection", method, METHODS),
+            folds,
+            self._metric(metric, maximise),
+            size,
+            seed,
+        )
         return self._with(choosers=(*self._recipe.choosers, step))
 
     def tuned(
@@ -134,7 +147,17 @@ class Workflow:
         examples = [recipe.at(own) for own in tuning.points]
         scheme = as_resampling(tuning.folds, examples[0].columns(table)[0])
         quiet = replace(recipe, options={**recipe.options, "missing": "drop"})
-        scores = score_grid(fit_recipe, quiet, tuning.points, table, scheme, tuning.metric, tuning.seed, None, [quiet.at(own) for own in tuning.points])
+        scores = score_grid(
+            fit_recipe,
+            quiet,
+            tuning.points,
+            table,
+            scheme,
+            tuning.metric,
+            tuning.seed,
+            None,
+            [quiet.at(own) for own in tuning.points],
+        )
         best = scores.best(tuning.rule)
         return fit_recipe(recipe.at(best), table, {**(point or {}), **best})
 
@@ -161,7 +184,9 @@ class Workflow:
         """
         points, measure, recipe = self._points(grid), self._metric(metric, maximise), self._recipe
         inner = self._tuning.points if self._tuning else [{}]
-        examples = [recipe.at(point).at(inner[0]) for point in points] + [recipe.at(points[0]).at(own) for own in inner]
+        examples = [recipe.at(point).at(inner[0]) for point in points] + [
+            recipe.at(points[0]).at(own) for own in inner
+        ]
         examples[0].require_filled()
         table = self._table(data)
         scheme = as_resampling(folds, examples[0].columns(table)[0])
@@ -180,4 +205,6 @@ class Workflow:
         jobs: int | None = None,
     ) -> Scores:
         """Score the whole workflow on rows that none of its steps has seen."""
-        return self.tune(data, {}, folds=folds, metric=metric, maximise=maximise, seed=seed, jobs=jobs)
+        return self.tune(
+            data, {}, folds=folds, metric=metric, maximise=maximise, seed=seed, jobs=jobs
+        )

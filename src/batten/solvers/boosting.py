@@ -84,12 +84,22 @@ class Booster:
         steps = np.zeros((len(chosen), max((len(d) for d in self._directions), default=0)))
         for j in set(chosen):
             own = np.flatnonzero(picked == j)
-            steps[own, : len(self._directions[j])] = np.array([moves[m] for m in own]) @ self._directions[j].T
-        return Path(tuple(learner.columns for learner in self.learners), picked, steps, np.array(risks))
+            steps[own, : len(self._directions[j])] = (
+                np.array([moves[m] for m in own]) @ self._directions[j].T
+            )
+        return Path(
+            tuple(learner.columns for learner in self.learners), picked, steps, np.array(risks)
+        )
 
-    def squared(self, pull: Array, risk: float, mstop: int, nu: float, allowed: Array | None = None) -> Path:
+    def squared(
+        self, pull: Array, risk: float, mstop: int, nu: float, allowed: Array | None = None
+    ) -> Path:
         """The path for squared loss, from X'W residuals and their sum of squares."""
-        gains = self._gains if allowed is None else self._gains * np.repeat(allowed, np.diff(self._ends))
+        gains = (
+            self._gains
+            if allowed is None
+            else self._gains * np.repeat(allowed, np.diff(self._ends))
+        )
         sums, starts, rates = pull @ self._lift, np.array(self._ends[:-1]), nu * self._rates
         falls = rates * (2 - rates * self._shares)
         chosen, moves, risks = [], [], [risk]

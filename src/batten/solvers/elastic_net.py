@@ -31,7 +31,11 @@ class ElasticNet:
         self.design: Design = standardised(terms, rows)
         self.matrix, self.alpha = ModelMatrix(self.design, rows, reused=True), alpha
         null = fit_penalised(survey([plain_term(())], family, rows), family)[0]
-        self.family, self.weight, self.null = family.nudged(null.response.mean), null.response.weight, null
+        self.family, self.weight, self.null = (
+            family.nudged(null.response.mean),
+            null.response.weight,
+            null,
+        )
         self.beta = np.append(null.beta, np.zeros(self.design.size - 1))
         self._work = working_pass(self.matrix, self.family, self.beta)
         self.prior_gram = self._work.gram if family.is_linear else self.matrix.prior_gram()
@@ -85,12 +89,17 @@ class ElasticNet:
         """The minimiser with the loss replaced by its quadratic model."""
         gram, own, units = work.gram.core, self._varies, self._spreads * self._unit**-1
         target, centres = work.score + gram @ work.beta, gram[0, own] / gram[0, 0]
-        squares = (gram[np.ix_(own, own)] - np.outer(centres, gram[0, own])) / np.outer(self._spreads, self._spreads)
+        squares = (gram[np.ix_(own, own)] - np.outer(centres, gram[0, own])) / np.outer(
+            self._spreads, self._spreads
+        )
         pulls = (target[own] - centres * target[0]) / (self._spreads * self._unit)
         beta = np.zeros(len(gram))
         if len(own):
             start = self.beta[own] * units
-            beta[own] = self._descend(squares / self.weight, pulls / self.weight, lam / self._unit, start) / units
+            beta[own] = (
+                self._descend(squares / self.weight, pulls / self.weight, lam / self._unit, start)
+                / units
+            )
         beta[0] = target[0] / gram[0, 0] - centres @ beta[own]
         return beta
 
@@ -105,17 +114,31 @@ class ElasticNet:
         values, vectors = np.linalg.eigh(squares)
         usable = values > 1e-13 * values[-1]
         roots = np.sqrt(values[usable] * usable.sum())
-        x, y = np.asfortranarray((vectors[:, usable] * roots).T), pulls @ vectors[:, usable] * usable.sum() / roots
+        x, y = (
+            np.asfortranarray((vectors[:, usable] * roots).T),
+            pulls @ vectors[:, usable] * usable.sum() / roots,
+        )
         with warnings.catch_warnings(action="ignore"):
-            options = {"l1_ratio": self.alpha, "tol": 1e-9, "max_iter": 100_000, "check_input": False}
-            found = enet_path(x, y, alphas=np.array([lam]), coef_init=start, precompute=False, **options)[1][:, 0]
+            options = {
+                "l1_ratio": self.alpha,
+                "tol": 1e-9,
+                "max_iter": 100_000,
+                "check_input": False,
+            }
+            found = enet_path(
+                x, y, alphas=np.array([lam]), coef_init=start, precompute=False, **options
+            )[1][:, 0]
         exact = self._same_signs(squares, pulls, lam, found)
         return found if exact is None else exact
 
     def _same_signs(self, squares: Array, pulls: Array, lam: float, guess: Array) -> Array | None:
         """The exact solution, if it has the signs of `guess`."""
         active, exact = np.flatnonzero(guess), np.zeros(len(guess))
-        system = squares[np.ix_(active, active)] + (lam * (1 - self.alpha) + 1e-13) * np.eye(len(active))
-        exact[active] = np.linalg.solve(system, pulls[active] - lam * self.alpha * np.sign(guess[active]))
+        system = squares[np.ix_(active, active)] + (lam * (1 - self.alpha) + 1e-13) * np.eye(
+            len(active)
+        )
+        exact[active] = np.linalg.solve(
+            system, pulls[active] - lam * self.alpha * np.sign(guess[active])
+        )
         inactive = abs(pulls - squares @ exact)[guess == 0] <= lam * self.alpha * (1 + 1e-9)
         return exact if inactive.all() and (exact * guess >= 0).all() else None

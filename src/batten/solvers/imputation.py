@@ -33,7 +33,9 @@ class Filler:
         if column is None:
             return np.full((len(block), len(self.levels or "1")), np.nan)
         if self.levels is None:
-            return ((checked_numbers(column, block, self.name) - self.typical) / self.spread)[:, None]
+            return ((checked_numbers(column, block, self.name) - self.typical) / self.spread)[
+                :, None
+            ]
         indicators = as_factor(column).recoded(self.levels)[:, None] == np.arange(len(self.levels))
         return np.where(is_missing(column)[:, None], np.nan, indicators)
 
@@ -46,7 +48,9 @@ class Filler:
         factor = as_factor(column)
         levels = tuple(dict.fromkeys(factor.levels + self.levels))
         codes = factor.codes.astype(np.int32)
-        codes[gaps] = np.array([levels.index(level) for level in self.levels])[guesses.argmax(axis=0)]
+        codes[gaps] = np.array([levels.index(level) for level in self.levels])[
+            guesses.argmax(axis=0)
+        ]
         return Factor(codes, levels, factor.kind)
 
 
@@ -63,13 +67,17 @@ class Imputer:
             if (gaps := is_missing(block[filler.name])).any():
                 guesses = np.zeros((1, gaps.sum()))
                 if filler.name in self.trees:
-                    guesses = self.trees[filler.name](_others(self.fillers, filler, block.take(gaps)))
+                    guesses = self.trees[filler.name](
+                        _others(self.fillers, filler, block.take(gaps))
+                    )
                 changed[filler.name] = filler.filled(block[filler.name], gaps, guesses)
         return table.replacing(changed)
 
 
 def _others(fillers: Sequence[Filler], own: Filler, block: Block) -> Array:
-    return np.hstack([f.features(block.columns.get(f.name), block) for f in fillers if f is not own])
+    return np.hstack(
+        [f.features(block.columns.get(f.name), block) for f in fillers if f is not own]
+    )
 
 
 def _filler(name: str, block: Block, method: str) -> Filler:
@@ -78,7 +86,9 @@ def _filler(name: str, block: Block, method: str) -> Filler:
         raise BattenError(f"{name!r} has no values to impute from.")
     if isinstance(column, Factor):
         counts = level_counts(Rows(block), lambda b: b[name], False)
-        return Filler(name, 0.0, 1.0, tuple(sorted(counts, key=lambda level: -counts[level])[:_MOST_LEVELS]))
+        return Filler(
+            name, 0.0, 1.0, tuple(sorted(counts, key=lambda level: -counts[level])[:_MOST_LEVELS])
+        )
     values = checked_numbers(column, block, name)[~np.isnan(column)]
     typical = np.median(values)
     if method == "mode":
@@ -96,5 +106,7 @@ def learn_imputer(table: Table, names: Sequence[str], method: str) -> Imputer:
         if len(fillers) <= _MOST_COLUMNS or not known.all():
             rows = Rows(block.take(known)).sample(_MOST_ROWS)
             target = filler.features(rows[filler.name], rows)
-            trees[filler.name] = from_sklearn([grow_pruned(_others(fillers, filler, rows), target, None)])
+            trees[filler.name] = from_sklearn(
+                [grow_pruned(_others(fillers, filler, rows), target, None)]
+            )
     return Imputer(fillers, trees)

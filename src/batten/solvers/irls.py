@@ -6,7 +6,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.engine.likelihood import Working, working_pass
-from batten.engine.matrices import Arrow
+from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError
 from batten.families import Family
@@ -43,7 +43,7 @@ class Irls:
             work, step = self.newton_step(family, work, penalty)
             gain = step @ (work.score - penalty * work.beta) / self.scale(family, work)
             moves = step @ (self.mean_squares @ step)
-            drifting = family.boundaries and moves > 1e-6 and not self.rough
+            drifting = family.nudge and moves > 1e-6 and not self.rough
             if gain < self.tolerance(family, work) and not drifting:
                 return work, True
             if (better := self.advance(family, work, step, penalty)) is None:
@@ -56,15 +56,18 @@ class Irls:
         found = work.gram.inverse(penalty)
         if found is None and not family.is_canonical:
             work = working_pass(self.matrix, family, work.beta, expected=True)
-            found = work.gram.inverse(penalty)
-        if found is None:
-            found = work.gram.inverse(penalty + 1e-10 * abs(work.gram.diagonal()))
-        if found is None:
+        inverse = found[0] if found else self.inverse(work, penalty)
+        return work, inverse @ (work.score - penalty * work.beta)
+
+    def inverse(self, work: Working, penalty: Array) -> Symmetric:
+        """(X'WX + S)^-1, with a slight ridge if rounding has made that necessary."""
+        ridge = 1e-10 * abs(work.gram.diagonal())
+        if (found := work.gram.inverse(penalty) or work.gram.inverse(penalty + ridge)) is None:
             raise BattenError(
-                f"The {family.name} family with the {family.link} link cannot be fitted to these "
-                "data: the information about the coefficients vanished. Try another link."
+                "This family and link cannot be fitted to these data: the information about the "
+                "coefficients vanished. Try another link."
             )
-        return work, found[0] @ (work.score - penalty * work.beta)
+        return found[0]
 
     def advance(self, family: Family, work: Working, step: Array, penalty: Array) -> Working | None:
         """Take the step, shortened until the penalised loss does not rise."""

@@ -16,7 +16,9 @@ _RANDOM_STARTS = 500
 
 def candidate_starts(start: Mapping[str, Any]) -> Array:
     """A row for each start to try. A list is a grid, and a tuple (low, high) is drawn at random."""
-    grids = {name: np.ravel(np.array(value, dtype=object)).tolist() for name, value in start.items()}
+    grids = {
+        name: np.ravel(np.array(value, dtype=object)).tolist() for name, value in start.items()
+    }
     for name, values in grids.items():
         if not values or (isinstance(start[name], tuple) and len(values) != 2):
             raise BattenError(f"start[{name!r}] must be a number, a list to try, or (low, high).")
@@ -24,7 +26,9 @@ def candidate_starts(start: Mapping[str, Any]) -> Array:
     ranged = [j for j, value in enumerate(start.values()) if isinstance(value, tuple)]
     axes = [values[:1] if j in ranged else values for j, values in enumerate(grids.values())]
     within_limit("points in a tuning grid", count := math.prod(map(len, axes)))
-    starts = np.array(list(itertools.product(*axes))).repeat(-(-_RANDOM_STARTS // count) if ranged else 1, axis=0)
+    starts = np.array(list(itertools.product(*axes))).repeat(
+        -(-_RANDOM_STARTS // count) if ranged else 1, axis=0
+    )
     random, bounds = np.random.default_rng(0), list(grids.values())
     for j in ranged:
         starts[:, j] = random.uniform(*sorted(bounds[j]), len(starts))
@@ -34,7 +38,9 @@ def candidate_starts(start: Mapping[str, Any]) -> Array:
 def jacobian(function: Callable[[Array], Array], point: Array, sizes: Array) -> Array:
     """Central differences, (n, p), with steps in proportion to `sizes`."""
     steps = 6e-6 * np.maximum(abs(point), sizes)
-    return np.column_stack([(function(point + d) - function(point - d)) / (2 * d.sum()) for d in np.diag(steps)])
+    return np.column_stack(
+        [(function(point + d) - function(point - d)) / (2 * d.sum()) for d in np.diag(steps)]
+    )
 
 
 def parameter_sizes(errors: Callable[[Array], Array], point: Array) -> Array:
@@ -42,7 +48,9 @@ def parameter_sizes(errors: Callable[[Array], Array], point: Array) -> Array:
     sizes = np.where(point == 0, 1.0, abs(point))
     slopes = np.linalg.norm(jacobian(errors, point, sizes), axis=0)
     reach = np.linalg.norm(errors(point)) / slopes
-    return np.where(np.isfinite(reach) & (reach > 0), np.minimum(reach, np.maximum(sizes, 1.0) * 1e6), sizes)
+    return np.where(
+        np.isfinite(reach) & (reach > 0), np.minimum(reach, np.maximum(sizes, 1.0) * 1e6), sizes
+    )
 
 
 def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Array, bool]:
@@ -59,11 +67,17 @@ def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Arra
             unit, origin = np.linalg.norm(errors(point)) or 1.0, point
             sizes = parameter_sizes(errors, origin)
 
-            def scaled(z: Array, origin: Array = origin, sizes: Array = sizes, unit: Any = unit) -> Array:
-                return np.nan_to_num(errors(origin + sizes * z) / unit, nan=1e50, posinf=1e50, neginf=-1e50)
+            def scaled(
+                z: Array, origin: Array = origin, sizes: Array = sizes, unit: Any = unit
+            ) -> Array:
+                return np.nan_to_num(
+                    errors(origin + sizes * z) / unit, nan=1e50, posinf=1e50, neginf=-1e50
+                )
 
             precise = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
-            found = optimize.least_squares(scaled, 0 * origin, "3-point", x_scale="jac", max_nfev=1000, **precise)
+            found = optimize.least_squares(
+                scaled, 0 * origin, "3-point", x_scale="jac", max_nfev=1000, **precise
+            )
             point = origin + sizes * found.x
         ends.append((float(np.square(errors(point)).sum()), found.status > 0, point))
     _, converged, point = min(ends, key=lambda end: end[0])
@@ -83,8 +97,18 @@ def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) ->
     for attempt in range(30):
         turn = np.linalg.qr(np.random.default_rng(attempt).standard_normal((size, size)))[0]
         simplex = np.vstack([np.zeros(size), turn / 2 ** min(attempt, 6)])
-        options = {"initial_simplex": simplex, "xatol": 1e-9, "fatol": 1e-13 * abs(best), "adaptive": size > 2}
-        found = optimize.minimize(lambda z, at=point: safe(at + axes @ z), simplex[0], method="Nelder-Mead", options=options)
+        options = {
+            "initial_simplex": simplex,
+            "xatol": 1e-9,
+            "fatol": 1e-13 * abs(best),
+            "adaptive": size > 2,
+        }
+        found = optimize.minimize(
+            lambda z, at=point: safe(at + axes @ z),
+            simplex[0],
+            method="Nelder-Mead",
+            options=options,
+        )
         gain, best, point = best - found.fun, found.fun, point + axes @ found.x
         if attempt and gain <= 1e-10 * abs(best):
             return point, True
@@ -94,13 +118,19 @@ def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) ->
 def covariance_root(slopes: Array, names: list[str]) -> Array:
     """R with R R' = (J'J)^-1. Refuses parameters that the data cannot tell apart."""
     if not np.isfinite(slopes).all():
-        raise BattenError("The formula is not finite beside the solution. Try other starting values.")
+        raise BattenError(
+            "The formula is not finite beside the solution. Try other starting values."
+        )
     norms = np.linalg.norm(slopes, axis=0)
-    _, values, axes = np.linalg.svd(np.linalg.qr(slopes / np.where(norms > 0, norms, 1.0), mode="r"))
+    _, values, axes = np.linalg.svd(
+        np.linalg.qr(slopes / np.where(norms > 0, norms, 1.0), mode="r")
+    )
     flat = abs(axes[values < 1e-8]).max(axis=0, initial=0) > 1e-3
     tangled = [name for name, involved in zip(names, flat, strict=True) if involved]
     if len(tangled) == 1:
-        raise BattenError(f"The parameter {tangled[0]!r} has no effect on the fit. Remove it, or start elsewhere.")
+        raise BattenError(
+            f"The parameter {tangled[0]!r} has no effect on the fit. Remove it, or start elsewhere."
+        )
     if tangled:
         raise BattenError(
             f"The parameters {listing(tangled)} cannot be told apart: a change in one can be undone by the rest. "

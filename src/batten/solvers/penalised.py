@@ -27,6 +27,7 @@ from batten.families import Family
 from batten.limits import within_limit
 from batten.solvers.criteria import Problem
 from batten.solvers.irls import Irls, is_valid
+from batten.solvers.shapes import Shapes
 from batten.solvers.smoothness import Search, Solution, middling_rho
 
 _PILOT_ROWS = 20_000
@@ -44,7 +45,8 @@ class Aliasing:
 class PenalisedFit:
     """`inverse` is (X'WX + S)^-1 and `gram` is X'WX, both with expected information.
 
-    `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters.
+    `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters, and
+    `lost_edf` is what shape constraints take from each coefficient.
     """
 
     design: Design
@@ -52,6 +54,7 @@ class PenalisedFit:
     beta: Array
     inverse: Symmetric
     gram: Arrow
+    lost_edf: Array | float
     sp: Array
     rho_hessian: Array
     aliasing: Aliasing | None
@@ -71,7 +74,7 @@ class PenalisedFit:
     @cached_property
     def edf(self) -> Array:
         """Each coefficient's effective degrees of freedom: the diagonal of (X'WX + S)^-1 X'WX."""
-        return 1 - self.penalty * self.inverse.diagonal()
+        return 1 - self.penalty * self.inverse.diagonal() - self.lost_edf
 
 
 @dataclass(frozen=True)
@@ -162,21 +165,32 @@ def fit_penalised(
         solution = _iterate(irls, problem, family.nudged(found.response.mean), found)
         family = family.with_free(solution.theta)
     point, surrogate = solution.point, solution.surrogate
-    gram, inverse = surrogate.working.gram, point.inverse
-    if not family.is_canonical:
-        fisher = working_pass(matrix, family.nudged(found.response.mean), point.beta, expected=True)
-        if is_valid(fisher) and (factored := fisher.gram.inverse(point.penalty)):
-            gram, inverse = fisher.gram, factored[0]
-    goodness, eta = final_pass(matrix, family, point.beta)
+    work, beta, held, nudged = (
+        surrogate.working,
+        point.beta,
+        True,
+        family.nudged(found.response.mean),
+    )
+    if shapes := Shapes.of(design):
+        work, beta, active, held = shapes.fit(irls, nudged, work, point.penalty)
+    if not (family.is_canonical or family.reports_observed):
+        fisher = working_pass(matrix, nudged, beta, expected=True)
+        work = fisher if is_valid(fisher) else work
+    gram, inverse = (
+        work.gram,
+        point.inverse if work is surrogate.working else irls.inverse(work, point.penalty),
+    )
+    goodness, eta = final_pass(matrix, family, beta)
     sp = design.sp.copy()
     sp[estimated] = np.exp(solution.rho)
     has_scale = not family.scale_known and method != "GCV"
     fit = PenalisedFit(
         design,
         family,
-        point.beta,
+        beta,
         inverse,
         gram,
+        shapes.lost_edf(active, inverse, gram) if shapes else 0.0,
         sp,
         surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
         found.aliasing,
@@ -184,7 +198,7 @@ def fit_penalised(
         gamma,
         point.value - _omitted_constant(matrix.rows, family, method) / gamma,
         float(np.exp(point.x[-1])) if has_scale else 1.0,
-        solution.converged and bool(np.isfinite(goodness.loss)),
+        solution.converged and held and bool(np.isfinite(goodness.loss)),
         solution.iterations,
         found.response,
         goodness,
@@ -268,7 +282,11 @@ def null_deviance(family: Family, rows: Rows, mean: float, intercept: bool) -> f
     """The deviance with only the offsets and, if there is one, the intercept."""
     fixed = replace(family, free=())
     if not intercept:
-        return goodness_at(rows, fixed, lambda b: np.zeros((1, len(b))) + offset_of(b)).deviance
+        return goodness_at(
+            rows, fixed, lambda b: np.zeros((family.predictors, len(b))) + offset_of(b)
+        ).deviance
+    if not family.shares_formula:
+        return np.nan
     if mean in family.boundaries:
         return 0.0
     if OFFSET in rows.sample(1).columns or not family.fits_the_mean:

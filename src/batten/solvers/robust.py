@@ -58,7 +58,9 @@ def _linear_programme(x: Array, y: Array, tau: float, outside: Array | float = 0
 
     target = np.broadcast_to(-outside, x.shape[1:])
     method = "highs-ds" if len(y) < 2000 else "highs-ipm"
-    found = linprog(-y, A_eq=x.T, b_eq=target, bounds=(tau - 1, tau), method=method, options={"presolve": False})
+    found = linprog(
+        -y, A_eq=x.T, b_eq=target, bounds=(tau - 1, tau), method=method, options={"presolve": False}
+    )
     return -found.eqlin.marginals if found.success else None
 
 
@@ -73,7 +75,9 @@ def quantile_coefficients(x: Array, y: Array, tau: float) -> Array:
     if size < n / 2:
         rows = np.random.default_rng(0).choice(n, size // 2, replace=False)
         beta = quantile_coefficients(x[rows], y[rows], tau)
-        reach = np.sqrt(np.einsum("ij,ij->i", x @ np.linalg.pinv(x[rows].T @ x[rows] + 1e-6 * np.eye(p)), x))
+        reach = np.sqrt(
+            np.einsum("ij,ij->i", x @ np.linalg.pinv(x[rows].T @ x[rows] + 1e-6 * np.eye(p)), x)
+        )
         errors = y - x @ beta
         distance = abs(errors) / (reach + 1e-300)
         while size < n / 2:

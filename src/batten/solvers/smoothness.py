@@ -14,6 +14,7 @@ from batten.solvers.irls import Irls, is_valid
 from batten.solvers.newton import minimise, other_basins
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
+_WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Search:
         self.rho_bounds = np.array(
             [(ratios.min() - 23, ratios.max() + 16) for ratios in _log_ratios(problem, gram)]
         ).reshape(-1, 2)
+        if family.takes_levels:
+            # Laplace's approximation rewards a curve that separates the outcomes, without end.
+            least = middling_rho(problem, irls.mean_squares) - 2 * np.log(_WILDEST)
+            self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
 
     def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
         family, centre = self.family, surrogate.centre
@@ -177,6 +182,8 @@ class Search:
     def _best_basin(self, best: Solution) -> Solution:
         """Try the other valleys that are in sight, until none is lower."""
         exact = self.family.is_linear
+        if not best.converged:
+            return best
         for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
             origin = best
             for start in other_basins(origin.surrogate, origin.point, *self._box(origin.surrogate)):

@@ -47,7 +47,9 @@ def _full_fit(squares: Array, columns: list[int]) -> tuple[Array, Array, float]:
 def _drop(inverse: Array, beta: Array, j: int, kept: Array) -> tuple[Array, Array]:
     """The inverse and the coefficients for the positions `kept`, once position j is dropped."""
     link = inverse[j, kept]
-    return inverse[kept][:, kept] - link[:, None] * (link / inverse[j, j]), beta[kept] - link * (beta[j] / inverse[j, j])
+    return inverse[kept][:, kept] - link[:, None] * (link / inverse[j, j]), beta[kept] - link * (
+        beta[j] / inverse[j, j]
+    )
 
 
 def backward(squares: Array, most: int) -> Best:
@@ -70,19 +72,32 @@ def exhaustive(squares: Array, most: int) -> Best:
     than the node itself, which prunes the branches that cannot improve on any size.
     """
     columns, best = independent_columns(squares), forward(squares, most)
-    best |= {size: found for size, found in backward(squares, most).items() if found < best.get(size, (np.inf,))}
+    best |= {
+        size: found
+        for size, found in backward(squares, most).items()
+        if found < best.get(size, (np.inf,))
+    }
 
     def visit(fixed: list[int], free: Array, inverse: Array, beta: Array, rss: float) -> None:
         rises = beta**2 / inverse.diagonal()
         order = np.argsort(-rises)
-        ranked, losses, size = free[order].tolist(), (rss + rises[order]).tolist(), len(fixed) + len(free) - 1
+        ranked, losses, size = (
+            free[order].tolist(),
+            (rss + rises[order]).tolist(),
+            len(fixed) + len(free) - 1,
+        )
         if size in best and losses[-1] < best[size][0]:
             best[size] = losses[-1], fixed + ranked[:-1]
         for i in range(len(ranked) - 2, -1, -1):
             least = max(len(fixed) + i, 1)
             if least in best and losses[i] < best[least][0]:
                 later = order[i + 1 :]
-                visit(fixed + ranked[:i], free[later], *_drop(inverse, beta, order[i], later), losses[i])
+                visit(
+                    fixed + ranked[:i],
+                    free[later],
+                    *_drop(inverse, beta, order[i], later),
+                    losses[i],
+                )
 
     visit([], np.array(columns), *_full_fit(squares, columns))
     return best

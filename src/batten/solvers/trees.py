@@ -79,7 +79,11 @@ def from_sklearn(estimators: Sequence[Any], factor: float = 1.0) -> Trees:
         joined(lambda t, _: t.threshold),
         joined(lambda t, _: t.missing_go_to_left.astype(bool)),
         joined(lambda t, _: t.weighted_n_node_samples[t.children_left] / t.weighted_n_node_samples),
-        joined(lambda t, root: (np.column_stack([t.children_left, t.children_right]) + root).astype(np.int32)),
+        joined(
+            lambda t, root: (np.column_stack([t.children_left, t.children_right]) + root).astype(
+                np.int32
+            )
+        ),
         factor * joined(lambda t, _: t.value.reshape(t.node_count, -1)),
     )
 
@@ -93,4 +97,6 @@ def grow_pruned(x: Array, y: Array, weight: Array | None, cp: float = 0.01, **op
     settings["min_samples_split"] = max(2, 3 * settings["min_samples_leaf"] - 1)
     # Splits that gain far less than cp are pruned in any case, so they need not be grown.
     sizes = {"ccp_alpha": cp * spread, "min_impurity_decrease": cp * spread / 100}
-    return DecisionTreeRegressor(random_state=0, **sizes, **settings).fit(x, y, sample_weight=weight)
+    return DecisionTreeRegressor(random_state=0, **sizes, **settings).fit(
+        x, y, sample_weight=weight
+    )

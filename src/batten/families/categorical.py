@@ -1,0 +1,63 @@
+"""What families for a response of several levels share. y is each row's level, counted from 0."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import BattenError, listing
+from batten.families.family import NUDGE, Family
+
+_MOST_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class Categorical(Family):
+    link: str = "logit"
+    levels: tuple[str, ...] = ()
+
+    links = ("logit",)
+    takes_levels = True
+    needs_levels = True
+    fits_the_mean = False
+    reports_observed = True
+    discrete = True
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.levels
+
+    def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
+        if not 2 <= len(levels) <= _MOST_LEVELS:
+            raise BattenError(
+                f"A {self.name} response needs from 2 to {_MOST_LEVELS} levels, and {label!r} has "
+                f"{len(levels):,}: {listing(levels)}."
+            )
+        return replace(self, levels=levels)
+
+    def nudged(self, mean: float) -> Self:
+        return replace(self, nudge=NUDGE)
+
+    def probabilities(self, mu: Array) -> Array:
+        """Each level's, (levels, n)."""
+        raise NotImplementedError
+
+    def predicted(self, eta: Array) -> Array:
+        return self.probabilities(self.mean(eta))
+
+    def at_edge(self, mu: Array) -> int:
+        return int(np.count_nonzero(self.probabilities(mu).max(axis=0) > 1 - 1e-8))
+
+    def variance(self, mu: Array) -> float:
+        return 1.0
+
+    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
+        return 0.0
+
+    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
+        below = self.probabilities(mu).cumsum(axis=0)[:-1]
+        return (random.random(len(weight)) > below).sum(axis=0).astype(float)
+
+    def _no_distribution(self) -> BattenError:
+        return BattenError("A response of levels has no prediction interval. Use predict().")

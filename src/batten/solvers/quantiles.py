@@ -1,0 +1,85 @@
+"""Calibrating additive quantiles.
+
+Pilot fits of the mean and of the spread give standardised residuals. Rows are then weighted by
+the inverse spread, and for each quantile the residuals fix three things: how much to round the
+loss, the level that undoes the rounding's bias, and the loss's scale, at which the posterior
+covariance equals the sandwich covariance (Fasiolo et al. 2021, who find it by search).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from batten.arrays import Array
+from batten.data.rows import Block, Rows
+from batten.design.frame import OFFSET, RESPONSE, WEIGHT, unit_weights
+from batten.design.term import Term
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError
+from batten.families import resolve
+from batten.families.quantile import Quantile, Tuning
+from batten.solvers.penalised import PenalisedFit, fit_penalised, survey
+
+_PILOT_ROWS = 200_000
+
+
+def _eta(fit: PenalisedFit, block: Block) -> Array:
+    return ModelMatrix(fit.design, Rows(block)).eta(fit.beta)[0]
+
+
+def _without_offset(block: Block) -> Block:
+    return Block(
+        {key: column for key, column in block.columns.items() if key != OFFSET}, block.positions
+    )
+
+
+def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quantile, Rows]:
+    """The tuned family, and the rows with their weights adapted to the spread."""
+    own = [replace(term, sp=(np.nan,) * len(term.sp)) for term in terms if term.predictor == 0]
+    gaussian, gamma = resolve("gaussian"), resolve("gamma", "log")
+    mean = fit_penalised(survey(own, gaussian, rows), gaussian, "REML")[0]
+    size = np.sqrt(
+        mean.goodness.deviance / mean.response.rows * mean.response.weight / mean.response.rows
+    )
+    if not size > 1e-12 * np.sqrt(
+        mean.response.spread / mean.response.rows + mean.response.mean**2
+    ):
+        raise BattenError(
+            "The response has no noise about its mean, so every quantile is that mean. Use the gaussian family."
+        )
+
+    def absolute_errors(block: Block) -> Block:
+        errors = abs(block[WEIGHT] * (block[RESPONSE] - _eta(mean, block))) / size + 0.01
+        return _without_offset(block).with_columns(
+            {RESPONSE: errors, WEIGHT: unit_weights(len(block))}
+        )
+
+    sizes = rows.derive(absolute_errors)
+    spread = fit_penalised(survey(own, gamma, sizes), gamma, "REML")[0]
+
+    def adapted(block: Block) -> Block:
+        relative = np.exp(_eta(spread, _without_offset(block))) / spread.response.mean
+        return block.with_columns({WEIGHT: block[WEIGHT] / np.clip(relative, 0.02, 50)})
+
+    weighted = rows.derive(adapted)
+    sample, edf = weighted.sample(_PILOT_ROWS), float(mean.edf.sum())
+    errors = (
+        sample[WEIGHT]
+        * (sample[RESPONSE] - _eta(mean, sample))
+        / np.sqrt(max(1 - edf / len(rows), 0.25))
+    )
+    tuning = tuple(_tuning(errors, tau, (edf + 2) / len(rows)) for tau in family.taus)
+    return replace(family, tuning=tuning), weighted
+
+
+def _tuning(errors: Array, tau: float, edf_per_row: float) -> Tuning:
+    """The width is a multiple of the quantile's standard error, to the power 2/3."""
+    centre, room = float(np.quantile(errors, tau)), min(tau, 1 - tau)
+    low, high = np.quantile(errors, [tau - room / 2, tau + room / 2])
+    sparsity = max((high - low) / room, 0.3 * abs(errors).mean())
+    width = 1.3 * tau * (1 - tau) * sparsity * (edf_per_row / (4 * tau * (1 - tau))) ** (1 / 3)
+    above = expit((errors - centre) / width)
+    bend = float(np.mean(above * (1 - above))) / width
+    return Tuning(centre, 1 - float(above.mean()), float(width), bend, float(above.var()) / bend)
