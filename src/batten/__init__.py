@@ -2,6 +2,7 @@
 
 from batten import families
 from batten.data import datasets
+from batten.data.files import read
 from batten.errors import BattenError, BattenWarning
 from batten.explore.bases import bs, cut, model_matrix, ns, ntile, poly
 from batten.explore.comparison import mae, plot_fits, plot_residuals, predictions, residuals, rmse
@@ -12,6 +13,7 @@ from batten.models.boosting import gamboost
 from batten.models.model import Model
 from batten.models.nonlinear import nls
 from batten.models.robust import quantreg, rlm
+from batten.models.saving import load
 from batten.models.smoothers import loess, smooth_spline
 from batten.models.trees import tree
 from batten.models.verbs import gam, glm, lm
@@ -42,6 +44,7 @@ __all__ = [
     "kfold",
     "leave_one_out",
     "lm",
+    "load",
     "loess",
     "mae",
     "model_matrix",
@@ -53,6 +56,7 @@ __all__ = [
     "poly",
     "predictions",
     "quantreg",
+    "read",
     "regsubsets",
     "residuals",
     "rlm",

@@ -17,6 +17,8 @@ LIMITS = {
     "boosting steps": 1_000_000,
     "points in a tuning grid": 100_000,
     "columns in an exhaustive search": 45,
+    "bytes in a model file, unpacked": 2_000_000_000,
+    "bytes in a model file's description": 200_000_000,
     "rows in a grid": 10_000_000,
 }
 

@@ -20,8 +20,9 @@ from sklearn.utils.validation import (
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing
-from batten.data.frames import BlockTable, as_table
+from batten.data.frames import BlockTable
 from batten.data.rows import Block
+from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, silently
 from batten.families import Family, resolve

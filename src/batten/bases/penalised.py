@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.caching import cached
 from batten.data.rows import Rows
 from batten.data.summaries import Numbers, distinct_points, sorted_quantiles
 from batten.errors import BattenError
@@ -31,7 +31,7 @@ class Request:
         """The one variable of a one-dimensional basis."""
         return self.variables[0]
 
-    @cached_property
+    @cached
     def _sketch(self) -> tuple[Array, ...]:
         return distinct_points(self.rows, self.variables, MOST_POINTS)
 
@@ -42,7 +42,7 @@ class Request:
             return self._sketch[1]
         return np.ones(MOST_POINTS) if len(self.x.distinct) > MOST_POINTS else self.x.repeats()
 
-    @cached_property
+    @cached
     def points(self) -> Array:
         """Distinct rows of the variables, (m, d), thinned where there are many."""
         if len(self.variables) > 1:

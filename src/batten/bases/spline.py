@@ -35,6 +35,10 @@ class Spline:
     matrix: Array
     beyond: str = "line"
 
+    def __post_init__(self) -> None:
+        if len(self.matrix) != len(self.knots) - self.degree - 1 or not 0 <= self.degree <= 60:
+            raise ValueError("a spline's knots and matrix differ in size")
+
     @property
     def size(self) -> int:
         return self.matrix.shape[1]

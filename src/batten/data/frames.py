@@ -1,7 +1,6 @@
 """Users' frames: reading their columns, and returning tables of the same kind."""
 
 import copy
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,7 +10,6 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, factor_of, logical
-from batten.data.files import read_file
 from batten.data.rows import Block, Rows
 from batten.errors import BattenError, unknown
 
@@ -41,6 +39,12 @@ class Table:
             return self._given[name]
         if len(self._labels) < len(self.names) and Counter(self.names)[name] > 1:
             raise BattenError(f"More than one column is named {name!r}. Rename one of them.")
+        if (
+            self.kind != "pandas"
+            and name in self._labels
+            and (plain := _plain_floats(self.native[name])) is not None
+        ):
+            return plain
         column, is_date = read_series(self.series(name), name)
         if is_date:
             self.dates.add(name)
@@ -116,28 +120,7 @@ class BlockTable(Table):
         return BlockTable(Block(self._given, self.origin).take(rows), self.dates, self.whole)
 
 
-def as_table(data: Any, wanted: Sequence[str] = ()) -> Table:
-    """Wrap a frame, a dict of arrays or a path. `wanted` names help to find a file's header."""
-    if isinstance(data, Table):
-        return data
-    if isinstance(data, pd.DataFrame):
-        return Table(data, "pandas")
-    if isinstance(data, str | os.PathLike):
-        return Table(read_file(data, wanted), "pandas")
-    if isinstance(data, Mapping):
-        return Table(_frame_from_mapping(data), "pandas")
-    import narwhals as nw
-
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame) and frame.implementation.value in ("polars", "pyarrow"):
-        return Table(frame.to_native(), frame.implementation.value)
-    raise BattenError(
-        "The data must be a pandas or Polars frame, an Arrow table, a dict of arrays or a path, "
-        f"not {type(data).__name__}."
-    )
-
-
-def _frame_from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+def frame_from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     # Columns pair up by position: pandas would align two Series on their indexes.
     columns = {
         name: values.array if isinstance(values, pd.Series) else values
@@ -151,6 +134,15 @@ def _frame_from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
         raise BattenError(
             f"The columns must be one-dimensional and equally long ({sizes})."
         ) from error
+
+
+def _plain_floats(series: Any) -> Array | None:
+    """A Polars or Arrow column of doubles, without a copy where it has no gaps."""
+    return (
+        np.ascontiguousarray(series.to_numpy())
+        if str(getattr(series, "dtype", None) or series.type) in ("Float64", "double")
+        else None
+    )
 
 
 def _pandas_series(series: Any, kind: str) -> Any:
@@ -170,6 +162,9 @@ def _pandas_series(series: Any, kind: str) -> Any:
 def read_series(series: Any, name: str) -> tuple[Column, bool]:
     """A pandas Series as a column, and whether it holds dates."""
     dtype = series.dtype
+    if dtype.kind in "iu" and dtype.itemsize == 8 and _too_long_for_floats(series):
+        series = series.astype(str).where(series.notna())
+        dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         return np.ascontiguousarray(series.to_numpy(), dtype=float), False
     if isinstance(dtype, pd.CategoricalDtype):
@@ -194,6 +189,15 @@ def read_series(series: Any, name: str) -> tuple[Column, bool]:
     except (TypeError, NotImplementedError) as error:
         raise BattenError(f"Column {name!r} holds nested values, not numbers or text.") from error
     return factor_of(codes, values.tolist()), False
+
+
+def _too_long_for_floats(series: Any) -> bool:
+    """Whether different integers, such as identifiers, would become one number."""
+    values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.dropna().to_numpy()
+    if max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 2**53:
+        return False
+    distinct = np.unique(values)
+    return len(np.unique(distinct.astype(float))) < 0.99 * len(distinct)
 
 
 def _days(series: Any) -> Array:

@@ -12,13 +12,13 @@ _DELAY = 1.0  # seconds before a bar appears
 _TRACKING = ContextVar("tracking", default=False)
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
 def tracked(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
     """Yield the items. Only the outermost of nested loops gets a bar."""
-    if _TRACKING.get() or not _is_watched():
+    if _TRACKING.get() or not is_watched():
         yield from items
         return
     started, bar = time.monotonic(), None

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.columns import Column
+from batten.data.columns import Column, Factor, as_factor
 from batten.data.threads import in_parallel
 
 BLOCK_ROWS = 32_768
@@ -35,6 +35,10 @@ class Block:
         positions = self.positions[rows] if isinstance(rows, slice) else self.index[rows]
         return Block({name: column[rows] for name, column in self.columns.items()}, positions)
 
+    def copy(self) -> "Block":
+        """A block that does not keep a larger one's memory alive."""
+        return self.take(np.arange(len(self)))
+
     def with_columns(self, columns: dict[str, Column]) -> "Block":
         return Block(self.columns | columns, self.positions)
 
@@ -53,6 +57,27 @@ class Block:
     def row_name(self, row: int) -> str:
         """A row as messages name it."""
         return f"row {self.positions[row] + 1}"
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks with the same columns."""
+    columns: dict[str, Column] = {}
+    for name in blocks[0].columns:
+        parts = [block[name] for block in blocks]
+        if factors := [part for part in parts if isinstance(part, Factor)]:
+            levels = tuple(
+                dict.fromkeys(
+                    level for own in {as_factor(part).levels: 0 for part in parts} for level in own
+                )
+            )
+            columns[name] = Factor(
+                np.concatenate([as_factor(part).recoded(levels) for part in parts]),
+                levels,
+                factors[0].kind,
+            )
+        else:
+            columns[name] = np.concatenate(parts)
+    return Block(columns, np.concatenate([block.index for block in blocks]))
 
 
 @dataclass(frozen=True)
@@ -93,14 +118,16 @@ def add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
 class Rows:
     """Rows held in memory."""
 
+    streamed = False
+
     def __init__(self, block: Block) -> None:
         self.block = block
 
     def __len__(self) -> int:
         return len(self.block)
 
-    def derive(self, step: Callable[[Block], Block]) -> "Rows":
-        """Rows made from these, block by block."""
+    def derive(self, step: Callable[[Block], Block], same_rows: bool = False) -> "Rows":
+        """Rows made from these, block by block. `same_rows` promises that none is dropped."""
         return Rows(step(self.block))
 
     def batches(self, prepare: Callable[[Block], Batch], size: int = BLOCK_ROWS) -> Batches[Batch]:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.caching import cached
 from batten.data.columns import Factor, sorted_levels
 from batten.data.rows import Block, Rows
 from batten.errors import BattenError
@@ -47,7 +47,7 @@ class Numbers:
         """The sum over blocks of `function(values)`."""
         return self._rows.reduce(lambda block: function(self._values(block)))
 
-    @cached_property
+    @cached
     def _extent(self) -> tuple[int, float, float, float]:
         parts = self.total(
             lambda x: [(len(x), x.sum(), x.min(initial=np.inf), x.max(initial=-np.inf))]
@@ -85,24 +85,56 @@ class Numbers:
 
     def quantiles(self, shares: Array, within: tuple[float, float] | None = None) -> Array:
         """R's default quantiles, of all values or of those `within` two bounds."""
-        values = np.concatenate(self.total(lambda x: [x]))
-        if within is not None and (within[0] > self.range[0] or within[1] < self.range[1]):
-            values = values[(values >= within[0]) & (values <= within[1])]
-        if not len(values):
-            raise BattenError(f"{self.name!r} has no values between the boundary knots.")
-        values.sort()
-        return sorted_quantiles(values, shares)
+        low, high = self.range if within is None else within
+        own = self
+        if low > self.range[0] or high < self.range[1]:
+            own = Numbers(
+                self._rows,
+                lambda block: (x := self._values(block))[(x >= low) & (x <= high)],
+                self.name,
+            )
+            if not own.total(len):
+                raise BattenError(f"{self.name!r} has no values between the boundary knots.")
+        if not self._rows.streamed:
+            return sorted_quantiles(np.sort(np.concatenate(own.total(lambda x: [x]))), shares)
+        position = np.asarray(shares) * (own.count - 1)
+        below = np.floor(position).astype(np.int64)
+        lower, upper = own._order_statistics(
+            np.array([below, np.minimum(below + 1, own.count - 1)])
+        )
+        return lower + (position - below) * (upper - lower)
 
-    @cached_property
+    def _order_statistics(self, ranks: Array) -> Array:
+        """Exactly, in bounded memory: count between pivots, then collect only the cells needed."""
+        sample = self._thinned(2**14)
+        pivots = np.append(sample[:: max(1, len(sample) // 8192)], np.inf)
+        before = self.total(lambda x: np.sort(x).searchsorted(pivots))
+        needed = np.zeros(len(pivots), dtype=bool)
+        needed[before.searchsorted(ranks, side="right") - 1] = True
+
+        def tally(values: Array, counts: Array) -> tuple[Array, Array]:
+            distinct, group = np.unique(values, return_inverse=True)
+            return distinct, np.bincount(group, counts, len(distinct))
+
+        def cells(block: Block) -> tuple[Array, Array]:
+            x = np.sort(self._values(block))
+            kept = x[needed[:-1].repeat(np.diff(x.searchsorted(pivots)))]
+            return tally(kept, np.ones(len(kept)))
+
+        values, counts = self._rows.reduce(
+            cells, lambda a, b: tally(*map(np.concatenate, zip(a, b, strict=True)))
+        )
+        skipped = np.append(0, (np.diff(before) * ~needed[:-1]).cumsum())
+        reached = counts.cumsum() + skipped[pivots.searchsorted(values, side="right") - 1]
+        return values[reached.searchsorted(ranks, side="right")]
+
+    @cached
     def distinct(self) -> Array:
         """The sorted distinct values, near ties merged.
 
         Past about `MOST_DISTINCT` of them: the two extremes and a sample picked by hash.
         """
-        halvings = _halvings(self.count)
-        values = self._hashed(halvings)
-        if halvings and (fewer := _halvings(2 * len(values) << halvings)) < halvings:
-            values = self._hashed(fewer)
+        values = self._thinned(MOST_DISTINCT)
         spread = values[(3 * len(values)) // 4] - values[(len(values) - 1) // 4]
         apart = np.diff(values) > _TIE * spread
         return values if apart.all() else values[np.concatenate([[True], apart])]
@@ -114,17 +146,33 @@ class Numbers:
         edges = np.append(self.distinct, np.inf)
         return self.total(lambda x: np.diff(np.sort(x).searchsorted(edges)))
 
-    def _hashed(self, halvings: int) -> Array:
-        def chosen(x: Array) -> list[Array]:
+    def _thinned(self, most: int) -> Array:
+        """Sorted distinct values with both extremes: all, or about `most` picked by hash."""
+        halvings = _halvings(self.count, most)
+        values = self._hashed(halvings, most)
+        fewer = _halvings(2 * len(values) << halvings, most)
+        return (
+            self._hashed(fewer, most) if fewer < halvings - 1 or fewer == 0 < halvings else values
+        )
+
+    def _hashed(self, halvings: int, most: int) -> Array:
+        repetitive = self.count >> halvings > most or self._rows.streamed
+
+        def chosen(block: Block) -> list[Array]:
+            x = self._values(block)
             if halvings:
                 x = x[scrambled((x + 0.0).view(np.uint64)) < np.uint64(2 ** (64 - halvings))]
-            return [x if self.count <= MOST_DISTINCT else _unique(x.copy())]
+            return [_unique(x.copy()) if repetitive else x]
 
-        return _unique(np.concatenate([*self.total(chosen), self.range]))
+        def merge(left: list[Array], right: list[Array]) -> list[Array]:
+            both = left + right
+            return [_unique(np.concatenate(both))] if sum(map(len, both)) > 3 * most else both
+
+        return _unique(np.concatenate([*self._rows.reduce(chosen, merge), self.range]))
 
 
-def _halvings(count: int) -> int:
-    return max(0, (count - 1) // MOST_DISTINCT).bit_length()
+def _halvings(count: int, most: int) -> int:
+    return max(0, (count - 1) // most).bit_length()
 
 
 def _unique(values: Array) -> Array:
@@ -187,21 +235,41 @@ def distinct_points(rows: Rows, variables: Sequence[Numbers], most: int) -> tupl
 def level_counts(rows: Rows, read: Callable[[Block], Factor], numeric: bool) -> dict[str, int]:
     """Rows in each level that occurs, in the levels' order: declared, `numeric` or alphabetical."""
 
-    def count(block: Block) -> list[tuple[Factor, Array]]:
+    def count(block: Block) -> dict[tuple[str, tuple[str, ...]], Array]:
         factor = read(block)
         within_limit("levels of a factor", len(factor.levels))
-        return [(factor[:0], factor.counts())]
+        return {(factor.kind, factor.levels): factor.counts()} if factor.levels else {}
 
-    parts = rows.reduce(count)
-    by_levels: dict[tuple[str, ...], Any] = {}
-    for factor, counts in parts:
-        by_levels[factor.levels] = by_levels.get(factor.levels, 0) + counts
-    totals: Counter[str] = Counter()
-    for levels, counts in by_levels.items():
-        totals.update(dict(zip(levels, counts.tolist(), strict=True)))
-    order: Sequence[str] = [level for level, total in totals.items() if total]
+    def merge(left: dict[Any, Array], right: dict[Any, Array]) -> dict[Any, Array]:
+        both = left | {key: left.get(key, 0) + counts for key, counts in right.items()}
+        return _pooled_levels(both) if len(both) > 1 else both
+
+    parts = rows.reduce(count, merge)
+    totals = {
+        level: n
+        for (_, levels), counts in parts.items()
+        for level, n in zip(levels, counts.tolist(), strict=True)
+        if n
+    }
+    order: Sequence[str] = list(totals)
     if numeric:
         order = sorted(order, key=float)
-    elif parts[0][0].kind == "text":
+    elif any(kind == "text" for kind, _ in parts):
         order = sorted_levels(order)
     return {level: totals[level] for level in order}
+
+
+def _pooled_levels(parts: dict[tuple[str, tuple[str, ...]], Array]) -> dict[Any, Array]:
+    """Blocks with different levels. A declared order holds only if one block's covers them all."""
+    totals: Counter[str] = Counter()
+    for (_, levels), counts in parts.items():
+        totals.update(dict(zip(levels, counts.tolist(), strict=True)))
+    within_limit("levels of a factor", len(totals))
+    kind, order = max(parts, key=lambda key: len(key[1]))
+    place = {level: i for i, level in enumerate(order)}
+    if len(order) < len(totals) or any(
+        own == "text" or sorted(levels, key=place.__getitem__) != list(levels)
+        for own, levels in parts
+    ):
+        kind, order = "text", tuple(totals)
+    return {(kind, order): np.array([totals[level] for level in order])}

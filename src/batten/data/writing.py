@@ -3,10 +3,10 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from batten.errors import BattenError
 
@@ -35,3 +35,22 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+def require_apart(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    """Refuse to write over an input, into an input folder, or twice to one file."""
+    taken = [Path(os.path.realpath(path)) for path in inputs if path != "-"]
+    for path in (path for path in outputs if path not in (None, "-")):
+        own = Path(os.path.realpath(os.path.expanduser(path)))
+        for other in taken:
+            inside = other in own.parents and own.suffix.lower() in (".parquet", ".pq")
+            if (
+                own == other
+                or inside
+                or (own.is_file() and other.is_file() and own.samefile(other))
+            ):
+                raise BattenError(
+                    f"Writing {str(path)!r} would overwrite or change {str(other)!r}. Choose "
+                    "another name."
+                )
+        taken.append(own)

@@ -15,6 +15,7 @@ from batten.errors import BattenError, concerning, listing
 
 # Columns of an evaluated block besides the variables. No formula can spell these.
 RESPONSE, WEIGHT, TRIALS, OFFSET = "~response", "~weight", "~trials", "~offset"
+RAW = "~column "  # prefix of the data's own columns, where they ride along with the variables
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from batten.arrays import Array
 from batten.data.columns import Factor
 from batten.data.frames import Table, read_vector
 from batten.data.rows import Block, Rows
+from batten.data.sources import Source
 from batten.design.frame import RESPONSE, TRIALS, WEIGHT, checked_numbers, unit_weights
 from batten.errors import BattenError
 from batten.families import Family
@@ -20,6 +21,10 @@ def weighted_rows(table: Table, names: list[str], weights: Any) -> Rows:
     if isinstance(weights, str):
         rows = table.rows(dict.fromkeys([*names, weights]))
         return rows.derive(lambda block: _weighted(block, block[weights], weights))
+    if isinstance(table, Source):
+        raise BattenError(
+            "With data that are read block by block, weights must be a column's name."
+        )
     given = read_vector(weights, "weights")
     if len(given) != len(table):
         raise BattenError(f"There are {len(given):,} weights for {len(table):,} rows.")

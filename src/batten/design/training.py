@@ -1,5 +1,6 @@
 """Learning the model frame from the training rows: missing values, levels and domains."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,21 +10,22 @@ from typing import Any
 import numpy as np
 
 from batten.data.columns import Column, Factor, as_factor, is_complete, is_missing
-from batten.data.frames import Table, as_table
+from batten.data.frames import Table
 from batten.data.rows import Block, Rows
+from batten.data.sources import as_table
 from batten.data.summaries import Numbers, level_counts
 from batten.design.expressions import Constant, Expression, Field, fields, not_numbers
-from batten.design.frame import RESPONSE, WEIGHT, Domain, Frame, Variable, checked_numbers
+from batten.design.frame import RAW, RESPONSE, WEIGHT, Domain, Frame, Variable, checked_numbers
 from batten.design.learning import LEARNT_FUNCTIONS, NAMED_CONSTANTS, Learner
 from batten.design.response import weighted_rows, with_used_response
-from batten.errors import BattenError, concerning, one_of, warn
+from batten.errors import BattenError, concerning, listing, one_of, warn
 from batten.families import Family
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse, require_known_functions
 from batten.formula.syntax import Name, Node, names_in
 from batten.formula.terms import Terms, expand
 
-_RAW = "~column "  # prefix of the data's own columns while they ride along with the variables
+_DRESSED_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*-?\d[\d.,'’\s]*[%$€£)]?")  # 12%, $1,200, 1 200
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class FrameBuilder:
         parsed = [parse(text) for text in formulas]
         written = names_in(*(node for f in parsed for node in (f.response, f.predictors)))
         self.formula = ", ".join(map(str, parsed))
-        self.table = as_table(data, written).snapshot()
+        self.table = as_table(
+            data, [*written, *([weights] if isinstance(weights, str) else [])], streams
+        ).snapshot()
         self.weights = weights if isinstance(weights, str) else None
         candidates = [name for name in self.table.names if name and name != self.weights]
         self.terms: list[Terms] = [
@@ -73,13 +77,16 @@ class FrameBuilder:
         for name in written:
             if name not in (".", *NAMED_CONSTANTS) and name not in self.table.names:
                 self.table.column(name)
-        if not len(self.table):
-            raise BattenError("The data have no rows.")
         self.learner = Learner(weighted_rows(self.table, self._used_columns(), weights))
-        if not len(self.learner.rows):
-            raise BattenError("Every weight is zero.")
+        if not len(self.learner.example):
+            columns = listing(self._used_columns())
+            raise BattenError(
+                f"The data have no rows{'' if weights is None else ' of non-zero weight'}, so no "
+                f"values of {columns}."
+            )
         self._variables: dict[str, Variable] = {}
         self._roles: dict[str, str] = {}
+        self._has_trials = False
 
     def _used_columns(self) -> list[str]:
         nodes = [self.terms[0].response]
@@ -133,10 +140,11 @@ class FrameBuilder:
             self._add_response(family)
         rows = self._complete_rows(missing)
         dropped = len(self.learner.rows) - len(rows)
+        keys = [key for key in self._variables if self._roles[key] != "number"]
+        domains = rows.together([partial(self._factor_domain, rows, key) for key in keys])
         factors = {
-            key: replace(variable, domain=self._factor_domain(rows, key))
-            for key, variable in self._variables.items()
-            if self._roles[key] != "number"
+            key: replace(self._variables[key], domain=own)
+            for key, own in zip(keys, domains, strict=True)
         }
         variables = self._variables | factors
         frame = Frame(variables, variables.pop(RESPONSE, None), offsets, self.weights, {})
@@ -144,7 +152,7 @@ class FrameBuilder:
             family = family.with_levels(
                 frame.response.domain.levels, frame.response.label, frame.response.domain.kind
             )
-        rows = rows.derive(partial(_coded, frame, factors, family))
+        rows = rows.derive(partial(_coded, frame, factors, family), same_rows=not self._has_trials)
         if not len(rows):
             raise BattenError("Every row has zero trials.")
         numbers = {
@@ -153,9 +161,7 @@ class FrameBuilder:
             if key not in factors and variable.width == 1
         }
         frame = self._with_domains(frame, rows, numbers)
-        return Training(
-            self.formula, frame, family, rows.derive(_unladen), self.table, numbers, dropped
-        )
+        return Training(self.formula, frame, family, rows, self.table, numbers, dropped)
 
     def _add_response(self, family: Family) -> None:
         node = self.terms[0].response
@@ -164,7 +170,10 @@ class FrameBuilder:
         variable = Variable(node.text if isinstance(node, Name) else str(node), self.freeze(node))
         example = variable.raw(self.learner.example)
         has_levels = isinstance(example, Factor) and example.kind != "logical"
-        self._variables[RESPONSE] = variable
+        self._variables[RESPONSE], self._has_trials = (
+            variable,
+            np.ndim(getattr(example, "codes", example)) == 2,
+        )
         self._roles[RESPONSE] = (
             "factor" if family.needs_levels or (has_levels and family.takes_levels) else "number"
         )
@@ -175,7 +184,7 @@ class FrameBuilder:
             values[key] = variable.raw(block)
             if self._roles[key] == "number":
                 values[key] = checked_numbers(values[key], block, variable.label)
-        values |= {_RAW + name: block[name] for name in self._indirect_columns()}
+        values |= {RAW + name: block[name] for name in self._indirect_columns()}
         return Block(values | _weights_of(block), block.positions)
 
     def _indirect_columns(self) -> list[str]:
@@ -184,7 +193,7 @@ class FrameBuilder:
         return [name for name in fields(*predictors) if name not in self._variables]
 
     def _complete_rows(self, missing: str) -> Rows:
-        evaluated = self.learner.rows.derive(self._evaluated)
+        evaluated = self.learner.rows.derive(self._evaluated, same_rows=True)
         gaps = evaluated.reduce(lambda block: Counter(_missing_counts(block)))
         if not gaps:
             return evaluated
@@ -219,6 +228,8 @@ class FrameBuilder:
         return domain
 
     def _with_domains(self, frame: Frame, rows: Rows, numbers: dict[str, Numbers]) -> Frame:
+        sampling = [partial(rows.sample, 2)] if rows.streamed else []  # the same pass can draw it
+        rows.together([*(partial(getattr, x, "range") for x in numbers.values()), *sampling])
         variables = frame.variables | {
             key: replace(frame.variables[key], domain=self._number_domain(x, frame.variables[key]))
             for key, x in numbers.items()
@@ -230,9 +241,9 @@ class FrameBuilder:
         }
         for name in self._indirect_columns():
             if isinstance(self.learner.example[name], Factor):
-                columns[name] = _level_domain(rows, _RAW + name)[0]
+                columns[name] = _level_domain(rows, RAW + name)[0]
             else:
-                finite = Numbers(rows, partial(_finite_part, _RAW + name), name)
+                finite = Numbers(rows, partial(_finite_part, RAW + name), name)
                 columns[name] = self._number_domain(finite, Variable(name, Field(name)))
         return replace(frame, variables=variables, columns=columns)
 
@@ -254,18 +265,13 @@ def _missing_counts(block: Block) -> dict[str, int]:
     return {
         key: int(is_missing(column).sum())
         for key, column in block.columns.items()
-        if not key.startswith(_RAW) and not is_complete(column)
+        if not key.startswith(RAW) and not is_complete(column)
     }
 
 
 def _complete(block: Block) -> Block:
     gaps = [is_missing(block[key]) for key in _missing_counts(block)]
     return block.take(np.flatnonzero(~np.logical_or.reduce(gaps))) if gaps else block
-
-
-def _unladen(block: Block) -> Block:
-    kept = {key: column for key, column in block.columns.items() if not key.startswith(_RAW)}
-    return Block(kept, block.positions)
 
 
 def _coded(frame: Frame, factors: dict[str, Variable], family: Family, block: Block) -> Block:
@@ -283,11 +289,12 @@ def _level_domain(rows: Rows, key: str) -> tuple[Domain, dict[str, int]]:
 
 def _refuse_stray_text(rows: Rows, key: str, label: str, counts: dict[str, int]) -> None:
     """Refuse a text column that is numbers but for a few cells."""
-    spelt = ~np.isnan(Factor(np.empty(0), tuple(counts)).level_numbers)
+    plain = ~np.isnan(Factor(np.empty(0), tuple(counts)).level_numbers)
+    spelt = plain | np.array([bool(_DRESSED_NUMBER.fullmatch(level)) for level in counts])
     sizes = np.array(list(counts.values()))
     many_numbers = spelt.sum() >= max(5, 3 * (~spelt).sum())
     rare_text = spelt.sum() >= 2 and sizes[~spelt].sum() <= 0.02 * sizes.sum()
-    if spelt.all() or not (many_numbers or rare_text):
+    if plain.all() or not (many_numbers or rare_text):
         return
 
     def refuse(block: Block) -> int:

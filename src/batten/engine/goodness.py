@@ -8,9 +8,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
-from batten.design.frame import OFFSET, RESPONSE, TRIALS, WEIGHT
+from batten.design.frame import OFFSET, RESPONSE, TRIALS, WEIGHT, unit_weights
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
+from batten.families.family import plain_constant
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class ResponseSummary:
     spread: float
     offset: Array
     centred_spread: float  # of sqrt(w) (y - mean) about its own mean, as mgcv's R-squared has it
+    unweighted: bool
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,32 @@ class Goodness:
 
 
 def summarise_response(rows: Rows) -> ResponseSummary:
-    def first(block: Block) -> Array:
-        weight = block[WEIGHT]
-        offset = weight @ block[OFFSET] if OFFSET in block.columns else [0.0]
-        return np.array([weight.sum(), (weight * block[RESPONSE]).sum(), *offset])
+    guess = float(np.median(rows.sample(200)[RESPONSE]))  # sums about this do not cancel
 
-    weight, total, *offset = rows.reduce(first)
-    mean = total / weight
-    squares, sums = rows.reduce(lambda block: _moments(block[RESPONSE] - mean, block[WEIGHT]))
-    centred = squares - sums**2 / len(rows)
-    return ResponseSummary(len(rows), weight, mean, squares, np.array(offset) / weight, centred)
+    def sums(block: Block) -> Array:
+        weight, error = block[WEIGHT], block[RESPONSE] - guess
+        offset = weight @ block[OFFSET] if OFFSET in block.columns else [0.0]
+        if weight.strides == (0,):
+            return np.array(
+                [len(block), len(block), error.sum(), *_moments(error, weight), *offset]
+            )
+        return np.array(
+            [weight.sum(), np.sqrt(weight).sum(), weight @ error, *_moments(error, weight), *offset]
+        )
+
+    weight, roots, total, squares, rooted, *offset = rows.reduce(sums)
+    shift = total / weight
+    spread = max(squares - shift * total, 0.0)
+    centred = spread - (rooted - shift * roots) ** 2 / len(rows)
+    return ResponseSummary(
+        len(rows),
+        weight,
+        guess + shift,
+        spread,
+        np.array(offset) / weight,
+        centred,
+        weight == roots == len(rows),
+    )
 
 
 def _moments(error: Array, weight: Array) -> Array:
@@ -75,8 +93,11 @@ def _goodness(sums: Array, rows: int) -> Goodness:
 
 
 def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[Goodness, Array]:
-    """The sums, and the linear predictors of every row, (K, n)."""
-    spread = matrix.layout.spread_vector(beta)
+    """The sums, and the linear predictors of every row, (K, n); if streamed, of a sample."""
+    spread, rows = matrix.layout.spread_vector(beta), matrix.rows
+    if rows.streamed:
+        totals = matrix.batches.reduce(lambda batch: _sums(family, batch.block, batch.eta(spread)))
+        return _goodness(totals, len(rows)), ModelMatrix(matrix.design, Rows(rows.block)).eta(beta)
 
     def task(batch: Batch) -> tuple[Array, Array]:
         eta = batch.eta(spread)
@@ -100,12 +121,28 @@ def goodness_at(rows: Rows, family: Family, eta_of: Callable[[Block], Array]) ->
     return _goodness(rows.reduce(lambda block: _sums(family, block, eta_of(block))), len(rows))
 
 
-def log_likelihood(rows: Rows, family: Family, loss: float, scale: float, as_glm: bool) -> float:
+def log_constant(rows: Rows, family: Family, response: ResponseSummary, scale: float) -> float:
+    """The family's log constant over all rows. For unweighted Gaussian data it needs no pass."""
+    if family.name == "gaussian" and response.unweighted:
+        return plain_constant(unit_weights(len(rows)), scale)
+    return rows.reduce(lambda block: family.log_constant(block[RESPONSE], block[WEIGHT], scale))
+
+
+def log_likelihood(
+    rows: Rows,
+    family: Family,
+    loss: float,
+    scale: float,
+    as_glm: bool,
+    response: ResponseSummary | None = None,
+) -> float:
     """The log-likelihood; NaN for a quasi family. `as_glm` counts weights as R's `glm` does."""
     if not family.has_likelihood:
         return np.nan
     if not scale > 0:
         return np.inf
+    if response and family.name == "gaussian":
+        return log_constant(rows, family, response, scale) - loss / (2 * scale)
 
     def constant(block: Block) -> float:
         trials = block[TRIALS] if TRIALS in block.columns else None

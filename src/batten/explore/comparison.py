@@ -9,7 +9,8 @@ import pandas as pd
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.columns import Factor
-from batten.data.frames import Table, as_table
+from batten.data.frames import Table
+from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.design.expressions import Field
 from batten.design.frame import RESPONSE

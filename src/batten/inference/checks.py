@@ -155,7 +155,8 @@ def unequal_variance(
     ratio, name = max(flagged)
     message = (
         f"The residuals' spread changes {ratio:.1f}-fold with {name}, so intervals are too narrow "
-        "in some places and too wide in others. Model it with family='gaussian_ls' and a second formula for the spread, or transform "
+        "in some places and too wide in others. Model it with family='gaussian_ls' and a second "
+        "formula for the spread, or transform "
         "the response."
     )
     return [Finding("variance", False, message)]

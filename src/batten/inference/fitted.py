@@ -11,10 +11,11 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Factor
-from batten.data.frames import Table, as_table
+from batten.data.frames import Table
 from batten.data.rows import Block, Rows
+from batten.data.sources import Source, as_table
 from batten.design.expressions import fields
-from batten.design.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
+from batten.design.frame import RAW, RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
 from batten.design.response import with_response
 from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError, one_of, silently
@@ -41,10 +42,12 @@ _MOST_DRAWN = 5_000
 
 @dataclass(frozen=True)
 class Sample:
-    """The user's data, the rows used, evaluated, and their linear predictors, (K, n)."""
+    """The user's data and the rows used, evaluated. `block` is those rows, or a sample of them
+    where they are streamed, and `eta`, (K, n), is its linear predictors."""
 
     table: Table
     rows: Rows
+    block: Block
     eta: Array
     has_weightless_rows: bool = False
 
@@ -66,6 +69,7 @@ class Fitted:
     find_df: Callable[[], float]
     sample: Sample | None
     imputer: Imputer | None = None
+    strict: bool = True  # whether a level that was not seen is an error
     whole: bool = True  # whether no term is excluded
 
     @property
@@ -86,7 +90,28 @@ class Fitted:
     @cached_property
     def used(self) -> Prepared:
         """The rows that the model was fitted to."""
-        return split_offset(self.training.rows.block, len(self.training.table))
+        own = self.training
+        return split_offset(own.block, len(own.block if own.rows.streamed else own.table))
+
+    @property
+    def wanted(self) -> list[str]:
+        """Every column that new data may usefully have."""
+        response = fields(self.frame.response.expression) if self.frame.response else []
+        imputing = [filler.name for filler in self.imputer.fillers] if self.imputer else []
+        return list(
+            dict.fromkeys(
+                [*self.frame.columns, *response, *imputing, *filter(None, [self.frame.weights])]
+            )
+        )
+
+    @property
+    def text_columns(self) -> list[str]:
+        """Those that a file must not turn into numbers or dates, since they held text in training."""
+        return [
+            name
+            for name, domain in self.frame.columns.items()
+            if domain.levels and domain.kind != "logical"
+        ]
 
     def table(self, new: Any) -> Table:
         """New data as a table. A bare array serves where the model was fitted to arrays."""
@@ -98,14 +123,21 @@ class Fitted:
                 new = {names[0]: new}
             elif np.shape(new)[1:] == (len(names),) and set(names) <= {"x", "x1", "x2", "x3", "x4"}:
                 new = dict(zip(sorted(names), np.transpose(new), strict=True))
-        table = as_table(new, names)
-        return self.imputer.filled(table) if self.imputer else table
+        table = as_table(new, self.wanted, streams=True, text=self.text_columns)
+        return (
+            self.imputer.filled(table) if self.imputer and not isinstance(table, Source) else table
+        )
 
     def prepared(self, new: Any) -> Prepared:
         """New rows or the training rows. Rows of zero weight are predicted, as in R."""
+        table = self.table(new)
+        if isinstance(table, Source):
+            raise BattenError(
+                "This needs its rows in memory at once. Pass a frame of some of them."
+            )
         if new is None and not self.training.has_weightless_rows:
             return self.used
-        return prepare(self.frame, self.predictor, self.table(new), strict=new is not None)
+        return prepare(self.frame, self.predictor, table, self.strict and new is not None)
 
     def eta(self, rows: Prepared) -> Array:
         if self.whole and self.sample and rows is self.used:
@@ -253,12 +285,18 @@ class Fitted:
                 return np.where(np.isnan(values), self.errors(None), values)
         return values
 
-    def errors(self, new: Table | None) -> Array:
-        """Response residuals of a table that has the response."""
-        observed, rows = self.observed(self.table(new)), self.prepared(new)
+    def errors(self, new: Table | None, kind: str = "response") -> Array:
+        """Residuals of a table that has the response."""
+        table = self.table(new)
+        observed, rows = self.observed(table), self.prepared(new)
         assert observed is not None
-        y = observed[RESPONSE][rows.block.selector]
-        return rows.placed(self.family.errors(y, self.family.mean(self.eta(rows))))
+        y, eta = observed[RESPONSE][rows.block.selector], self.eta(rows)
+        weight = self.weights(table, rows) if kind != "response" else unit_weights(len(y))
+        return rows.placed(
+            np.where(
+                np.isnan(y), np.nan, residuals(self.family, kind, np.nan_to_num(y), eta, weight)
+            )
+        )
 
     def augmented(self, new: Table | None) -> dict[str, Array]:
         columns: dict[str, Array]
@@ -319,7 +357,7 @@ class Fitted:
         findings, tables = [checks.convergence(statistics.get("converged", True))], {}
         pearson, block = self._residuals("pearson"), self.used.block
         binary = self.family.takes_trials and np.isin(block[RESPONSE], (0, 1)).all()
-        df = statistics.get("df_residual", len(block))
+        df = len(block) * statistics.get("df_residual", statistics["nobs"]) / statistics["nobs"]
         findings += checks.overdispersion(self.family, float(pearson @ pearson), df, bool(binary))
         if self.family.name == "gaussian":
             some, errors = self.checked_rows()
@@ -337,7 +375,8 @@ class Fitted:
         shifted = {name: column + level * (name != "se") for name, column in values.items()}
         if self.family.needs_levels:
             raise BattenError(
-                "Effects on a response of levels are on the link scale. For probabilities, use plot_fits()."
+                "Effects on a response of levels are on the link scale. For probabilities, use "
+                "plot_fits()."
             )
         return on_response_scale(
             _LOG_LINK if k and not self.family.shares_formula else self.family, shifted
@@ -352,9 +391,6 @@ class Fitted:
         errors = self._residuals("working", picked) if with_residuals else None
         for effect, _ in tables:
             axes, smooth = (*effect.numeric, *effect.factors), effect.parts[0].smooth
-            source = block
-            if effect.on_columns:
-                source = self.training.table.block(axis.name for axis in axes).take(block.index)
             own: Any = slice(None)
             if smooth and smooth.by and smooth.level is not None:
                 own = block[smooth.by].codes == smooth.level
@@ -368,7 +404,10 @@ class Fitted:
                     self.predictor.average(effect.parts[0].predictor) if scale == "response" else 0
                 )
                 partial = (level + errors + self.predictor.effect(effect.parts, block).fit)[own]
-            columns = [source[axis.name][own] for axis in axes]
+            columns = [
+                block.columns.get(axis.name, block.columns.get(RAW + axis.name))[own]
+                for axis in axes
+            ]  # type: ignore[index]
             values = [c.labels() if isinstance(c, Factor) else c for c in columns]
             shown[effect.label] = Shown(values, partial)
         return shown

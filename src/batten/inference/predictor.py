@@ -136,6 +136,10 @@ class LinearPredictor(Predictor):
     aliasing: Aliasing | None = None
     muted: Array | None = None
 
+    def __post_init__(self) -> None:
+        if self.beta.shape != (self.design.size,):
+            raise ValueError("a model's terms and coefficients differ in number")
+
     @cached_property
     def parts(self) -> list[Part]:
         return [

@@ -18,7 +18,13 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     df = n - edf
     scale = _scale(fit, df, verb)
     intercept = verb == "gam" or any(not term.margins for term in fit.design.terms)
-    null = np.float64(null_deviance(family, rows, response.mean, intercept))
+    at_scale = _likelihood_scale(fit, scale, verb)
+    null, loglik = rows.together(
+        [
+            lambda: np.float64(null_deviance(family, rows, response, intercept)),
+            lambda: log_likelihood(rows, family, goodness.loss, at_scale, verb != "gam", response),
+        ]
+    )
     values: dict[str, Any] = {
         "nobs": n,
         "edf": edf,
@@ -39,8 +45,6 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
         explained = (null - goodness.deviance) / scale
         p = chi_squared_p(max(explained, 0), edf - intercept, df)
         values |= {"statistic": explained / (edf - intercept), "df": edf - intercept, "p_value": p}
-    at_scale = _likelihood_scale(fit, scale, verb)
-    loglik = log_likelihood(rows, family, goodness.loss, at_scale, as_glm=verb != "gam")
     size = corrected_edf(fit) + len(family.free) + (not family.scale_known)
     values |= information_criteria(loglik, size, n)
     if verb == "gam":

@@ -59,7 +59,8 @@ class Additive:
         count = own.training.family.predictors
         if len(sides) not in (1, count):
             raise BattenError(
-                f"This {family.name} model has {count} linear predictors, not {len(sides)}: give one formula for each, or one for all."
+                f"This {family.name} model has {count} linear predictors, not {len(sides)}: give "
+                "one formula for each, or one for all."
             )
         if count > 1 and any(
             margin.shape for side in sides for spec in side.specs for margin in spec.margins

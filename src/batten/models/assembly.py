@@ -41,11 +41,17 @@ def require_something_varies(training: Training, terms: Sequence[Sequence[Ingred
 
 
 def parametric_training(
-    formula: str, data: Any, family: Family, weights: Any, missing: str, needs_response: bool = True
+    formula: str,
+    data: Any,
+    family: Family,
+    weights: Any,
+    missing: str,
+    needs_response: bool = True,
+    streams: bool = False,
 ) -> tuple[Training, list[Term]]:
     """The training rows and the terms of a formula that has no smooths."""
     require_no_smooths(formula)
-    builder = FrameBuilder([formula], data, weights)
+    builder = FrameBuilder([formula], data, weights, streams=streams)
     (written,) = builder.terms
     ingredients = request_ingredients(builder, written.terms)
     training = builder.finish(family, missing, needs_response)
@@ -64,7 +70,9 @@ def common_fields(
             warn(note.text)
     if training.dropped:
         notes.append(Note(f"{training.dropped:,} rows with missing values were dropped."))
-    weightless = len(training.rows) + training.dropped < len(training.table)
+    weightless = not training.rows.streamed and len(training.rows) + training.dropped < len(
+        training.table
+    )
     return {
         "verb": verb,
         "formula": training.formula,
@@ -72,7 +80,7 @@ def common_fields(
         "family": training.family,
         "kind": training.table.kind,
         "notes": tuple(note.text for note in notes),
-        "sample": Sample(training.table, training.rows, eta, weightless),
+        "sample": Sample(training.table, training.rows, training.rows.block, eta, weightless),
     }
 
 
@@ -165,7 +173,7 @@ def deviances(training: Training, eta: Array, null: float | None = None) -> dict
         family.deviance(rows.block[RESPONSE], family.mean(eta), rows.block[WEIGHT]).sum()
     )
     if null is None:
-        null = null_deviance(family, rows, summarise_response(rows).mean, True)
+        null = null_deviance(family, rows, summarise_response(rows), True)
     explained = 1 - deviance / float(null) if null else np.nan
     values = {
         "nobs": len(rows),

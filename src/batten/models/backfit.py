@@ -302,7 +302,7 @@ def _fit(
     n, edf = len(rows), design.size + sum(bend.df for bend in fit.bends)
     if edf >= n:
         raise BattenError(f"The model takes {edf:.1f} degrees of freedom, and has only {n} rows.")
-    null = np.float64(null_deviance(family, rows, mean, True))
+    null = np.float64(null_deviance(family, rows, found.response, True))
     scale = 1.0 if family.scale_known else goodness.pearson / (n - edf)
     at_scale = family.likeliest_scale(goodness.deviance, n, found.response.weight)
     loglik, size = (

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.frames import columns_of, make_table
+from batten.data.frames import Table, columns_of, make_table
+from batten.data.sources import Source
 from batten.data.threads import computing
 from batten.design.frame import Frame
 from batten.errors import BattenError, one_of
@@ -57,6 +58,9 @@ class Model:
     notes: tuple[str, ...]
     sample: Sample | None = field(metadata={"saved": False})
     workflow: Learnt | None = field(default=None, kw_only=True)
+    lenient: bool = field(
+        default=False, kw_only=True, metadata={"saved": False}
+    )  # for its own dropped rows
 
     # What each kind of model provides.
 
@@ -130,7 +134,7 @@ class Model:
 
         imputer = self.workflow.imputer if self.workflow else None
         parts = self.frame, self.family, self.predictor
-        return Fitted(*parts, scale, lambda: self._test_df, self.sample, imputer)
+        return Fitted(*parts, scale, lambda: self._test_df, self.sample, imputer, not self.lenient)
 
     # Prediction.
 
@@ -140,7 +144,38 @@ class Model:
 
         `scale` is "response" or "link". `exclude` names terms to leave out.
         """
-        return self._fitted.without(exclude).predict(new, scale)
+        return self._over(new, lambda own, rows: own._fitted.without(exclude).predict(rows, scale))
+
+    def _over(
+        self, new: Any, compute: Callable[[Self, Any], Any], table: bool = False, keep: bool = False
+    ) -> Any:
+        """`compute(model, rows)`, an array or a `table`'s columns; by parts if the rows are streamed."""
+        rows = self._fitted.table(new)
+        if not isinstance(rows, Source):
+            result = compute(self, None if new is None else rows)
+            return (
+                rows.with_columns(result)
+                if keep
+                else make_table(result, self.kind)
+                if table
+                else result
+            )
+        light = replace(self, sample=None, lenient=new is None)
+
+        def columns(part: Table) -> dict[str, Array]:
+            with computing():
+                result = compute(light, part)
+            if table:
+                return {name: column for name, column in result.items() if name != "row"}
+            return (
+                {"fit": result}
+                if result.ndim == 1
+                else {f"fit_{j + 1}": c for j, c in enumerate(result.T)}
+            )
+
+        return rows.mapped(
+            columns, [name for name in light._fitted.wanted if name in rows.names], keep, not table
+        )
 
     @computing()
     def interval(
@@ -158,11 +193,65 @@ class Model:
         rows at once, or "prediction" for a new response. `unconditional` bands allow for the
         smoothness having been estimated; simultaneous ones always do.
         """
+        new = None if new is None else self._fitted.table(new)
+        if kind == "simultaneous" and isinstance(self._fitted.table(new), Source):
+            raise BattenError("A simultaneous band needs its rows at once. Pass a grid of them.")
+        return self._over(
+            new,
+            lambda own, rows: own._interval(rows, kind, level, scale, exclude, unconditional),
+            table=True,
+        )
+
+    def _interval(
+        self,
+        new: Any,
+        kind: str,
+        level: float,
+        scale: str,
+        exclude: Terms,
+        unconditional: bool = False,
+    ) -> dict[str, Array]:
         if not self.predictor.has_errors:
             raise self._lacks("interval()", "Use predict(), or gam() for a fit with bands.")
-        number_between("level", level, 0, 1)
         fitted = replace(self._fitted, predictor=self._for_band(kind, unconditional))
-        return make_table(fitted.without(exclude).interval(new, kind, level, scale), self.kind)
+        return fitted.without(exclude).interval(
+            new, kind, number_between("level", level, 0, 1), scale
+        )
+
+    @computing()
+    def write_predictions(
+        self,
+        data: Any,
+        path: str | os.PathLike[str],
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str = "response",
+        exclude: Terms = (),
+    ) -> None:
+        """Copy the data to a CSV or Parquet file, with `.fitted` added, in bounded memory.
+
+        An `interval` of that kind adds `.se`, `.lower` and `.upper`.
+        """
+        from batten.data.output import copy_with
+
+        def columns(rows: Table) -> dict[str, Array]:
+            if interval:
+                found = self._interval(rows, interval, level, scale, exclude)
+            else:
+                found = {"fit": self._fitted.without(exclude).predict(rows, scale)}
+            labels = self.family.outputs if scale == "response" else self.family.prefixes
+            each = [f"_{label}" for label in labels] if found["fit"].size > len(rows) else [""]
+            return {
+                f".{name.replace('fit', 'fitted')}{suffix}": found[name].reshape(
+                    len(rows), len(each)
+                )[:, j]
+                for j, suffix in enumerate(each)
+                for name in ("fit", "se", "lower", "upper")
+                if name in found
+            }
+
+        copy_with(data, path, columns, self._fitted.wanted, self._fitted.text_columns)
 
     @property
     def fitted(self) -> Array:
@@ -172,16 +261,20 @@ class Model:
     @computing()
     def residuals(self, kind: str = "response") -> Array:
         """Residuals of one `kind`: "response", "pearson", "deviance" or "working"."""
-        return self._fitted.residuals(kind)
+        if not self._fitted.training.rows.streamed:
+            return self._fitted.residuals(kind)
+        return self._over(None, lambda own, rows: own._fitted.errors(rows, kind))
 
     @computing()
     def augment(self, new: Any = None) -> Any:
         """The data with `.fitted`, `.resid` and, where they apply, `.se`, `.hat` and `.cooksd`."""
-        table = self._fitted.table(new)
-        columns = self._fitted.augmented(None if new is None else table)
+        return self._over(new, Model._augmented, table=True, keep=True)
+
+    def _augmented(self, new: Table | None) -> dict[str, Array]:
+        columns = self._fitted.augmented(new)
         if new is None and (hat := self._leverages()) is not None:
             columns |= self._fitted.influence(hat, self.statistics["edf"])
-        return table.with_columns(columns)
+        return columns
 
     @computing()
     def simulate(self, new: Any = None, draws: int = 1, seed: int | None = 0) -> Array:
@@ -377,6 +470,13 @@ class Model:
         write_report(
             path, self.summary(), self.check().document() if self.sample else None, figures
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file for `batten.load`. The training rows are left out."""
+        from batten.models.saving import CLASSES
+        from batten.store import archive
+
+        archive.write(path, self, CLASSES)
 
     def __repr__(self) -> str:
         return f"<{self.verb}: {self.formula}; {self.statistics['nobs']:,} rows>"

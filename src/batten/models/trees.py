@@ -127,7 +127,8 @@ class TreeModel(Model):
             Section("Importance", text_table(self._importance(), {"term": "", "share": "Share"})),
             Section(
                 lines=[
-                    f"Deviance explained on the training rows = {explained}%   n = {self.values['nobs']}"
+                    f"Deviance explained on the training rows = {explained}%   n = "
+                    f"{self.values['nobs']}"
                 ]
             ),
         ]

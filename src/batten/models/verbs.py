@@ -39,7 +39,9 @@ def lm(formula: str, data: Any, *, weights: Any = None, missing: str = "warn") -
         weights: Prior weights, as a column's name or an array. A zero leaves its row out.
         missing: For rows with a missing value: `"warn"` and drop, `"drop"`, or `"raise"`.
     """
-    training, terms = parametric_training(formula, data, resolve("gaussian"), weights, missing)
+    training, terms = parametric_training(
+        formula, data, resolve("gaussian"), weights, missing, streams=True
+    )
     return _fit("lm", training, terms)
 
 

@@ -62,7 +62,8 @@ def deviance_lines(glance: Mapping[str, Any], null_df: float) -> list[str]:
     """The foot of R's `summary.glm`."""
     return [
         f"Dispersion: {number(glance['scale'], 5)}",
-        f"Null deviance: {number(glance.get('null_deviance', np.nan), 5)} on {degrees(null_df)} degrees of "
+        f"Null deviance: {number(glance.get('null_deviance', np.nan), 5)} on {degrees(null_df)} "
+        "degrees of "
         "freedom",
         f"Residual deviance: {number(glance['deviance'], 5)} on "
         f"{degrees(glance['df_residual'])} degrees of freedom",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from batten.data.frames import as_table
+from batten.data.sources import as_table
 from batten.errors import silently
 from batten.families import Family
 from batten.formula.parser import parse

@@ -12,7 +12,7 @@ from batten.data.columns import is_missing
 from batten.data.frames import BlockTable, Table
 from batten.errors import BattenError, unknown, warn
 from batten.formula.parser import parse
-from batten.formula.syntax import Literal, Name, names_in
+from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
 from batten.models.model import Model
 from batten.solvers.imputation import Imputer, learn_imputer
@@ -78,6 +78,14 @@ class Recipe:
         in_steps = [step.size for step in self.choosers if isinstance(step.size, str)]
         return list(dict.fromkeys([*in_text, *in_steps]))
 
+    @property
+    def mentioned(self) -> list[str]:
+        """The names in the formulas, to find a file's header by."""
+        text = " ".join(self.formulas)
+        return [
+            quoted or plain for quoted, plain in re.findall(rf"`([^`]+)`|({NAME_PATTERN})", text)
+        ]
+
     def require_known(self, names: Sequence[str], placeholders: Sequence[str] = ()) -> None:
         """Refuse a name that is neither a placeholder nor one of the verb's options."""
         parameters = list(inspect.signature(self.verb).parameters.values())[2:]
@@ -108,7 +116,8 @@ class Recipe:
     def require_filled(self) -> None:
         for name in self.placeholders:
             raise BattenError(
-                f"{{{name}}} has no value. Tune it: .tune(data, {{{name!r}: [...]}}), or .tuned(...)."
+                f"{{{name}}} has no value. Tune it: .tune(data, {{{name!r}: [...]}}), or "
+                ".tuned(...)."
             )
 
     def candidates(self, table: Table) -> list[str]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, as_factor, is_missing
-from batten.data.frames import BlockTable, as_table, read_vector
+from batten.data.frames import BlockTable, read_vector
+from batten.data.sources import as_table
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit
 
@@ -95,7 +96,8 @@ def kfold(k: int = 10, *, repeats: int = 1, strata: Any = None, groups: Any = No
             order = random.permutation(member.max() + 1)
         if len(order) < k:
             raise BattenError(
-                f"{k} folds need as many {'rows' if groups is None else 'groups'}, not {len(order)}."
+                f"{k} folds need as many {'rows' if groups is None else 'groups'}, not "
+                f"{len(order)}."
             )
         return (np.argsort(order) % k)[member]
 

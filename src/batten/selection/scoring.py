@@ -60,7 +60,7 @@ class Judge:
 
     def outcome(self) -> Outcome:
         sample = self.model.sample
-        if sample and self.rows.block.positions is sample.rows.block.positions:
+        if sample and self.rows.block.positions is sample.block.positions:
             return Outcome(self.model.family, self.y, self.weight, sample.eta)
         return Outcome(self.model.family, self.y, self.weight, self.model._fitted.eta(self.rows))
 

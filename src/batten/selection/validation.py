@@ -90,7 +90,8 @@ def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> lis
             raise BattenError(f"Every set of terms failed in some fold. First: {errors[0]}")
     if errors:
         warn(
-            f"{len(errors)} sets of terms failed in some fold, and were passed over. First: {errors[0]}"
+            f"{len(errors)} sets of terms failed in some fold, and were passed over. First: "
+            f"{errors[0]}"
         )
     return labels
 
@@ -294,8 +295,10 @@ def _gathered(
     if errors:
         (point, fold), message = min(errors.items())
         warn(
-            f"{len(errors)} fits failed, so {len({i for i, _ in errors})} of {len(points)} candidates have no mean; "
-            f"see .failures. First, fold {fold + 1}{f' at {points[point]}' if points[point] else ''}: {message}"
+            f"{len(errors)} fits failed, so {len({i for i, _ in errors})} of {len(points)} "
+            "candidates have no mean; "
+            "see .failures. First, fold "
+            f"{fold + 1}{f' at {points[point]}' if points[point] else ''}: {message}"
         )
     by_point = [
         [(np.nan, np.nan) if isinstance(own, str) else own for own in column]

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from batten.data.frames import Table, as_table, read_vector
+from batten.data.frames import Table, read_vector
+from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.families import resolve
@@ -134,7 +135,7 @@ class Workflow:
         return own
 
     def _table(self, data: Any) -> Table:
-        table = as_table(data).snapshot()
+        table = as_table(data, self._recipe.mentioned).snapshot()
         if self._weights is None:
             return table
         if len(self._weights) != len(table):

@@ -79,6 +79,10 @@ class LoessSurface:
     tree: Tree | None
     vertex_fits: LocalFits | None
 
+    def __post_init__(self) -> None:
+        if not self.cloud.points.shape[1:] == self.y.shape == self.prior.shape == self.robust.shape:
+            raise ValueError("the rows of a loess fit differ in number")
+
     @property
     def vertex_values(self) -> Array:
         return self.vertex_fits.values.ravel() if self.vertex_fits else np.empty(0)

@@ -133,7 +133,8 @@ def covariance_root(slopes: Array, names: list[str]) -> Array:
         )
     if tangled:
         raise BattenError(
-            f"The parameters {listing(tangled)} cannot be told apart: a change in one can be undone by the rest. "
+            f"The parameters {listing(tangled)} cannot be told apart: a change in one can be "
+            "undone by the rest. "
             "Merge them or fix one; or, if they should differ, try other starting values."
         )
     return axes.T / values / norms[:, None]

@@ -17,6 +17,7 @@ from batten.engine.goodness import (
     ResponseSummary,
     final_pass,
     goodness_at,
+    log_constant,
     summarise_response,
 )
 from batten.engine.likelihood import Working, least_squares_pass, working_pass
@@ -196,7 +197,7 @@ def fit_penalised(
         found.aliasing,
         method,
         gamma,
-        point.value - _omitted_constant(matrix.rows, family, method) / gamma,
+        point.value - _omitted_constant(matrix.rows, family, found.response, method) / gamma,
         float(np.exp(point.x[-1])) if has_scale else 1.0,
         solution.converged and held and bool(np.isfinite(goodness.loss)),
         solution.iterations,
@@ -212,12 +213,12 @@ def _negligible_loss(found: Survey) -> float:
     return float(1e-29 * size + 1e-24 * found.first.loss + 1e-200)
 
 
-def _omitted_constant(rows: Rows, family: Family, method: str) -> float:
+def _omitted_constant(rows: Rows, family: Family, response: ResponseSummary, method: str) -> float:
     """The part of a marginal likelihood that no parameter moves, which the search leaves out."""
     left_out = not family.free if family.scale_known else family.plain_scale
     if method not in ("REML", "ML") or not left_out:
         return 0.0
-    return rows.reduce(lambda block: family.log_constant(block[RESPONSE], block[WEIGHT], 1.0))
+    return log_constant(rows, family, response, 1.0)
 
 
 def _iterate(irls: Irls, problem: Problem, family: Family, found: Survey) -> Solution:
@@ -278,9 +279,9 @@ def _first_valid(matrix: ModelMatrix, family: Family, starts: list[Array]) -> Wo
     )
 
 
-def null_deviance(family: Family, rows: Rows, mean: float, intercept: bool) -> float:
+def null_deviance(family: Family, rows: Rows, response: ResponseSummary, intercept: bool) -> float:
     """The deviance with only the offsets and, if there is one, the intercept."""
-    fixed = replace(family, free=())
+    fixed, mean = replace(family, free=()), response.mean
     if not intercept:
         return goodness_at(
             rows, fixed, lambda b: np.zeros((family.predictors, len(b))) + offset_of(b)
@@ -292,4 +293,6 @@ def null_deviance(family: Family, rows: Rows, mean: float, intercept: bool) -> f
     if OFFSET in rows.sample(1).columns or not family.fits_the_mean:
         terms = [replace(plain_term(()), predictor=k) for k in range(family.predictors)]
         return fit_penalised(survey(terms, fixed, rows), fixed)[0].goodness.deviance
+    if family.name == "gaussian":
+        return response.spread
     return rows.reduce(lambda b: family.deviance(b[RESPONSE], np.array([mean]), b[WEIGHT]).sum())

@@ -8,12 +8,14 @@ covariance equals the sandwich covariance (Fasiolo et al. 2021, who find it by s
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
+from batten.data.summaries import Numbers
 from batten.design.frame import OFFSET, RESPONSE, WEIGHT, unit_weights
 from batten.design.term import Term
 from batten.engine.model_matrix import ModelMatrix
@@ -21,8 +23,6 @@ from batten.errors import BattenError
 from batten.families import resolve
 from batten.families.quantile import Quantile, Tuning
 from batten.solvers.penalised import PenalisedFit, fit_penalised, survey
-
-_PILOT_ROWS = 200_000
 
 
 def _eta(fit: PenalisedFit, block: Block) -> Array:
@@ -47,7 +47,8 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
         mean.response.spread / mean.response.rows + mean.response.mean**2
     ):
         raise BattenError(
-            "The response has no noise about its mean, so every quantile is that mean. Use the gaussian family."
+            "The response has no noise about its mean, so every quantile is that mean. Use the "
+            "gaussian family."
         )
 
     def absolute_errors(block: Block) -> Block:
@@ -56,30 +57,39 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
             {RESPONSE: errors, WEIGHT: unit_weights(len(block))}
         )
 
-    sizes = rows.derive(absolute_errors)
+    sizes = rows.derive(absolute_errors, same_rows=True)
     spread = fit_penalised(survey(own, gamma, sizes), gamma, "REML")[0]
 
     def adapted(block: Block) -> Block:
         relative = np.exp(_eta(spread, _without_offset(block))) / spread.response.mean
         return block.with_columns({WEIGHT: block[WEIGHT] / np.clip(relative, 0.02, 50)})
 
-    weighted = rows.derive(adapted)
-    sample, edf = weighted.sample(_PILOT_ROWS), float(mean.edf.sum())
-    errors = (
-        sample[WEIGHT]
-        * (sample[RESPONSE] - _eta(mean, sample))
-        / np.sqrt(max(1 - edf / len(rows), 0.25))
+    weighted = rows.derive(adapted, same_rows=True)
+    edf = float(mean.edf.sum())
+    shrinkage = np.sqrt(max(1 - edf / len(rows), 0.25))
+
+    def standardised(block: Block) -> Block:
+        errors = block[WEIGHT] * (block[RESPONSE] - _eta(mean, block)) / shrinkage
+        return Block({"errors": errors}, block.positions)
+
+    errors = Numbers.at(weighted.derive(standardised, same_rows=True), "errors")
+    tuning = rows.together(
+        [partial(_tuning, errors, tau, (edf + 2) / len(rows)) for tau in family.taus]
     )
-    tuning = tuple(_tuning(errors, tau, (edf + 2) / len(rows)) for tau in family.taus)
-    return replace(family, tuning=tuning), weighted
+    return replace(family, tuning=tuple(tuning)), weighted
 
 
-def _tuning(errors: Array, tau: float, edf_per_row: float) -> Tuning:
-    """The width is a multiple of the quantile's standard error, to the power 2/3."""
-    centre, room = float(np.quantile(errors, tau)), min(tau, 1 - tau)
-    low, high = np.quantile(errors, [tau - room / 2, tau + room / 2])
-    sparsity = max((high - low) / room, 0.3 * abs(errors).mean())
+def _tuning(errors: Numbers, tau: float, edf_per_row: float) -> Tuning:
+    """The width falls as the cube root of the rows for each degree of freedom."""
+    room = min(tau, 1 - tau)
+    low, centre, high = errors.quantiles(np.array([tau - room / 2, tau, tau + room / 2])).tolist()
+    sparsity = max((high - low) / room, 0.3 * errors.total(lambda x: abs(x).sum()) / errors.count)
     width = 1.3 * tau * (1 - tau) * sparsity * (edf_per_row / (4 * tau * (1 - tau))) ** (1 / 3)
-    above = expit((errors - centre) / width)
-    bend = float(np.mean(above * (1 - above))) / width
-    return Tuning(centre, 1 - float(above.mean()), float(width), bend, float(above.var()) / bend)
+
+    def moments(x: Array) -> Array:
+        above = expit((x - centre) / width)
+        return np.array([above.sum(), above @ above])
+
+    mean, square = (errors.total(moments) / errors.count).tolist()
+    bend = (mean - square) / width
+    return Tuning(centre, 1 - mean, width, bend, (square - mean**2) / bend)

@@ -115,6 +115,11 @@ class SplineCurve:
     lam: float
     edf: float
 
+    def __post_init__(self) -> None:
+        count = len(self.cells.knots) - 1
+        if count < 1 or (self.states.shape, self.rows.shape) != ((count, 4), (count, 4, 4)):
+            raise ValueError("a spline's knots and pieces differ in number")
+
     def _solve(
         self, lam: float, pulse: Array = _NO_PULSE, spreads: Array = _NO_SPREADS
     ) -> tuple[Array, float]:

@@ -1,0 +1,5 @@
+"""`python -m batten`."""
+
+from batten.cli.main import main
+
+main()

@@ -1,0 +1,126 @@
+"""Dask frames. Dask schedules and retries; each task turns a partition into a few sums."""
+
+import functools
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from batten.data.frames import Table, make_table
+from batten.data.progress import is_watched
+from batten.data.sources import Mapper, Source, Work, block_of
+from batten.data.streams import Reader
+from batten.data.threads import computing
+from batten.errors import BattenError
+
+_FAN_IN = 32
+
+
+def _on_partition(packed: bytes, frame: pd.DataFrame, number: int) -> Any:
+    """An error in the data comes back as a value, so that Dask does not log it or try again."""
+    work, names = pickle.loads(packed)[0]
+    try:
+        with computing():
+            return work([block_of(Table(frame, "pandas"), names, 0, set())] if len(frame) else [])
+    except BattenError as error:
+        return BattenError(f"{error} (Rows are counted within partition {number}.)")
+
+
+def _merge_all(packed: bytes, *results: Any) -> Any:
+    errors = [result for result in results if isinstance(result, BattenError)]
+    return errors[0] if errors else functools.reduce(pickle.loads(packed)[1], results)
+
+
+def _computed(task: Any) -> Any:
+    import dask.base
+
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if not is_watched():
+        result = task.compute()
+    elif client is None:
+        from dask.diagnostics import ProgressBar
+
+        with ProgressBar(minimum=1.0, out=sys.stderr):
+            result = task.compute()
+    else:
+        from distributed import progress
+
+        progress(future := client.compute(task), notebook=False)
+        result = future.result()
+    if isinstance(result, BattenError):
+        raise result
+    return result
+
+
+@dataclass(frozen=True)
+class DaskReader:
+    partitions: Sequence[Any]
+    names: list[str]
+
+    def _tasks(self, work: Work, merge: Any) -> tuple[Any, Iterator[Any]]:
+        import cloudpickle
+        from dask import delayed
+
+        packed = delayed(cloudpickle.dumps(((work, self.names), merge)), traverse=False)
+        return packed, (
+            delayed(_on_partition)(packed, part, j) for j, part in enumerate(self.partitions)
+        )
+
+    def first(self, work: Work) -> Any:
+        return next(
+            (
+                found
+                for task in self._tasks(work, None)[1]
+                if (found := _computed(task)) is not None
+            ),
+            None,
+        )
+
+    def reduce(self, work: Work, merge: Callable[[Any, Any], Any]) -> Any:
+        from dask import delayed
+
+        packed, each = self._tasks(work, merge)
+        tasks = list(each)
+        while len(tasks) > 1:
+            tasks = [
+                delayed(_merge_all)(packed, *tasks[at : at + _FAN_IN])
+                for at in range(0, len(tasks), _FAN_IN)
+            ]
+        return _computed(tasks[0])
+
+
+class DaskSource(Source):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame, list(map(str, frame.columns)))
+
+    def _chosen(self, names: Sequence[str]) -> Any:
+        labels = dict(zip(self.names, self.native.columns, strict=True))
+        return self.native[[labels[name] for name in names or self.names[:1]]]
+
+    def _reader(self, names: list[str]) -> Reader:
+        chosen = self._chosen(names)
+        block_of(Table(chosen._meta_nonempty, "pandas"), names, 0, self.dates)
+        return DaskReader(chosen.to_delayed(), names)
+
+    def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
+        return (
+            Table(part.compute(), "pandas")
+            for part in self._chosen(names or self.names).to_delayed()
+        )
+
+    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
+        def part(frame: pd.DataFrame) -> Any:
+            table = Table(frame, "pandas")
+            with computing():
+                columns = compute(table)
+            result = table.with_columns(columns) if keep else make_table(columns)
+            result.index = (
+                frame.index.repeat(len(result) // len(frame)) if len(frame) else frame.index
+            )
+            return result.iloc[:, 0] if vector and len(columns) == 1 else result
+
+        chosen = self.native if keep else self._chosen(names)
+        return chosen.map_partitions(part, meta=part(chosen._meta))
