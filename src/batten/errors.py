@@ -13,6 +13,10 @@ class BattenError(ValueError):
     """Input that batten cannot use. The message names the cause."""
 
 
+class OptionError(BattenError, TypeError):
+    """An option that does not exist, which Python itself would report as a TypeError."""
+
+
 class BattenWarning(UserWarning):
     """A result that stands, with something that the user should know."""
 

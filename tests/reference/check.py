@@ -42,6 +42,7 @@ READERS = {
     "link_only": lambda fit, new: fit.predict(new, scale="link"),
     "link": lambda fit, new: fit.interval(new, scale="link"),
     "prediction": lambda fit, new: fit.interval(new, kind="prediction"),
+    "spread": lambda fit, new: fit.spread(new),
     "anova": lambda table, new: table,
     "table": lambda result, new: result.table,
 }

@@ -162,6 +162,29 @@ report_local_optimum <- function(m, f, d, a) {
   }
 }
 
+# mgcv's families for changing spread and for levels. Only predictions are compared, to 0.1 standard errors.
+beyond <- function(id, formulas, r_formulas, family, r_family) {
+  d <- load_data("categories"); rows <- round(seq(1, nrow(d), length.out = 20))
+  m <- eval(parse(text = sprintf("mgcv::gam(%s, %s, d, method = 'REML')", r_formulas, r_family)))
+  link <- predict(m, d[rows, ], se.fit = TRUE); p <- predict(m, d[rows, ], type = "response", se.fit = TRUE)
+  first <- function(x) as.matrix(x)[, 1]; by_row <- function(x) as.vector(t(x))
+  checks <- if (family == "gaussian_ls")
+    list(check("predict", first(p$fit), 0.1 * first(p$se.fit)), relative("link.se", first(link$se.fit), 0.02),
+         check("spread.fit", 1 / p$fit[, 2], 0.1 * link$se.fit[, 2] / p$fit[, 2]))
+  else list(check("link.fit", by_row(link$fit), 0.1 * by_row(link$se.fit)), relative("link.se", by_row(link$se.fit), 0.02),
+            check("predict", by_row(p$fit), 0.1 * by_row(p$se.fit)))
+  keep(id, kind = "model", verb = "gam", formula = formulas, data = "categories", args = list(family = family),
+       rows = I(rows - 1), checks = c(checks, list(relative("glance.edf", sum(m$edf), 0.01))))
+}
+
+# scam and qgam use other methods, so these only ask that the curves agree to within their own error.
+kindred <- function(id, formula, r_call, family = "gaussian") {
+  d <- load_data("categories"); rows <- round(seq(1, nrow(d), length.out = 20))
+  invisible(capture.output(m <- eval(parse(text = r_call)))); p <- predict(m, d[rows, ], se.fit = TRUE)
+  keep(id, kind = "model", verb = "gam", formula = formula, data = "categories", args = list(family = family),
+       rows = I(rows - 1), checks = list(check("link.fit", p$fit, 2 * p$se.fit)))
+}
+
 keep <- function(id, ...) cases[[length(cases) + 1]] <<- Filter(Negate(is.null), list(id = id, ...))
 as_object <- function(a) if (length(a)) a else setNames(list(), character())
 

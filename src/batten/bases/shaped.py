@@ -36,7 +36,7 @@ def inequalities(knots: Array, shape: tuple[str, ...]) -> Array:
 
 
 def _signed(knots: Array, shape: tuple[str, ...]) -> Array:
-    """The derivative whose changes are penalised: the slope if it has a sign, else the curvature."""
+    """The derivative whose changes are penalised: the slope if signed, else the curvature."""
     return _derivatives(knots)[0 if _signs(shape)[0] else 1]
 
 
@@ -61,7 +61,8 @@ def shaped_spline(
     elif skewed:
         knots = clamped(even_quantiles(request.x.distinct, request.k - 2), 3)
     else:
-        knots = even_knots(*(request.x.range if breaks is None else breaks), request.k - 3, 3)
+        low, high = request.x.range if breaks is None else breaks
+        knots = even_knots(low, high, request.k - 3, 3)
     root = np.diff(_signed(knots, shape), axis=0)
     root = root if freedom is None else root / freedom[:, None]
     return Penalised(Spline(knots, 3, np.eye(request.k)), root, request.k - len(root), knots)

@@ -17,6 +17,7 @@ import batten as bt
 from batten.cli.options import (
     FILE_OPTIONS,
     MODEL_OPTIONS,
+    VERBS,
     assignments,
     file_of,
     verb_and_options,
@@ -55,7 +56,7 @@ Verb = Annotated[
     str,
     typer.Option(
         "--model",
-        help="gam, lm, glm, smooth_spline, loess, backfit, gamboost, rlm, quantreg, glmnet, tree or nls.",
+        help=f"One of {', '.join(VERBS)}.",
     ),
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")]

@@ -113,7 +113,7 @@ class Spelling:
         return np.array([float(text.replace(grouping, "").replace(mark, ".")) for text in texts])
 
     def _stray(self, texts: list[str]) -> Any:
-        """Numbers with decimal commas among other text get dots, so that the odd cell stands out."""
+        """Numbers with decimal commas among other text get dots, so the odd cell stands out."""
         if self.decimal != "," or sum(map(bool, map(_NUMBERS[","].fullmatch, texts))) < 0.75 * len(
             texts
         ):

@@ -35,7 +35,7 @@ def load(name: str) -> pd.DataFrame:
     """One of `NAMES` as a pandas frame, with factors as categoricals in the book's order."""
     one_of("data set", name, NAMES)
     with (files("batten.data") / "bundled" / f"{name}.csv.gz").open("rb") as file:
-        frame = pd.read_csv(file, compression="gzip", float_precision="round_trip")
+        frame = pd.read_csv(file, compression="gzip")
     for column in frame.select_dtypes(exclude="number"):
         frame[column] = pd.Categorical(frame[column], categories=_LEVELS.get(column))
     return frame

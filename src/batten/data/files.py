@@ -317,7 +317,7 @@ def read(
     dates: str | None = None,
     columns: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """A file as a pandas frame, read as every verb reads a path. The options settle what is ambiguous.
+    """A file as a pandas frame, read as the verbs read a path. Options settle what is ambiguous.
 
     Args:
         path: Delimited text (perhaps `.gz`), Parquet or xlsx.

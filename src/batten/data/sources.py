@@ -139,7 +139,8 @@ class SpooledSource(Source):
     """One that is slow to read, so its used columns are copied once to a temporary folder."""
 
     def _reader(self, names: list[str]) -> Reader:
-        folder, loaders, row = Path(tempfile.mkdtemp(prefix="batten-")), [], 0
+        folder, row = Path(tempfile.mkdtemp(prefix="batten-")), 0
+        loaders: list[Callable[[], Iterable[Block]]] = []
         reader = LocalReader(loaders)
         weakref.finalize(reader, shutil.rmtree, folder, ignore_errors=True)
         for table in self.tables(names):

@@ -244,9 +244,9 @@ class StreamRows(Rows):
 
     def _drawn(self) -> Block:
         share = _SAMPLE_ROWS / len(self)
-        parts = self.run(
+        parts: list[Block] = self.run(
             lambda block: [Rows(block).sample(math.ceil(share * len(block))).copy()],
-            list.__add__,
+            operator.add,
             2**62,
         )
         return concatenate(parts)

@@ -14,7 +14,7 @@ from batten.errors import BattenError
 from batten.limits import within_limit
 
 MOST_DISTINCT = 2**20
-_TIE = 1e-11  # values closer than this share of the interquartile range are one value
+TIE = 1e-11  # values closer than this share of the interquartile range are one value
 
 
 class Numbers:
@@ -136,7 +136,7 @@ class Numbers:
         """
         values = self._thinned(MOST_DISTINCT)
         spread = values[(3 * len(values)) // 4] - values[(len(values) - 1) // 4]
-        apart = np.diff(values) > _TIE * spread
+        apart = np.diff(values) > TIE * spread
         return values if apart.all() else values[np.concatenate([[True], apart])]
 
     def repeats(self) -> Array:

@@ -1,18 +1,20 @@
 """One thread to a core for passes over rows, and one BLAS thread within each."""
 
+import inspect
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from batten.errors import OptionError, unknown
 from batten.limits import whole_number
 
+Options = ParamSpec("Options")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -78,11 +80,33 @@ class _BlasLimit:
 _BLAS_LIMIT = _BlasLimit()
 
 
-@contextmanager
-def computing() -> Iterator[None]:
+class computing:
     """Numerical work: one BLAS thread, and overflow left to the checks on results.
 
     Small factorisations run many times slower on several BLAS threads when cores are busy.
+    As the decorator of a public function, it also names the option nearest to a misspelt one.
     """
-    with _BLAS_LIMIT, np.errstate(all="ignore"):
-        yield
+
+    def __enter__(self) -> None:
+        self._quiet = np.errstate(all="ignore")
+        _BLAS_LIMIT.__enter__()
+        self._quiet.__enter__()
+
+    def __exit__(self, *details: Any) -> None:
+        self._quiet.__exit__(*details)
+        _BLAS_LIMIT.__exit__()
+
+    def __call__(self, function: Callable[Options, Result]) -> Callable[Options, Result]:
+        code = function.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+        @wraps(function)
+        def guarded(*arguments: Options.args, **options: Options.kwargs) -> Result:
+            for name in options:
+                if name not in names and not code.co_flags & inspect.CO_VARKEYWORDS:
+                    known = (own for own in names if own != "self")
+                    raise OptionError(*unknown(f"option of {code.co_name}()", name, known).args)
+            with computing():
+                return function(*arguments, **options)
+
+        return guarded

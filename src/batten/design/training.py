@@ -172,7 +172,7 @@ class FrameBuilder:
         has_levels = isinstance(example, Factor) and example.kind != "logical"
         self._variables[RESPONSE], self._has_trials = (
             variable,
-            np.ndim(getattr(example, "codes", example)) == 2,
+            getattr(example, "ndim", 1) == 2,
         )
         self._roles[RESPONSE] = (
             "factor" if family.needs_levels or (has_levels and family.takes_levels) else "number"

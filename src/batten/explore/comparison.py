@@ -176,9 +176,9 @@ def plot_fits(
         > 1
     ):
         raise BattenError(f"The models have different responses: {listing(sorted(labels))}.")
-    values = table.column(x)
+    values: Any = table.column(x)
     along = {x: seq_range(table.series(x), 300)} if not isinstance(values, Factor) else {}
-    curves = []
+    curves: list[Any] = []
     for name, model in models.items():
         grid = as_table(
             data_grid(table, *([by] if by else []), *([] if along else [x]), model=model, **along)

@@ -121,7 +121,7 @@ class Family:
 
     def at_edge(self, mu: Array) -> int:
         """How many means are as near one of the `boundaries` as only separation brings them."""
-        return sum(np.count_nonzero(abs(mu - edge) < 1e-8) for edge in self.boundaries)
+        return sum(int(np.count_nonzero(abs(mu - edge) < 1e-8)) for edge in self.boundaries)
 
     def allowed(self, mu: Array) -> Array:
         """Means moved into the range that the distribution allows."""

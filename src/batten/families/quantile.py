@@ -1,6 +1,8 @@
 """Quantiles, by the check loss with its corner rounded (Fasiolo et al. 2021).
 
-With r = weight * (y - eta) the loss is 2 / sigma * ((level - 1) r + width * log(1 + exp(r / width))).
+With r = weight * (y - eta), the loss is
+
+    2 / sigma * ((level - 1) r + width * log(1 + exp(r / width)))
 """
 
 from collections.abc import Sequence

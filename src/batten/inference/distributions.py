@@ -54,8 +54,11 @@ def mixture_p(statistic: float, weights: Array, df: float, counts: Array | None 
         low, high = grid[below], grid[below + 1]
     saddle = (low + high) / 2
     width = (halves @ np.square(rates / (1 - rates * saddle)) + saddle**-2) ** -0.5
-    t = np.arange(0, 45 if shift == 0 and df < 10 else 14, 0.06)
-    path = saddle + width * (0.4 * (np.cosh(t) - 1) + 1j * np.sinh(t))
+    # With few weights the integrand dies away slowly and oscillates, unless the path leans right.
+    few = (halves[: len(weights)] @ weights) ** 2 < 12 * (halves[: len(weights)] @ weights**2)
+    lean, t = 0.4 * (few and df > 12), np.arange(0, 45 if df < 12 else 14, 0.04)
+    path = saddle + width * (lean * (np.cosh(t) - 1) + 1j * np.sinh(t))
     log_integrand = -halves @ np.log(1 - np.outer(rates, path)) - shift * path
-    terms = (np.exp(log_integrand) / path * width * (0.4 * np.sinh(t) + 1j * np.cosh(t))).imag
-    return float(np.clip(0.06 * (terms.sum() - terms[0] / 2) / np.pi, 0, 1))
+    terms = np.exp(log_integrand) / path * width * (lean * np.sinh(t) + 1j * np.cosh(t))
+    terms = terms.imag[: 1 + np.argmin(np.maximum(abs(terms), 1e-17 * abs(terms[0])))]
+    return float(np.clip(0.04 * (terms.sum() - terms[0] / 2) / np.pi, 0, 1))

@@ -39,7 +39,7 @@ def on_response_scale(family: Family, link_band: dict[str, Array]) -> dict[str, 
 def output_bands(
     family: Family, eta: Array, covariance: Array, multiplier: float
 ) -> dict[str, Array]:
-    """A band for each of the family's outputs, (outputs, n). Probabilities get theirs as log odds."""
+    """A band for each of the family's outputs, (outputs, n); for probabilities, by log odds."""
     if not family.takes_levels:
         order = eta.argsort(axis=0)
         errors = np.take_along_axis(np.sqrt(covariance.diagonal().T), order, axis=0)

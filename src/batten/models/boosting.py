@@ -139,7 +139,7 @@ class BoostedModel(LinearModel):
 
     @property
     def importance(self) -> Any:
-        """A row for each `term`: its `steps`, the `reduction` in risk that they made, its `share`."""
+        """A row for each `term`: its `steps`, their `reduction` in risk, and its `share`."""
         return make_table(self._importance(), self.kind)
 
     def plot_risk(self, ax: Any = None) -> "Figure":

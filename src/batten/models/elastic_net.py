@@ -71,7 +71,7 @@ class ElasticNetModel(LinearModel):
 
     @property
     def path(self) -> Any:
-        """A row for each of glmnet's 100 values: `lam`, `df`, `deviance_explained`, coefficients."""
+        """A row for each of glmnet's 100 `lam`: `df`, `deviance_explained`, the coefficients."""
         table, coefficients = self._path
         named = {
             f"coef {name}" if name in table else name: row for name, row in coefficients.items()

@@ -20,13 +20,14 @@ from batten.engine.goodness import log_likelihood
 from batten.errors import BattenError, concerning, listing, one_of
 from batten.families import resolve
 from batten.formula.parser import parse
-from batten.formula.syntax import Formula, Literal, Name, Sum, names_in
+from batten.formula.syntax import Formula, Literal, Name, Node, Sum, names_in
 from batten.inference.coefficients import coefficient_table
 from batten.inference.predictor import Curve, Part, Predictor
 from batten.inference.statistics import information_criteria
 from batten.models import assembly
 from batten.models.model import Model
-from batten.present.document import Section, degrees, number
+from batten.present import summary
+from batten.present.document import Section, number
 from batten.solvers import nonlinear
 
 
@@ -139,7 +140,7 @@ class NonlinearModel(Model):
 
     def _sections(self) -> list[Section]:
         values = self.values
-        foot = f"Residual standard error: {number(values['sigma'])} on {degrees(values['df_residual'])} degrees of freedom"
+        foot = summary.residual_error_line(values)
         return [
             Section(lines=[f"Loss: {self.loss} = {number(values['score'], 7)}"]),
             *super()._sections(),
@@ -164,7 +165,10 @@ def _frame_builder(written: Formula, names: list[str], data: Any, weights: Any) 
     mentioned = names_in(written.predictors)
     if unused := [name for name in names if name not in mentioned]:
         raise BattenError(f"start has {listing(unused)}, which the formula does not use.")
-    columns = (Literal(1.0), *(Name(name) for name in mentioned if name not in (*names, "pi")))
+    columns: tuple[Node, ...] = (
+        Literal(1.0),
+        *(Name(name) for name in mentioned if name not in (*names, "pi")),
+    )
     try:
         return FrameBuilder(
             [str(Formula(written.response, Sum(columns, ("+",) * len(columns))))], data, weights

@@ -19,9 +19,10 @@ from batten.limits import within_limit
 from batten.models import smoothers, trees
 from batten.models.backfit import BackfitModel
 from batten.models.boosting import BoostedModel
+from batten.models.core import Learnt
 from batten.models.elastic_net import ElasticNetModel
 from batten.models.likelihood import LikelihoodModel
-from batten.models.model import Learnt, Model
+from batten.models.model import Model
 from batten.models.nonlinear import FormulaPredictor, NonlinearModel
 from batten.models.robust import RobustModel
 from batten.solvers import (

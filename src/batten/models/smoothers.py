@@ -20,6 +20,7 @@ from batten.inference.nested import loess_changes
 from batten.inference.smoothed import SmootherPredictor
 from batten.limits import number_between, whole_number
 from batten.models.assembly import common_fields
+from batten.models.core import Core
 from batten.models.model import Model
 from batten.present import summary
 from batten.present.document import Section, degrees, number
@@ -151,13 +152,9 @@ class LoessModel(SmootherModel):
     def statistics(self) -> dict[str, Any]:
         return self._statistics(self.smoother.traces.first) | {"converged": True}
 
-    @cached_property
-    def _second_trace(self) -> float:
-        return self.smoother.traces.second()
-
     @property
     def _test_df(self) -> float:
-        return float(np.float64(self.smoother.traces.first) ** 2 / self._second_trace)
+        return float(np.float64(self.smoother.traces.first) ** 2 / self.smoother.second_trace)
 
     def _leverages(self) -> Array:
         hat = np.empty(len(self.order))
@@ -167,12 +164,12 @@ class LoessModel(SmootherModel):
     def _nested(self) -> tuple[float, float]:
         return self.smoother.traces.first, self.squares.for_scale
 
-    def _changes(self, models: tuple[Model, ...]) -> dict[str, Array]:
+    def _changes(self, models: tuple[Core, ...]) -> dict[str, Array]:
         own = [model for model in models if isinstance(model, LoessModel)]
         if len(own) < len(models):
             return super()._changes(models)
         first, squares = np.array([model._nested() for model in own]).T
-        return loess_changes(first, np.array([model._second_trace for model in own]), squares)
+        return loess_changes(first, np.array([model.smoother.second_trace for model in own]), squares)
 
     def _sections(self) -> list[Section]:
         cloud = self.smoother.cloud

@@ -120,7 +120,8 @@ class TreeModel(Model):
 
     def _sections(self) -> list[Section]:
         trees = self.grown.trees
-        size = f"Method: {self.method}   trees: {len(trees.roots)}   leaves: {(trees.features < 0).sum():,}"
+        leaves = (trees.features < 0).sum()
+        size = f"Method: {self.method}   trees: {len(trees.roots)}   leaves: {leaves:,}"
         explained = number(100 * self.values["deviance_explained"], 3)
         return [
             Section(lines=[size, f"Family: {self.family}"]),

@@ -139,7 +139,8 @@ def _formulas(formula: Any, family: Family) -> list[str]:
     formulas = list(formula) if isinstance(formula, list | tuple) and formula else [formula]
     if not family.shares_formula and len(formulas) != family.predictors:
         raise BattenError(
-            f'The {family.name} family takes two formulas, for the mean and the spread: ["y ~ s(x)", "~ s(x)"].'
+            f"The {family.name} family takes two formulas, for the mean and the spread: "
+            '["y ~ s(x)", "~ s(x)"].'
         )
     return formulas
 
@@ -168,7 +169,7 @@ def _fit(
     gamma: float = 1.0,
     judged: Rows | None = None,
 ) -> LikelihoodModel:
-    """`judged` are the rows that the statistics are of, if their weights are not those fitted with."""
+    """`judged` are the rows for the statistics, if their weights differ from those fitted with."""
     found = survey(terms, training.family, training.rows)
     fit, eta = fit_penalised(found, training.family, method, gamma)
     if judged is not None and judged is not training.rows:

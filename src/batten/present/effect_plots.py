@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from batten.arrays import Array
 from batten.errors import BattenError
 from batten.inference.effects import Effect
-from batten.inference.fitted import Shown
+from batten.inference.examined import Shown
 from batten.present import style
 
 Columns: TypeAlias = dict[str, Array]
@@ -111,6 +111,7 @@ def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> Non
             style.draw_points(
                 ax, style.jittered([place[label] for label in rows.axes[0]]), rows.partial
             )
+    own, colour = _rows(table, ~vague), style.COLOURS[0]
     ax.vlines(places[~vague], own["lower"], own["upper"], color=colour, lw=1.8, zorder=3)
     ax.plot(
         places[~vague], own["fit"], "o", color=colour, ms=5 if len(labels) < 50 else 2, zorder=3

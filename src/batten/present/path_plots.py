@@ -102,7 +102,7 @@ def plot_tuning(
             ms=4,
             label=str(group) or "held out",
         )
-        label = {"label": "training"} if i == 0 else {}
+        label: dict[str, Any] = {"label": "training"} if i == 0 else {}
         own.plot(
             x[rows],
             table["training"][rows],

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from batten.arrays import Array
 from batten.errors import BattenError
+from batten.present.document import printable
 
 # Okabe and Ito's palette, without its yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,7 +30,7 @@ def line_style(index: int) -> dict[str, Any]:
 
 def plain(text: object, most: int = 48) -> str:
     """Users' text for a label: never read as mathematics, and not too long."""
-    words = str(text)
+    words = printable(str(text))
     return (words if len(words) <= most else words[: most - 1] + "…").replace("$", r"\$")
 
 

@@ -42,11 +42,15 @@ def smooth_section(heading: str, smooths: Mapping[str, Any], df: float) -> list[
     return [Section(heading, table)]
 
 
+def residual_error_line(glance: Mapping[str, Any]) -> str:
+    df = degrees(glance["df_residual"])
+    return f"Residual standard error: {number(glance['sigma'])} on {df} degrees of freedom"
+
+
 def least_squares_lines(glance: Mapping[str, Any]) -> list[str]:
     """The foot of R's `summary.lm`."""
     lines = [
-        f"Residual standard error: {number(glance['sigma'])} on "
-        f"{degrees(glance['df_residual'])} degrees of freedom",
+        residual_error_line(glance),
         f"Multiple R-squared: {number(glance['r_squared'])}, "
         f"adjusted R-squared: {number(glance['adj_r_squared'])}",
     ]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from batten.data.sources import as_table
+from batten.data.threads import computing
 from batten.errors import silently
 from batten.families import Family
 from batten.formula.parser import parse
@@ -12,6 +13,7 @@ from batten.models.elastic_net import ElasticNetModel, elastic_net
 from batten.selection.workflow import Workflow
 
 
+@computing()
 def glmnet(
     formula: str,
     data: Any,

@@ -97,7 +97,7 @@ def _auc(outcome: Outcome) -> float:
 
 
 def _deviance(outcome: Outcome) -> Array:
-    """A family whose own parameter is estimated is judged by its likelihood, which is comparable."""
+    """A family whose own parameter is estimated is judged by its likelihood instead."""
     family, y, weight = outcome.family, outcome.y, outcome.weight
     if family.free and family.scale_known:
         constant = family.log_constant(y, weight, 1.0) / weight.sum()

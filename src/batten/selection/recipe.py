@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from batten.formula.parser import parse
 from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
 from batten.models.model import Model
+from batten.selection.terms import Written
 from batten.solvers.imputation import Imputer, learn_imputer
 
 WEIGHTS = "~weights"  # the column that carries an array of weights through the folds
@@ -112,6 +113,10 @@ class Recipe:
                 for s in self.choosers
             ),
         )
+
+    def keeping(self, written: Written, labels: Collection[str]) -> "Recipe":
+        """With only these of the first formula's terms."""
+        return replace(self, formulas=(written.keeping(labels), *self.formulas[1:]))
 
     def require_filled(self) -> None:
         for name in self.placeholders:

@@ -107,7 +107,7 @@ def _quietly(task: Callable[[Item], Result], item: Item) -> Result:
 def run_folds(
     task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
 ) -> list[Result]:
-    """Each fold's result: in other processes if `jobs` or a joblib backend says so, or if it pays."""
+    """Each fold's result: in other processes if `jobs` or a joblib backend asks, or if it pays."""
     return list(tracked(_results(task, folds, jobs), len(folds), "Folds"))
 
 

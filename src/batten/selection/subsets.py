@@ -70,7 +70,7 @@ class Subsets:
         return int(np.nanargmax(values) if choice == "adj_r_squared" else np.nanargmin(values))
 
     def variables(self, choice: int | str = "bic") -> list[str]:
-        """The terms of the subset of that size, or of the best by "bic", "cp" or "adj_r_squared"."""
+        """The terms of the subset of that size, or the best by "bic", "cp" or "adj_r_squared"."""
         return list(self._columns["variables"][self._row(choice)])
 
     def formula(self, choice: int | str = "bic") -> str:

@@ -16,8 +16,9 @@ from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, walk
 from batten.limits import within_limit
+from batten.models.core import Learnt
 from batten.models.linear import LinearModel
-from batten.models.model import Learnt, Model
+from batten.models.model import Model
 from batten.selection.metrics import Metric, Outcome
 from batten.selection.recipe import Filter, Recipe, Search, scored_rows
 from batten.selection.resampling import Fold, Resampling, as_resampling
@@ -53,25 +54,24 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
     """Learn the steps from these rows, then fit."""
     recipe.require_filled()
     imputer = recipe.imputer(table)
-    filled, selected = imputer.filled(table) if imputer else table, ()
+    filled, labels = imputer.filled(table) if imputer else table, list[str]()
     for step in recipe.choosers:
         written = Written.of(recipe.formulas[0], recipe.candidates(table))
         if isinstance(step, Filter):
             labels = most_correlated(written, filled, step.size)  # type: ignore[arg-type]
         else:
             labels = _search(replace(recipe, choosers=()), written, table, step)
-        recipe, selected = (
-            replace(recipe, formulas=(written.keeping(labels), *recipe.formulas[1:])),
-            tuple(labels),
-        )  # type: ignore[assignment]
-    return replace(recipe.call(filled), workflow=Learnt(selected, dict(parameters or {}), imputer))
+        recipe = recipe.keeping(written, labels)
+    return replace(
+        recipe.call(filled), workflow=Learnt(tuple(labels), dict(parameters or {}), imputer)
+    )
 
 
 def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> list[str]:
     with silently():
         scheme = as_resampling(step.folds, recipe.columns(table)[0])
         rows = scored_rows([recipe], table, scheme.columns)
-        whole = replace(recipe, formulas=(written.keeping(written.labels), *recipe.formulas[1:]))
+        whole = recipe.keeping(written, written.labels)
         folds = [
             _subset_judge(whole, written, *fold.tables(rows))
             for fold in scheme.make(rows, np.random.default_rng(step.seed))
@@ -109,7 +109,7 @@ def _subset_judge(
             return lambda labels: outcome(*refit(terms=labels))
 
     def refitted(labels: frozenset[str]) -> Outcome:
-        own = replace(recipe, formulas=(written.keeping(labels), *recipe.formulas[1:]))
+        own = recipe.keeping(written, labels)
         return Judge.on_test(require_converged(own.call(rows)), held).outcome()
 
     return refitted
@@ -300,7 +300,7 @@ def _gathered(
             "see .failures. First, fold "
             f"{fold + 1}{f' at {points[point]}' if points[point] else ''}: {message}"
         )
-    by_point = [
+    by_point: list[list[Any]] = [
         [(np.nan, np.nan) if isinstance(own, str) else own for own in column]
         for column in zip(*results, strict=True)
     ]

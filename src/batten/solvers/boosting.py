@@ -17,7 +17,7 @@ from batten.families import Family
 
 @dataclass(frozen=True)
 class Learner:
-    """Some columns of the design, with a penalty |root @ b|^2 weighted to give `df` if both are set."""
+    """Some columns of the design, and perhaps a penalty |root @ b|^2 weighted to give `df`."""
 
     label: str
     columns: Array
@@ -27,7 +27,7 @@ class Learner:
 
 @dataclass(frozen=True)
 class Path:
-    """Step m added `steps[m]` to the first of the `columns[chosen[m]]`. `risks` start before any."""
+    """Step m added `steps[m]` to the `columns[chosen[m]]`. `risks` start before any step."""
 
     columns: tuple[Array, ...]
     chosen: Array

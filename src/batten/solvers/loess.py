@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
+from batten.data.summaries import TIE
 from batten.data.threads import in_parallel
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number
@@ -45,6 +46,14 @@ def _sorting_order(x: Array) -> Array:
     return keys
 
 
+def _merge_near_ties(x: Array, ordered: Array) -> None:
+    """Give values that differ only by rounding the least of them. `ordered` is x sorted."""
+    gaps, tie = np.diff(ordered), TIE * (ordered[3 * len(x) // 4] - ordered[len(x) // 4])
+    if np.count_nonzero(gaps[gaps <= tie]) > len(x) // 1000:  # a few are chance, and harmless
+        starts = ordered[np.append(True, gaps > tie)]
+        x[:] = starts[starts.searchsorted(x, side="right") - 1]
+
+
 def _distinct(points: Array) -> tuple[Array, Array]:
     """The distinct points, (m, d), sorted, and each point's number among them."""
     if len(points) == 1:
@@ -60,7 +69,14 @@ class Traces:
 
     hat: Array
     first: float
-    second: Any  # computed when called
+    products: Array | None = None  # U'U, where the fit is interpolated
+
+    def second(self) -> float:
+        """M = I + U C U' with C = [[LL', -I], [-I, 0]], so the traces are those of C U'U."""
+        assert self.products is not None
+        upper, lower = np.split(self.products, 2)
+        small = np.vstack([lower[:, len(lower) :] @ upper - lower, -upper])
+        return 2 * self.first - len(self.hat) + float(np.vdot(small, small.T))
 
 
 @dataclass(frozen=True)
@@ -131,7 +147,7 @@ class LoessSurface:
             own = np.flatnonzero((numbers >= chosen.start) & (numbers < chosen.stop))
             hat[own] = rows[numbers[own] - chosen.start, own - start]
         first = float(len(hat) - 2 * hat.sum() + squares[numbers].sum())
-        return Traces(hat, first, lambda: self._direct_second_trace(first))
+        return Traces(hat, first)
 
     def _direct_rows(self, centres: Array) -> Iterator[tuple[slice, int, Array]]:
         """Strips of the operator for sorted centres: the centres, the first row, the weights."""
@@ -143,9 +159,12 @@ class LoessSurface:
 
         return in_parallel(strip, _blocks(len(centres), max(1, 2**19 // len(self.y))))
 
-    def _direct_second_trace(self, first: float) -> float:
-        """Strip by strip; for many rows, its excess over the first is a fine tree's."""
-        n = len(self.y)
+    @cached_property
+    def second_trace(self) -> float:
+        """If direct, strip by strip; but for many rows, its excess over the first is a fine tree's."""
+        if self.tree:
+            return self.traces.second()
+        n, first = len(self.y), self.traces.first
         if n > _MOST_EXACT:
             tree = build_tree(self.cloud.points, math.floor(n * self.cloud.span * _CELL / 2))
             near = _low_rank_traces(
@@ -263,16 +282,10 @@ def _vertex_products(cloud: Cloud, tree: Tree, fits: LocalFits) -> tuple[Array, 
 
 
 def _low_rank_traces(hat: Array, products: Array) -> Traces:
-    """M = I + U C U' with C = [[LL', -I], [-I, 0]], so both traces are those of C U'U."""
     size = len(products) // 2
     upper, lower = products[:size], products[size:]
     first = float(len(hat) - 2 * hat.sum() + np.vdot(upper[:, :size], lower[:, size:]))
-
-    def second() -> float:
-        small = np.vstack([lower[:, size:] @ upper - lower, -upper])
-        return 2 * first - len(hat) + float(np.vdot(small, small.T))
-
-    return Traces(hat, first, second)
+    return Traces(hat, first, products)
 
 
 class LoessSmoother:
@@ -292,6 +305,8 @@ class LoessSmoother:
         points = np.empty((len(columns), len(self.order)))
         for column, row in zip(columns, points, strict=True):
             column.take(self.order, out=row, mode="clip")
+        for j, row in enumerate(points):
+            _merge_near_ties(row, np.sort(row) if j else row)
         self._centre = points[:, len(self.order) // 2].copy()
         self._divisor = np.array([_trimmed_spread(x) if len(points) > 1 else 1.0 for x in points])
         points -= self._centre[:, None]
@@ -350,7 +365,10 @@ class TiedLoessSmoother(LoessSmoother):
     """
 
     def __init__(self, columns: Sequence[Array], span: float, degree: int) -> None:
-        points, self._groups = _distinct(np.array(columns))
+        merged = np.array(columns)
+        for row in merged:
+            _merge_near_ties(row, np.sort(row))
+        points, self._groups = _distinct(merged)
         super().__init__(list(points.T), span, degree)
 
     def reweight(self, weights: Array) -> None:

@@ -31,7 +31,7 @@ def candidate_starts(start: Mapping[str, Any]) -> Array:
     )
     random, bounds = np.random.default_rng(0), list(grids.values())
     for j in ranged:
-        starts[:, j] = random.uniform(*sorted(bounds[j]), len(starts))
+        starts[:, j] = random.uniform(min(bounds[j]), max(bounds[j]), len(starts))
     return starts
 
 
@@ -85,7 +85,7 @@ def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Arra
 
 
 def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) -> tuple[Array, bool]:
-    """Nelder and Mead's search along `axes` from the best start, restarted until it gains nothing."""
+    """Nelder and Mead's search along `axes` from the best start, restarted until it settles."""
     from scipy import optimize
 
     def safe(point: Array) -> float:

@@ -44,7 +44,7 @@ def m_estimate(matrix: HeldMatrix, y: Array, weight: Array, beta: Array, kind: s
         gram, pull = matrix.gram(weight * trust), matrix.transposed_times(weight * trust * errors)
         step = np.linalg.lstsq(gram, pull, rcond=1e-14)[0]
         beta, errors = beta + step, errors - matrix.times(step)
-        if converged := step @ pull <= 1e-10 * spread**2 or spread <= 10 * negligible:
+        if converged := bool(step @ pull <= 1e-10 * spread**2 or spread <= 10 * negligible):
             break
     n, p, mean = len(y), len(beta), slopes.mean()
     correction = (1 + p * slopes.var(ddof=1) / (n * mean**2)) / mean

@@ -62,7 +62,7 @@ class Shapes:
     def fit(
         self, irls: Irls, family: Family, work: Working, penalty: Array
     ) -> tuple[Working, Array, Array, bool]:
-        """From the free fit: the last quadratic model, coefficients, active rows and convergence."""
+        """From the free fit: the last quadratic model, beta, the active rows, convergence."""
         for attempt in range(100):
             work, step = irls.newton_step(family, work, penalty)
             beta, active = self.project(work.beta + step, irls.inverse(work, penalty))

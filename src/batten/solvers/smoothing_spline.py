@@ -14,7 +14,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.bases.spline import clamped, tabulate
-from batten.data.summaries import Numbers, sorted_quantiles
+from batten.data.summaries import TIE, Numbers, sorted_quantiles
 
 _NO_SPREADS, _NO_PULSE = np.empty((0, 4, 4)), np.full(5, -1.0)
 
@@ -41,7 +41,7 @@ def distinct_values(x: Array) -> Array:
     spread = np.diff(sorted_quantiles(values, np.array([0.25, 0.75])))[0]
     ticks = np.rint((values - values.mean()) / (1e-6 * (spread or values[-1] - values[0])))
     kept = values[np.concatenate([[True], ticks[1:] > ticks[:-1]])]
-    kept = kept[np.concatenate([[True], np.diff(kept) > 1e-11 * spread])]
+    kept = kept[np.concatenate([[True], np.diff(kept) > TIE * spread])]
     kept[-1] = values[-1]
     return kept
 

@@ -55,6 +55,7 @@ class Search:
         self.matrix = irls.matrix
         self.criterion = Prediction if problem.method == "GCV" else Marginal
         self.has_scale = not problem.scale_known and problem.method != "GCV"
+        self._scale_matters = problem.method in ("REML", "ML") and not family.plain_scale
         self.rho_bounds = np.array(
             [(ratios.min() - 23, ratios.max() + 16) for ratios in _log_ratios(problem, gram)]
         ).reshape(-1, 2)
@@ -135,7 +136,7 @@ class Search:
         flat = plain_sensitivity(problem.rows, len(work.beta))
         surrogate = self.criterion(problem, work, flat, centre[-1:])
         point = surrogate.at(np.delete(x, np.s_[m : m + len(theta)]))
-        if point is not None and (m or len(theta)):
+        if point is not None and (m or len(theta) or self._scale_matters):
             trace_of = surrogate.trace_matrix(point)
             sensitivity = sensitivity_pass(self.matrix, family, work.beta, centre[-1], trace_of)
             surrogate = self.criterion(problem, work, sensitivity, centre)

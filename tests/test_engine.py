@@ -1,0 +1,105 @@
+"""The kernels and the block algebra, against dense NumPy."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from samples import reference_data
+
+import batten as bt
+from batten.engine import model_matrix
+from batten.engine.local import LocalLayout
+from batten.engine.matrices import Arrow
+
+FORMULAS = [
+    "y ~ s(x0) + s(x1, bs = 'cr') + s(hour, bs = 'cc') + g + ns(x2, 4) * g + bs(x3, degree = 2, "
+    "df = 4)",
+    "y ~ te(x0, x1, by = g, k = 4) + s(x2, by = x3) + s(x0, x3, k = 30) + poly(x1, 3)",
+    "y ~ s(x0, id, bs = 'fs', k = 5) + s(id, x1, bs = 're') + s(g, bs = 're') + s(x2)",
+    "y ~ 0 + id + x0:g + bs(x1, df = 7, degree = 5)",
+]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [*((f, "gaussian") for f in FORMULAS), ("g ~ s(x0) + s(x1, x2) + id", "multinomial")],
+)
+def test_local_products_are_the_dense_ones(formula, family, simulated):
+    model = bt.gam(formula, simulated, family=family)
+    design, block, random = model.fit.design, model.sample.block, np.random.default_rng(0)
+    x = np.array([model.linear.rows(block, k) for k in range(design.predictors)])
+    for whitening in design.whitening:
+        where = design.positions(whitening.terms)
+        x[:, :, where] = x[:, :, where] @ whitening.matrix
+    layout = LocalLayout(design)
+    rows, beta = layout.encode(block), random.normal(size=design.size)
+    v, w = random.normal(size=x.shape[:2]), random.normal(size=(len(x), *x.shape[:2]))
+    w += w.swapaxes(0, 1)
+    assert_allclose(rows.times(layout.spread_vector(beta)), x @ beta, atol=1e-9)
+    assert_allclose(
+        layout.gather_vector(rows.transposed_times(v)), np.einsum("knp,kn->p", x, v), atol=1e-8
+    )
+    gram = layout.gather_matrix(rows.gram(w)) @ np.eye(design.size)
+    assert_allclose(gram, np.einsum("knp,kln,lnq->pq", x, w, x, optimize=True), atol=1e-7)
+    inverse = model.fit.inverse
+    expected = np.einsum("knp,lnp->kln", x @ (inverse @ np.eye(design.size)), x)
+    assert_allclose(rows.quadratic(layout.spread_matrix(inverse.arrow())), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_block_elimination_is_the_dense_algebra(width):
+    random, size = np.random.default_rng(0), 4 + 6 * width
+    root = random.normal(size=(6, width, width))
+    arrow = Arrow(30 * np.eye(4), random.normal(size=(6 * width, 4)), root @ root.swapaxes(1, 2))
+    penalty, diagonals, every = (
+        random.uniform(1, 2, size),
+        random.random((3, size)),
+        np.arange(size),
+    )
+    blocked, log_det = arrow.inverse(penalty)
+    dense, expected = Arrow(arrow @ np.eye(size)).inverse(penalty)
+    assert log_det == pytest.approx(expected)
+    for ours, plain in (
+        (blocked, dense),
+        (blocked.around(penalty), dense.around(penalty)),
+        (blocked.scaled(penalty), dense.scaled(penalty)),
+    ):
+        assert_allclose(ours.among(every), plain.matrix, atol=1e-12)
+        assert_allclose(ours.diagonal(), plain.diagonal())
+        assert_allclose(
+            ours.paired_traces(blocked, diagonals), plain.paired_traces(dense, diagonals)
+        )
+    first = every[4::width]
+    assert_allclose(
+        blocked.solve_among(first, penalty[:6]), np.linalg.solve(dense.among(first), penalty[:6])
+    )
+    assert_allclose(np.cov(blocked.draws(random, 40_000)), dense.matrix, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", "gaussian"), ("binary", "binomial"), ("claims", "tweedie")]
+)
+def test_blocks_threads_and_layout_do_not_change_the_fit(response, family, monkeypatch):
+    data = pd.concat([reference_data("simulated")] * 150, ignore_index=True)
+    data["x2"] += np.random.default_rng(0).normal(0, 0.01, len(data))
+    formula = f"{response} ~ s(x0, bs = 'cr') + s(x2) + g"
+    usual = bt.gam(formula, data, family=family)
+    monkeypatch.setenv("BATTEN_THREADS", "1")
+    monkeypatch.setattr(model_matrix, "_DENSE_WORK_WARM", np.inf)
+    monkeypatch.setattr("batten.solvers.penalised._PILOT_ROWS", 10**9)
+    assert_allclose(
+        bt.gam(formula, data[::-1], family=family).fitted[::-1], usual.fitted, rtol=1e-6
+    )
+
+
+def test_a_textbook_fit_does_not_wait_for_numba():
+    code = (
+        "import sys, batten as bt; bt.gam('wage ~ s(age) + year + education', "
+        "bt.datasets.load('Wage')).summary();"
+        "print([m for m in ('numba', 'matplotlib', 'sklearn', 'scipy.stats', 'dask') if m in "
+        "sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -1,0 +1,160 @@
+"""Files as people save them, and model files."""
+
+import gzip
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from samples import MODELS, ROOT, fitted, small_table
+
+import batten as bt
+
+CLEAN = small_table(40)[["y", "x", "g"]].replace({"g": {"a": "None", "b": "café"}}).assign(day=pd.date_range("2021-01-20", periods=40, freq="3D") + pd.to_timedelta(np.arange(40) % 3 * 40, unit="D"))
+CSV = CLEAN.to_csv(index=False)
+VARIANTS = {
+    "comma": CSV,
+    "semicolon": CLEAN.to_csv(index=False, sep=";"),
+    "tab": CLEAN.to_csv(index=False, sep="\t"),
+    "bar": CLEAN.to_csv(index=False, sep="|"),
+    "decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
+    "byte-order mark": "\ufeff" + CSV,
+    "CRLF": CSV.replace("\n", "\r\n"),
+    "CR": CSV.replace("\n", "\r"),
+    "spaces": CSV.replace(",", " , ").replace("\n", " \n "),
+    "blank rows": "\n" + CSV.replace("\n", "\n\n,,,\n", 5),
+    "trailing separators": CSV.replace("\n", ",\n"),
+    "trailing separators in the rows": CSV.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "title": "Results, second run; y\nexported today\n\n" + CSV,
+    "row names": '""' + CLEAN.set_axis(range(1, 41)).to_csv(quoting=1)[2:],
+    "day first": CLEAN.to_csv(index=False, date_format="%d/%m/%Y"),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ x + g + day"])
+def test_variants_give_the_clean_result(name, formula, tmp_path):
+    (path := tmp_path / "data.csv").write_bytes(VARIANTS[name].encode())
+    expected = bt.lm(formula, CLEAN)
+    pd.testing.assert_series_equal(bt.lm(formula, path).coef, expected.coef)
+    assert_allclose(expected.predict(path), expected.fitted)
+
+
+def test_other_formats(tmp_path):
+    (tmp_path / "data.csv.gz").write_bytes(gzip.compress(CSV.encode()))
+    CLEAN.to_parquet(tmp_path / "data.parquet")
+    with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
+        pd.DataFrame({"about": ["notes"]}).to_excel(book, sheet_name="Notes")
+        CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    for path in tmp_path.iterdir():
+        pd.testing.assert_series_equal(bt.lm("y ~ .", path).coef, bt.lm("y ~ .", CLEAN).coef)
+    with pytest.raises(bt.BattenError, match="--sheet"):
+        bt.read(tmp_path / "data.xlsx")
+    assert bt.read(tmp_path / "data.xlsx", sheet="Data").shape == CLEAN.shape
+
+
+def test_missing_marks_and_a_single_column(tmp_path):
+    (path := tmp_path / "data.csv").write_text("y\n1.5\nNA\nN/A\n#N/A\nNaN\n -99 \n2.5\n")
+    assert_allclose(bt.read(path)["y"], [1.5, *[np.nan] * 4, -99, 2.5])
+    path.write_text("y,code\n-99,NA\n?,FR\n3,\n")
+    frame = bt.read(path, na=["-99", "?"])
+    assert list(frame["y"].isna()) == [True, True, False] and list(frame["code"][:2]) == ["NA", "FR"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "value"),
+    [
+        ("x,g\n1,café\n".encode("cp1252"), "UTF-8.*--encoding", {"encoding": "cp1252"}, 1),
+        ("x\ty\n1\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, 1),
+        (b"x,y\n01/02/2021,1\n", "'01/02/2021' in row 1.*--dates", {"dates": "dmy"}, pd.Timestamp("2021-02-01")),
+        (b'x,y\n"1,234",1\n', "'1,234' in row 1.*--decimal", {"decimal": "."}, 1234),
+        (b"x\ty\n1,234\t1\n", "--decimal", {"decimal": ","}, 1.234),
+        (b"x;y\n1.234;0,5\n", "--decimal", {"decimal": ","}, 1234),
+        (b"x\n1,5\n2,25\n", "--decimal", {"decimal": ","}, 1.5),
+    ],
+)
+def test_what_is_ambiguous_names_its_option(content, message, options, value, tmp_path):
+    (path := tmp_path / "data.csv").write_bytes(content)
+    with pytest.raises(bt.BattenError, match=message):
+        bt.lm("x ~ 1", path)
+    assert bt.read(path, columns=["x"], **options)["x"][0] == value
+
+
+@pytest.mark.parametrize(("name", "content", "message"), [("a.csv", b"", "empty.*'y'"), ("a.csv", b"y,x\n", "no rows"), ("a.parquet", b"y,x\n", "Cannot read"), ("a.xlsx", b"y", "Cannot read"), ("a.csv.gz", b"y", "Cannot read"), ("a.csv", None, "No such file")])
+def test_unusable_files(name, content, message, tmp_path):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(bt.BattenError, match=message):
+        bt.lm("y ~ x", tmp_path / name)
+
+
+def rewritten(source, target, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        new.writestr("model.json", json.dumps(change(json.loads(old.read("model.json")))))
+        new.writestr("arrays.bin", old.read("arrays.bin"))
+    return target
+
+
+def test_bad_model_files_say_which_they_are(tmp_path):
+    good, path = ROOT / "tests/saved/1/gam.batten", tmp_path / "model"
+    for content, message in ((good.read_bytes()[:900], "truncated"), (b"", "truncated"), (b"y,x\n1,2\n", "not a batten model")):
+        path.write_bytes(content)
+        with pytest.raises(bt.BattenError, match=message):
+            bt.load(path)
+    with pytest.raises(bt.BattenError, match="newer batten"):
+        bt.load(rewritten(good, path, lambda own: own | {"version": 99}))
+    with pytest.raises(bt.BattenError, match="damaged"):
+        bt.load(rewritten(good, path, lambda own: own | {"model": {"class": "Popen", "fields": {"args": "touch hacked"}}}))
+
+
+def leaves(node):
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        yield node, key
+        if isinstance(value, dict | list):
+            yield from leaves(value)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(list(MODELS)), st.integers(0), st.sampled_from([None, -1, 0, 3, 10**12, 0.5, "x", [], {}, True]))
+def test_the_loader_raises_only_its_own_error(tmp_path, name, place, value):
+    def change(description):
+        spots = list(leaves(description))
+        node, key = spots[place % len(spots)]
+        node[key] = value
+        return description
+
+    try:
+        assert isinstance(bt.load(rewritten(ROOT / f"tests/saved/1/{name}.batten", tmp_path / "model", change)), bt.Model)
+    except bt.BattenError as error:
+        assert "model" in str(error)
+
+
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    fitted("lm").save(path := tmp_path / "model")
+    before = path.read_bytes()
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(bt.BattenError, match="No space left"):
+        fitted("gam").save(path)
+    assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["lm", "gam", "gamboost", "rlm", "glmnet", "nls", "smooth_spline", "ordinal"])
+def test_a_model_file_holds_no_rows(name, tmp_path):
+    sizes = []
+    for n in (4000, 40_000):
+        data = small_table(n)
+        MODELS[name](data).save(path := tmp_path / "model")
+        assert data["y"].to_numpy()[17].tobytes() not in path.read_bytes()
+        sizes.append(path.stat().st_size)
+    assert sizes[1] < 1.1 * sizes[0]
+    with pytest.raises(bt.BattenError, match="holds no training rows"):
+        bt.load(path).residuals()
