@@ -1,78 +1,14 @@
-"""What is timed: each job in batten, and the same job in R."""
+"""The main jobs: the core, each kind of term, smoothers, boosting, and the wider families."""
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from jobs import Case, Peer, additive, bam, fitting, gam, smooths
 
 import batten as bt
-
-
-@dataclass(frozen=True)
-class Peer:
-    """R code that leaves the answer for the data `d`. `setup` is not timed."""
-
-    name: str
-    code: str
-    setup: str = ""
-
-
-@dataclass(frozen=True)
-class Case:
-    """`job(data)` does any set-up, and returns the function to time, which returns the answer."""
-
-    group: str
-    name: str
-    rows: int
-    formula: str
-    job: Callable[[pd.DataFrame], Callable[[], Any]]
-    peers: tuple[Peer, ...]
-
-    @property
-    def columns(self) -> list[str]:
-        pattern = (
-            r"\b(?:x\d+|g|w|id\d+|y\d*|binary|count|overdispersed|claims|spreading|grade|choice)\b"
-        )
-        return list(dict.fromkeys(re.findall(pattern, self.formula)))
-
-
-def smooths(response: str, basis: str = "cr") -> str:
-    return f"{response} ~ g + " + " + ".join(f's(x{i}, bs = "{basis}")' for i in range(4))
-
-
-def bam(formula: str, family: str = "gaussian") -> Peer:
-    call = f"mgcv::bam({formula}, {family}, d, discrete = TRUE, nthreads = threads)"
-    return Peer("bam(discrete)", f"fitted({call})", "library(mgcv)")
-
-
-def gam(formula: str, family: str = "gaussian", options: str = "") -> Peer:
-    call = f"mgcv::gam({formula}, {family}, d, method = 'REML'{options})"
-    return Peer("gam(REML)", f"fitted({call})", "library(mgcv)")
-
-
-def fitting(verb: Callable[..., Any], formula: Any, **options: Any) -> Callable[..., Any]:
-    """From the data frame to fitted values and `glance()`."""
-
-    def run(data: pd.DataFrame) -> Any:
-        model = verb(formula, data, **options)
-        model.glance()
-        return model.fitted
-
-    return lambda data: lambda: run(data)
-
-
-def additive(
-    group: str,
-    name: str,
-    rows: int,
-    formula: str,
-    *peers: Callable[..., Peer],
-    family: str = "gaussian",
-) -> Case:
-    job = fitting(bt.gam, formula, family=family)
-    return Case(group, name, rows, formula, job, tuple(peer(formula, family) for peer in peers))
 
 
 def predicting(rows: int) -> Case:
@@ -111,8 +47,7 @@ def _many_levels(levels: int) -> Case:
     return additive("terms", f"re, {levels:,} levels", 10**6, formula)
 
 
-def _smoother(name: str, rows: int, verb: Any, peer: Peer | None, **options: Any) -> Case:
-    peers = (peer,) if peer else ()
+def _smoother(name: str, rows: int, verb: Any, *peers: Peer, **options: Any) -> Case:
     return Case("smoothers", name, rows, "y ~ x2", fitting(verb, "y ~ x2", **options), peers)
 
 
@@ -131,6 +66,89 @@ def _on_wage(verb: Any, formula: str, r_code: str) -> Case:
     return Case("smoothers", f"{verb.__name__}, Wage", 3_000, "y", job, (peer,))
 
 
+def _boosting(response: str, family: str, r_family: str, observed: str) -> Case:
+    formula = f"{response} ~ x0 + x1 + x2 + x3"
+    call = f"gamboost({formula}, d, family = {r_family}, control = boost_control(mstop = 500))"
+    setup = f"library(mboost); d${response} <- {observed}"
+    peer = Peer("mboost", f"predict({call}, type = 'response')", setup)
+    job = fitting(bt.gamboost, formula, family=family, mstop=500)
+    return Case("selection", f"gamboost, {family}", 10**5, formula, job, (peer,))
+
+
+def _tuning() -> Case:
+    columns = ["Room.Board", "PhD", "perc.alumni", "Expend", "Grad.Rate", "Top10perc"]
+    formula = "Outstate ~ " + " + ".join(f"s({name})" for name in columns)
+
+    def job(_: pd.DataFrame) -> Any:
+        college, flow = bt.datasets.load("College"), bt.Workflow(bt.gam, formula)
+        grid, folds = {"gamma": np.linspace(1, 10, 30)}, np.arange(len(college)) % 10
+        return lambda: flow.tune(college, grid, folds=folds, metric="rmse").table["mean"]
+
+    fit = f"gam({formula}, data = d[fold != j, ], method = 'REML', gamma = gamma)"
+    error = f"sqrt(mean((predict({fit}, d[fold == j, ]) - d$Outstate[fold == j])^2))"
+    loop = (
+        f"sapply(seq(1, 10, length = 30), function(gamma) mean(sapply(0:9, function(j) {error})))"
+    )
+    setup = "library(mgcv); d <- ISLR2::College; fold <- (seq(nrow(d)) - 1) %% 10"
+    peer = Peer("gam in a loop", loop, setup)
+    return Case("selection", "tuning gamma, College", 777, "y", job, (peer,))
+
+
+def _selecting(_: pd.DataFrame) -> Any:
+    ozone = bt.read(Path(__file__).parents[1] / "tests/reference/data/Ozone.csv")
+    training, _test = bt.split(ozone.dropna(subset="Ozone"), 2 / 3)
+    flow = bt.Workflow(bt.gamboost, "Ozone ~ .").imputed("tree").selected("sfbs", folds=10)
+    return lambda: flow.fit(training).fitted
+
+
+def _beyond(rows: int) -> list[Case]:
+    terms = 's(x0, bs = "cr") + s(x1, bs = "cr") + s(x2, bs = "cr")'
+
+    def case(name: str, formula: Any, family: Any, peer: Peer) -> Case:
+        job = fitting(bt.gam, formula, family=family)
+        return Case("beyond", name, rows, str(formula), job, (peer,))
+
+    def mgcv(formula: str, family: str) -> Peer:
+        call = f"gam({formula}, {family}, d, method = 'REML')"
+        return Peer(
+            family.partition("(")[0], f"predict({call}, type = 'response')[, 1]", "library(mgcv)"
+        )
+
+    shaped = 'y ~ s(x1, {}) + s(x0, bs = "cr") + s(x2, bs = "cr")'
+    monotone = shaped.format('bs = "mpi"')
+    scam = Peer("scam", f"fitted(scam({monotone}, data = d))", "library(scam)")
+    qgam = Peer(
+        "qgam",
+        f"fitted(qgam(spreading ~ {terms}, d, 0.9, control = list(progress = FALSE)))",
+        "library(qgam)",
+        most_gap=0.15,
+    )
+    return [
+        case(
+            "gaussian_ls",
+            [f"spreading ~ {terms}", f"~ {terms}"],
+            "gaussian_ls",
+            mgcv(f"list(spreading ~ {terms}, ~ {terms})", "gaulss()"),
+        ),
+        case("ordinal", f"grade ~ {terms}", "ordinal", mgcv(f"grade ~ {terms}", "ocat(R = 4)")),
+        case(
+            "multinomial",
+            f"choice ~ {terms}",
+            "multinomial",
+            mgcv(f"list(choice ~ {terms}, ~ {terms})", "multinom(K = 2)"),
+        ),
+        case("increasing", shaped.format('shape = "increasing"'), "gaussian", scam),
+        case("quantile", f"spreading ~ {terms}", bt.families.quantile(0.9), qgam),
+    ]
+
+
+_SKMISC = Peer(
+    "scikit-misc",
+    "(m := loess(d.x2, d.y, statistics='approximate', trace_hat='approximate'), m.fit(), "
+    "m.outputs.fitted_values)[2]",
+    "from skmisc.loess import loess",
+    python=True,
+)
 _SPLINE = Peer("smooth.spline", "predict(smooth.spline(d$x2, d$y), d$x2)$y")
 _LOESS = Peer("loess", "fitted(loess(y ~ x2, d, trace.hat = 'approximate'))")
 _WAGE_GAM = "wage ~ s(year, 4) + s(age, 5) + education"
@@ -150,11 +168,17 @@ CASES = [
     additive("terms", "Tweedie", 10**6, smooths("claims"), bam, family="tw"),
     *map(_many_levels, (5_000, 20_000, 80_000)),
     _smoother("smooth_spline, GCV", 10**6, bt.smooth_spline, _SPLINE),
-    _smoother("smooth_spline, all knots", 10**5, bt.smooth_spline, None, all_knots=True),
-    _smoother("smooth_spline, all knots", 10**6, bt.smooth_spline, None, all_knots=True),
-    _smoother("loess", 10**6, bt.loess, _LOESS),
+    _smoother("smooth_spline, all knots", 10**5, bt.smooth_spline, all_knots=True),
+    _smoother("smooth_spline, all knots", 10**6, bt.smooth_spline, all_knots=True),
+    _smoother("loess", 10**6, bt.loess, _LOESS, _SKMISC),
     _backfitting(10**5),
     _on_wage(bt.smooth_spline, "wage ~ age", "smooth.spline(d$age, d$wage)"),
     _on_wage(bt.loess, "wage ~ age", "loess(wage ~ age, d)"),
     _on_wage(bt.backfit, _WAGE_GAM, f"gam({_WAGE_GAM}, data = d)"),
+    _boosting("y", "gaussian", "Gaussian()", "d$y"),
+    _boosting("binary", "binomial", "Binomial()", "factor(d$binary)"),
+    _tuning(),
+    Case("selection", "imputation and sfbs, Ozone", 241, "y", _selecting, ()),
+    *_beyond(1_000),
+    *_beyond(50_000),
 ]

@@ -1,4 +1,4 @@
-"""Time batten beside R, check that the answers agree, and print ratios and peak memory.
+"""Time batten beside its peers, check that the answers agree, and print ratios and peak memory.
 
     python benchmarks/run.py [GROUP ...] [-k TEXT]
 
@@ -12,19 +12,27 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cases import CASES, Case, Peer
+from cases import CASES as MAIN
+from jobs import Case, Peer
 from rscript import environment, find_rscript, read_table, run_r, write_table
 from simulate import table
+from surface import CASES as SURFACE
+from timing import COMPARED, best_time, report
 
-_COMPARED = 2_000  # values of each answer
-_MOST_GAP = 0.1  # root mean square difference, as a share of the answer's spread
-
+CASES = MAIN + SURFACE
+_PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", Path.home() / ".cache/batten-peers/bin/python"))
+_PYTHON_TIMER = """
+from pathlib import Path
+from rscript import read_table
+from timing import report
+d = read_table(Path("{folder}"))
+{setup}
+report(lambda: {code})
+"""
 _R_TIMER = """
 d <- read_table("{folder}"); threads <- {threads}
 invisible(suppressMessages({{ {setup} }}))
@@ -35,29 +43,8 @@ while (length(times) < 20 && sum(times) < 1.5) {{
   times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
 }}
 peak <- as.numeric(gsub("[^0-9]", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE)))
-cat(min(times), peak / 1024, format(head(as.numeric(answer), {count}), digits = 12))
+cat("\\n", min(times), peak / 1024, format(head(as.numeric(answer), {count}), digits = 12))
 """
-
-
-def best_time(job: Callable[[], Any], budget: float = 1.5) -> float:
-    """The least of several runs."""
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < 20 and sum(times) < budget):
-        started = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
-def peak_megabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
-
-
-def work(case: Case, folder: Path) -> None:
-    job = case.job(read_table(folder))
-    answer = np.ravel(job(), order="F")[:_COMPARED].tolist()
-    print(json.dumps([best_time(job), peak_megabytes(), *answer]))
 
 
 def time_batten(case: Case, folder: Path) -> list[float]:
@@ -65,15 +52,25 @@ def time_batten(case: Case, folder: Path) -> list[float]:
     return json.loads(subprocess.check_output(command, env=environment()))
 
 
-def time_r(peer: Peer, folder: Path, quick: bool) -> list[float]:
+def time_peer(peer: Peer, folder: Path, quick: bool) -> list[float]:
+    if peer.python:
+        code = _PYTHON_TIMER.format(folder=folder, setup=peer.setup, code=peer.code)
+        options: dict[str, Any] = {"cwd": Path(__file__).parent, "env": environment()}
+        output = subprocess.check_output([_PEER_PYTHON, "-W", "ignore", "-c", code], **options)
+        return json.loads(output.splitlines()[-1])
     cores = len(os.sched_getaffinity(0))
     settings = [(1, 1), (1, cores), *([(cores, 1)] if "threads" in peer.code else [])]
     runs = []
     for threads, blas in settings[-1:] if quick else settings:
-        values = {"folder": folder, "threads": threads, "count": _COMPARED}
+        values = {"folder": folder, "threads": threads, "count": COMPARED}
         code = _R_TIMER.format(setup=peer.setup, code=peer.code, **values)
-        runs.append([float(word) for word in run_r(code, blas).split()])
+        runs.append([float(word) for word in run_r(code, blas).splitlines()[-1].split()])
     return min(runs)
+
+
+def _gap(answer: list[float], other: list[float]) -> float:
+    difference = np.subtract(answer[: len(other)], other)
+    return np.sqrt(np.mean(difference**2)) / (np.std(other) or abs(other[0]))
 
 
 def compare(case: Case, quick: bool) -> bool:
@@ -83,16 +80,16 @@ def compare(case: Case, quick: bool) -> bool:
         write_table(table(case.rows, case.columns), Path(name))
         seconds, peak, *answer = time_batten(case, Path(name))
         own = f"| {case.name} | {case.rows:,} | {seconds:.3g} | {peak:.0f} |"
-        peers = case.peers if find_rscript() else ()
+        peers = [p for p in case.peers if (_PEER_PYTHON.exists() if p.python else find_rscript())]
         if not peers:
             print(own + " | | | | |", flush=True)
         for peer in peers:
-            r_seconds, r_peak, *r_answer = time_r(peer, Path(name), quick)
-            gap = np.sqrt(np.mean(np.subtract(answer, r_answer) ** 2)) / np.std(r_answer)
-            agree &= bool(gap < _MOST_GAP)
+            r_seconds, r_peak, *r_answer = time_peer(peer, Path(name), quick)
+            gap = _gap(answer, r_answer)
+            agree &= bool(gap < peer.most_gap)
             figures = f"{r_seconds:.3g} | {r_peak:.0f} | **{r_seconds / seconds:.1f}** | {gap:.0e}"
             print(
-                f"{own} {peer.name} | {figures}{'' if gap < _MOST_GAP else ' DIFFERS'} |",
+                f"{own} {peer.name} | {figures}{'' if gap < peer.most_gap else ' DIFFERS'} |",
                 flush=True,
             )
     return agree
@@ -126,11 +123,11 @@ def main() -> int:
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
-        work(CASES[int(options.work[0])], Path(options.work[1]))
+        report(CASES[int(options.work[0])].job(read_table(Path(options.work[1]))))
         return 0
     if not find_rscript():
-        print("R is absent, so only batten is timed. docs/benchmarks.md says how to install it.\n")
-    print("| Job | Rows | batten, s | MB | R | R, s | MB | Ratio | Gap |")
+        print("R is absent, so it is left out. docs/benchmarks.md says how to install it.\n")
+    print("| Job | Rows | batten, s | MB | Peer | Peer, s | MB | Ratio | Gap |")
     print("|---|--:|--:|--:|---|--:|--:|--:|--:|")
     groups = options.groups or [case.group for case in CASES]
     chosen = [case for case in CASES if case.group in groups and options.k in case.name]

@@ -31,6 +31,10 @@ def table(rows: int, names: Iterable[str], seed: int = 0) -> pd.DataFrame:
             return random.integers(0, int(name[2:] or 5) if name != "g" else 5, rows, np.int32)
         if name == "w":
             return random.uniform(0.5, 3, rows)
+        if name == "skewed":
+            return np.exp(5 * column("x1"))
+        if name == "tied":
+            return np.round(20 * column("x0"))
         if name == "signal":
             return wood(*map(column, ("x0", "x1", "x2"))) + 0.3 * column("g")
         if name[1:].isdigit():

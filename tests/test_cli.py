@@ -35,7 +35,9 @@ def run(monkeypatch, capsys, tmp_path, small):
 def test_demo(run, tmp_path):
     status, out, _ = run("demo", "--report", "page.html")
     assert status == 0 and "s(age)  5.068" in out
-    assert (tmp_path / "batten-demo.png").stat().st_size > 10_000 and (tmp_path / "page.html").exists()
+    assert (tmp_path / "batten-demo.png").stat().st_size > 10_000 and (
+        tmp_path / "page.html"
+    ).exists()
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,9 @@ def test_predict_keeps_the_input_as_it_was(run, tmp_path):
     rows = ["id;g;x", "007;b;0,50", '"a;b";NA;0,25', "3;a;"]
     (tmp_path / "new.csv").write_text("\n".join(rows))
     lines = run("predict", "model", "new.csv", "--interval", "prediction")[1].splitlines()
-    assert lines[0] == "id;g;x;.fitted;.se;.lower;.upper" and lines[2:] == [row + ";;;;" for row in rows[2:]]
+    assert lines[0] == "id;g;x;.fitted;.se;.lower;.upper" and lines[2:] == [
+        row + ";;;;" for row in rows[2:]
+    ]
     assert lines[1].startswith(rows[1]) and "." not in lines[1]
     assert run("predict", "model", "new.csv", "-o", "out.parquet")[0] == 0
     assert list(pd.read_parquet("out.parquet")[".fitted"].isna()) == [False, True, True]
@@ -81,7 +85,17 @@ def test_predict_keeps_the_input_as_it_was(run, tmp_path):
 
 
 def test_tune(run):
-    status, out, _ = run("tune", "wage ~ poly(age, {degree})", WAGE, "--grid", "degree=1:5", "--rule", "one_se", "--save", "best")
+    status, out, _ = run(
+        "tune",
+        "wage ~ poly(age, {degree})",
+        WAGE,
+        "--grid",
+        "degree=1:5",
+        "--rule",
+        "one_se",
+        "--save",
+        "best",
+    )
     assert status == 0 and "Chosen (one_se): degree = 2" in out and len(bt.load("best").coef) == 3
 
 
@@ -106,12 +120,16 @@ def test_a_mistake_is_one_message_and_status_2(words, message, run):
 
 def test_help_and_version(run):
     assert run("--version")[1] == f"batten {bt.__version__}\n"
-    assert all("Example" in run(*words, "--help")[1] for words in ([], ["demo"], ["fit"], ["predict"], ["tune"]))
+    assert all(
+        "Example" in run(*words, "--help")[1]
+        for words in ([], ["demo"], ["fit"], ["predict"], ["tune"])
+    )
 
 
 def test_quiet_in_a_pipe(tmp_path):
     batten = f"{sys.executable} -m batten"
-    script = f"{batten} fit 'wage ~ s(age)' - --save m < {WAGE} > /dev/null && cat {WAGE} | {batten} predict m - | head -1"
+    script = f"{batten} fit 'wage ~ s(age)' - --save m < {WAGE} > /dev/null"
+    script += f" && cat {WAGE} | {batten} predict m - | head -1"
     done = subprocess.run(script, shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr == "" and done.stdout.endswith("wage,.fitted\n")
 
@@ -121,20 +139,27 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path):
 import resource, zipfile, numpy as np, batten as bt
 data = {name: np.arange(50_000.0) for name in "xyz"}
 bt.lm("y ~ x", data)
-with zipfile.ZipFile("bomb", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb, bomb.open("model.json", "w") as file:
+with zipfile.ZipFile("bomb", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb, (
+    bomb.open("model.json", "w")
+) as file:
     for _ in range(210):
         file.write(bytes(10**6))
 used = int(open("/proc/self/statm").read().split()[0]) * 4096
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-formulas = "factor(x)", "factor(x):factor(z)", "s(x, k = 1e7)", "te(x, z, k = 1000)", "poly(x, 1e6)", "ns(x, 1e8)", "cut(x, 1e9)", "s(x, by = factor(z))", "I(" * 9999 + "x" + ")" * 9999
+formulas = "factor(x)", "factor(x):factor(z)", "s(x, k = 1e7)", "te(x, z, k = 1000)"
+formulas += "poly(x, 1e6)", "ns(x, 1e8)", "cut(x, 1e9)"
+formulas += "s(x, by = factor(z))", "I(" * 9999 + "x" + ")" * 9999
 jobs = [lambda f=f: bt.gam("y ~ " + f, data) for f in formulas]
-jobs += [lambda: bt.data_grid(data, "x", "y", "z"), lambda: bt.seq_range([0, 1], 10**11), lambda: bt.load("bomb")]
+jobs += [lambda: bt.data_grid(data, "x", "y", "z")]
+jobs += [lambda: bt.seq_range([0, 1], 10**11), lambda: bt.load("bomb")]
 for job in jobs:
     try:
         job()
     except bt.BattenError as error:
         print("limit is" in str(error))
 """
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.stdout.split() == ["True"] * 12, done.stderr

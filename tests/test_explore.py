@@ -20,7 +20,9 @@ def test_seq_range():
     assert_allclose(bt.seq_range([0, 1], 5, expand=0.5), [-0.25, 0.125, 0.5, 0.875, 1.25])
     assert_allclose(bt.seq_range(np.arange(101), 3, trim=0.1), [5, 50, 95])
     assert_allclose(bt.seq_range([1, np.nan, 2], by=0.5), [1, 1.5, 2])
-    assert bt.seq_range(pd.to_datetime(["2020-01-01", "2020-01-03"]), 3)[1] == np.datetime64("2020-01-02")
+    assert bt.seq_range(pd.to_datetime(["2020-01-01", "2020-01-03"]), 3)[1] == np.datetime64(
+        "2020-01-02"
+    )
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
@@ -38,9 +40,14 @@ def test_data_grid_holds_the_rest_at_typical_values(convert, wage):
 def test_long_and_wide(convert, small):
     data, models = convert(small), {"line": fitted("lm"), "curve": fitted("gam")}
     long, wide = bt.predictions(data, **models), bt.residuals(data, wide=True, **models)
-    assert list(long.columns) == ["model", *small, "pred"] and list(long["model"][199:201]) == ["line", "curve"]
+    assert list(long.columns) == ["model", *small, "pred"] and list(long["model"][199:201]) == [
+        "line",
+        "curve",
+    ]
     assert_allclose(small["y"] - np.asarray(wide["curve"]), long["pred"][200:])
-    assert bt.rmse(fitted("gam"), data) == pytest.approx(np.sqrt(np.mean(np.square(wide["curve"].to_numpy()))))
+    assert bt.rmse(fitted("gam"), data) == pytest.approx(
+        np.sqrt(np.mean(np.square(wide["curve"].to_numpy())))
+    )
     assert bt.mae(fitted("gam")) == pytest.approx(np.mean(np.abs(wide["curve"].to_numpy())))
     with pytest.raises(bt.BattenError, match="already have a column 'x'"):
         bt.predictions(data, wide=True, x=fitted("lm"))
@@ -57,7 +64,10 @@ def test_plot_fits_is_a_view_of_the_intervals(small):
     for name in ("logistic", "ordinal", "quantiles"):
         assert bt.plot_fits(small, model=fitted(name)).axes[0].lines
     assert bt.plot_fits(small, "g", model=fitted("lm")).axes[0].get_xlabel() == "g"
-    assert len(bt.plot_residuals(small, a=model, b=fitted("gam")).axes[0].get_legend().get_texts()) == 2
+    assert (
+        len(bt.plot_residuals(small, a=model, b=fitted("gam")).axes[0].get_legend().get_texts())
+        == 2
+    )
 
 
 def test_nls_under_other_losses():
@@ -87,15 +97,22 @@ def test_quantile_regression_on_many_rows_is_still_exact():
     random = np.random.default_rng(0)
     x = np.column_stack([np.ones(20_000), random.normal(size=(20_000, 2))])
     y = x.sum(axis=1) + random.standard_t(2, 20_000) * np.exp(x[:, 1])
-    assert_allclose(robust.quantile_coefficients(x, y, 0.8), robust._linear_programme(x, y, 0.8), atol=1e-6)
+    assert_allclose(
+        robust.quantile_coefficients(x, y, 0.8), robust._linear_programme(x, y, 0.8), atol=1e-6
+    )
 
 
 def test_glmnet_path_and_cross_validation():
     boston = reference_data("Boston")
     model = bt.glmnet("medv ~ .", boston)
     path = model.path
-    assert path["lam"][0] == pytest.approx(6.7777, abs=1e-4) and list(path["df"][[0, 99]]) == [0, 12]
-    assert_allclose(path.iloc[40, 3:], bt.glmnet("medv ~ .", boston, lam=path["lam"][40]).coef, atol=1e-7)
+    assert path["lam"][0] == pytest.approx(6.7777, abs=1e-4) and list(path["df"][[0, 99]]) == [
+        0,
+        12,
+    ]
+    assert_allclose(
+        path.iloc[40, 3:], bt.glmnet("medv ~ .", boston, lam=path["lam"][40]).coef, atol=1e-7
+    )
     assert model.statistics["lam"] < 0.2 and model.plot_path().axes
     assert_allclose(bt.glmnet("medv ~ .", boston, lam=0).coef, bt.lm("medv ~ .", boston).coef)
 
@@ -110,7 +127,9 @@ def test_trees(method, small):
     assert ((chances > 0.5) == small["high"]).mean() > 0.7
 
 
-@pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="needs Chromium")
+@pytest.mark.skipif(
+    not shutil.which("chromium") and not os.environ.get("CI"), reason="needs Chromium"
+)
 @pytest.mark.parametrize("width", [1200, 380])
 def test_the_report_fits_a_browser(width, tmp_path):
     fitted("gam_terms").report(tmp_path / "report.html")
@@ -119,7 +138,25 @@ def test_the_report_fits_a_browser(width, tmp_path):
         "document.title = [page.documentElement.scrollWidth <= this.width,"
         '[...page.images].filter(i => i.naturalWidth > 0).length]"></iframe>'
     )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync allow-file-access-from-files dump-dom".split()
+    flags = [
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "no-first-run",
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-sync",
+        "allow-file-access-from-files",
+        "dump-dom",
+    ]
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
-    assert "<title>true,7</title>" in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    command = [
+        "chromium",
+        *(f"--{flag}" for flag in flags),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "probe.html").as_uri(),
+    ]
+    assert (
+        "<title>true,7</title>"
+        in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    )

@@ -14,7 +14,14 @@ from samples import MODELS, ROOT, fitted, small_table
 
 import batten as bt
 
-CLEAN = small_table(40)[["y", "x", "g"]].replace({"g": {"a": "None", "b": "café"}}).assign(day=pd.date_range("2021-01-20", periods=40, freq="3D") + pd.to_timedelta(np.arange(40) % 3 * 40, unit="D"))
+CLEAN = (
+    small_table(40)[["y", "x", "g"]]
+    .replace({"g": {"a": "None", "b": "café"}})
+    .assign(
+        day=pd.date_range("2021-01-20", periods=40, freq="3D")
+        + pd.to_timedelta(np.arange(40) % 3 * 40, unit="D")
+    )
+)
 CSV = CLEAN.to_csv(index=False)
 VARIANTS = {
     "comma": CSV,
@@ -63,7 +70,10 @@ def test_missing_marks_and_a_single_column(tmp_path):
     assert_allclose(bt.read(path)["y"], [1.5, *[np.nan] * 4, -99, 2.5])
     path.write_text("y,code\n-99,NA\n?,FR\n3,\n")
     frame = bt.read(path, na=["-99", "?"])
-    assert list(frame["y"].isna()) == [True, True, False] and list(frame["code"][:2]) == ["NA", "FR"]
+    assert list(frame["y"].isna()) == [True, True, False] and list(frame["code"][:2]) == [
+        "NA",
+        "FR",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +81,12 @@ def test_missing_marks_and_a_single_column(tmp_path):
     [
         ("x,g\n1,café\n".encode("cp1252"), "UTF-8.*--encoding", {"encoding": "cp1252"}, 1),
         ("x\ty\n1\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, 1),
-        (b"x,y\n01/02/2021,1\n", "'01/02/2021' in row 1.*--dates", {"dates": "dmy"}, pd.Timestamp("2021-02-01")),
+        (
+            b"x,y\n01/02/2021,1\n",
+            "'01/02/2021' in row 1.*--dates",
+            {"dates": "dmy"},
+            pd.Timestamp("2021-02-01"),
+        ),
         (b'x,y\n"1,234",1\n', "'1,234' in row 1.*--decimal", {"decimal": "."}, 1234),
         (b"x\ty\n1,234\t1\n", "--decimal", {"decimal": ","}, 1.234),
         (b"x;y\n1.234;0,5\n", "--decimal", {"decimal": ","}, 1234),
@@ -85,7 +100,17 @@ def test_what_is_ambiguous_names_its_option(content, message, options, value, tm
     assert bt.read(path, columns=["x"], **options)["x"][0] == value
 
 
-@pytest.mark.parametrize(("name", "content", "message"), [("a.csv", b"", "empty.*'y'"), ("a.csv", b"y,x\n", "no rows"), ("a.parquet", b"y,x\n", "Cannot read"), ("a.xlsx", b"y", "Cannot read"), ("a.csv.gz", b"y", "Cannot read"), ("a.csv", None, "No such file")])
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", b"", "empty.*'y'"),
+        ("a.csv", b"y,x\n", "no rows"),
+        ("a.parquet", b"y,x\n", "Cannot read"),
+        ("a.xlsx", b"y", "Cannot read"),
+        ("a.csv.gz", b"y", "Cannot read"),
+        ("a.csv", None, "No such file"),
+    ],
+)
 def test_unusable_files(name, content, message, tmp_path):
     if content is not None:
         (tmp_path / name).write_bytes(content)
@@ -102,14 +127,24 @@ def rewritten(source, target, change):
 
 def test_bad_model_files_say_which_they_are(tmp_path):
     good, path = ROOT / "tests/saved/1/gam.batten", tmp_path / "model"
-    for content, message in ((good.read_bytes()[:900], "truncated"), (b"", "truncated"), (b"y,x\n1,2\n", "not a batten model")):
+    for content, message in (
+        (good.read_bytes()[:900], "truncated"),
+        (b"", "truncated"),
+        (b"y,x\n1,2\n", "not a batten model"),
+    ):
         path.write_bytes(content)
         with pytest.raises(bt.BattenError, match=message):
             bt.load(path)
     with pytest.raises(bt.BattenError, match="newer batten"):
         bt.load(rewritten(good, path, lambda own: own | {"version": 99}))
     with pytest.raises(bt.BattenError, match="damaged"):
-        bt.load(rewritten(good, path, lambda own: own | {"model": {"class": "Popen", "fields": {"args": "touch hacked"}}}))
+        bt.load(
+            rewritten(
+                good,
+                path,
+                lambda own: own | {"model": {"class": "Popen", "fields": {"args": "touch hacked"}}},
+            )
+        )
 
 
 def leaves(node):
@@ -120,7 +155,11 @@ def leaves(node):
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.sampled_from(list(MODELS)), st.integers(0), st.sampled_from([None, -1, 0, 3, 10**12, 0.5, "x", [], {}, True]))
+@given(
+    st.sampled_from(list(MODELS)),
+    st.integers(0),
+    st.sampled_from([None, -1, 0, 3, 10**12, 0.5, "x", [], {}, True]),
+)
 def test_the_loader_raises_only_its_own_error(tmp_path, name, place, value):
     def change(description):
         spots = list(leaves(description))
@@ -129,7 +168,10 @@ def test_the_loader_raises_only_its_own_error(tmp_path, name, place, value):
         return description
 
     try:
-        assert isinstance(bt.load(rewritten(ROOT / f"tests/saved/1/{name}.batten", tmp_path / "model", change)), bt.Model)
+        assert isinstance(
+            bt.load(rewritten(ROOT / f"tests/saved/1/{name}.batten", tmp_path / "model", change)),
+            bt.Model,
+        )
     except bt.BattenError as error:
         assert "model" in str(error)
 
@@ -147,7 +189,9 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("name", ["lm", "gam", "gamboost", "rlm", "glmnet", "nls", "smooth_spline", "ordinal"])
+@pytest.mark.parametrize(
+    "name", ["lm", "gam", "gamboost", "rlm", "glmnet", "nls", "smooth_spline", "ordinal"]
+)
 def test_a_model_file_holds_no_rows(name, tmp_path):
     sizes = []
     for n in (4000, 40_000):

@@ -15,7 +15,10 @@ import batten as bt
 
 def by_hand(fit, data, labels, response="y"):
     """Each fold's RMSE, with nothing shared between fits."""
-    errors = (data[labels == k][response] - fit(data[labels != k]).predict(data[labels == k]) for k in np.unique(labels))
+    errors = (
+        data[labels == k][response] - fit(data[labels != k]).predict(data[labels == k])
+        for k in np.unique(labels)
+    )
     return [np.sqrt(np.mean(own**2)) for own in errors]
 
 
@@ -38,7 +41,9 @@ def test_quantile_loss_and_large_counts(simulated):
     upper = bt.gamboost("y ~ x0 + x1 + x2", simulated, family=bt.families.quantile(0.9), mstop=500)
     assert (simulated["y"] < upper.fitted).mean() == pytest.approx(0.9, abs=0.03)
     counts = bt.gamboost("bikers ~ hr + temp", reference_data("Bikeshare"), family="poisson")
-    assert (np.diff(counts.risk["risk"]) <= 0).all() and counts.statistics["deviance_explained"] > 0.5
+    assert (np.diff(counts.risk["risk"]) <= 0).all() and counts.statistics[
+        "deviance_explained"
+    ] > 0.5
 
 
 @pytest.mark.filterwarnings("ignore:Some rows are outside")
@@ -54,16 +59,25 @@ def test_quantile_loss_and_large_counts(simulated):
 def test_tuning_an_option_is_refitting_by_hand(verb, formula, option, values, small):
     labels = np.arange(200) % 4
     table = bt.Workflow(verb, formula).tune(small, {option: values}, folds=labels).table
-    expected = [np.mean(by_hand(lambda d, v=v: verb(formula, d, **{option: v}), small, labels)) for v in values]
+    expected = [
+        np.mean(by_hand(lambda d, v=v: verb(formula, d, **{option: v}), small, labels))
+        for v in values
+    ]
     assert_allclose(table["mean"], expected, rtol=1e-5)
 
 
 def test_rules_choose_the_simplest(wage):
-    tuning = bt.Workflow(bt.lm, "wage ~ poly(age, {degree})").tune(wage, {"degree": range(10, 0, -1)})
+    tuning = bt.Workflow(bt.lm, "wage ~ poly(age, {degree})").tune(
+        wage, {"degree": range(10, 0, -1)}
+    )
     assert tuning.best()["degree"] >= 3 and tuning.best("one_se") == {"degree": 2}
     assert tuning.best("pct_loss", limit=5) == {"degree": 1}
     assert tuning.fit("one_se").formula == "wage ~ poly(age, 2)"
-    assert (np.diff(tuning.table["training"]) > 0).all() and tuning.plot().axes and "degree" in str(tuning)
+    assert (
+        (np.diff(tuning.table["training"]) > 0).all()
+        and tuning.plot().axes
+        and "degree" in str(tuning)
+    )
 
 
 def test_bins_can_be_tuned(small):
@@ -85,8 +99,12 @@ def test_a_failed_fold_is_reported_not_averaged(small):
 @pytest.mark.parametrize("terms", ["poly(x, 3) + g", "ns(x, 3)"])
 def test_leave_one_out_is_exact(terms, small):
     data = small[::5]
-    expected = np.sqrt(np.mean(np.square(by_hand(lambda d: bt.lm(f"y ~ {terms}", d), data, np.arange(40)))))
-    assert bt.Workflow(bt.lm, f"y ~ {terms}").cross_validate(data, folds=bt.leave_one_out()).mean == pytest.approx(expected)
+    expected = np.sqrt(
+        np.mean(np.square(by_hand(lambda d: bt.lm(f"y ~ {terms}", d), data, np.arange(40))))
+    )
+    assert bt.Workflow(bt.lm, f"y ~ {terms}").cross_validate(
+        data, folds=bt.leave_one_out()
+    ).mean == pytest.approx(expected)
 
 
 def seen(scheme, data, seed=0):
@@ -103,7 +121,9 @@ def seen(scheme, data, seed=0):
 
 def test_resampling_schemes(small):
     assert [len(part) for part in seen(bt.kfold(4, repeats=2), small)] == [150] * 8
-    assert seen(5, small)[0].equals(seen(5, small)[0]) and not seen(5, small)[0].equals(seen(5, small, 1)[0])
+    assert seen(5, small)[0].equals(seen(5, small)[0]) and not seen(5, small)[0].equals(
+        seen(5, small, 1)[0]
+    )
     assert np.ptp([part["high"].sum() for part in seen(bt.kfold(5, strata="high"), small)]) <= 1
     assert [part["w"].nunique() for part in seen(bt.kfold(4, groups="w"), small)] == [3] * 4
     assert [part["z"].max() < 0.8 for part in seen(bt.time_ordered(3, by="z"), small)] == [True] * 3
@@ -115,7 +135,9 @@ def test_resampling_schemes(small):
 
 def test_a_grouping_column_is_not_a_predictor(small):
     data, scheme = small[["y", "x", "w"]], bt.kfold(4, groups="w")
-    assert bt.Workflow(bt.lm, "y ~ . - w").cross_validate(data, folds=scheme).mean == pytest.approx(bt.Workflow(bt.lm, "y ~ x").cross_validate(data, folds=scheme).mean)
+    assert bt.Workflow(bt.lm, "y ~ . - w").cross_validate(data, folds=scheme).mean == pytest.approx(
+        bt.Workflow(bt.lm, "y ~ x").cross_validate(data, folds=scheme).mean
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,13 +154,20 @@ def test_a_grouping_column_is_not_a_predictor(small):
 )
 def test_metrics_are_scikit_learns(metric, theirs, small):
     flow = bt.Workflow(bt.glm, "high ~ x + g", family="binomial")
-    assert flow.cross_validate(small, metric=metric).mean == pytest.approx(flow.cross_validate(small, metric=theirs).mean)
+    assert flow.cross_validate(small, metric=metric).mean == pytest.approx(
+        flow.cross_validate(small, metric=theirs).mean
+    )
 
 
 def test_weights_offsets_and_missing_rows_go_through_the_folds(small):
     small.loc[5, "z"] = np.nan
     options = {"family": "poisson", "missing": "drop"}
-    named, given = (bt.Workflow(bt.glm, "count ~ z + offset(y)", weights=w, **options).cross_validate(small).mean for w in ("w", small["w"]))
+    named, given = (
+        bt.Workflow(bt.glm, "count ~ z + offset(y)", weights=w, **options)
+        .cross_validate(small)
+        .mean
+        for w in ("w", small["w"])
+    )
     assert named == pytest.approx(given) and named < 0.2
 
 
@@ -162,15 +191,23 @@ def test_selection_keeps_what_matters(method, verb, simulated):
 
 
 def test_a_filters_size_can_be_tuned(simulated):
-    tuning = bt.Workflow(bt.lm, "y ~ x3 + g + ns(x2, 5) + x1").filtered().tune(simulated, {"size": [1, 2]})
+    tuning = (
+        bt.Workflow(bt.lm, "y ~ x3 + g + ns(x2, 5) + x1")
+        .filtered()
+        .tune(simulated, {"size": [1, 2]})
+    )
     assert tuning.fit().formula == "y ~ ns(x2, 5) + x1"
 
 
 def test_nested_cross_validation_finds_no_skill_in_noise():
     random = np.random.default_rng(0)
-    noise = pd.DataFrame(random.normal(size=(60, 201)), columns=["y", *(f"x{j}" for j in range(200))])
+    noise = pd.DataFrame(
+        random.normal(size=(120, 601)), columns=["y", *(f"x{j}" for j in range(600))]
+    )
     flow = bt.Workflow(bt.lm, "y ~ .").imputed().filtered("{size}")
-    honest = flow.tuned({"size": [5, 10]}, folds=3).cross_validate(noise, folds=5, metric="r_squared")
+    honest = flow.tuned({"size": [5, 10]}, folds=3).cross_validate(
+        noise, folds=5, metric="r_squared"
+    )
     chosen = bt.Workflow(bt.lm, "y ~ .").filtered(10).fit(noise).formula
     leaky = bt.Workflow(bt.lm, chosen).cross_validate(noise, folds=5, metric="r_squared")
     assert honest.mean < 0 < 0.1 < leaky.mean
@@ -178,7 +215,12 @@ def test_nested_cross_validation_finds_no_skill_in_noise():
 
 def test_boosting_with_selection_beats_the_linear_model_on_ozone():
     training, test = bt.split(reference_data("Ozone"), 2 / 3)
-    boosted = bt.Workflow(bt.gamboost, "Ozone ~ .").imputed("tree").selected("sfbs", folds=10).fit(training)
+    boosted = (
+        bt.Workflow(bt.gamboost, "Ozone ~ .")
+        .imputed("tree")
+        .selected("sfbs", folds=10)
+        .fit(training)
+    )
     linear = bt.Workflow(bt.lm, "Ozone ~ .").imputed("tree").fit(training)
     with pytest.warns(bt.BattenWarning, match="outside"):
         assert bt.rmse(boosted, test) < bt.rmse(linear, test)
@@ -206,13 +248,20 @@ def test_exhaustive_search_is_brute_force():
     boston = reference_data("Boston").iloc[:, 3:]
     found = bt.regsubsets("medv ~ .", boston)
     for size in (2, 4, 7):
-        fits = (bt.lm(f"medv ~ {' + '.join(own)}", boston) for own in itertools.combinations(list(boston)[:-1], size))
-        assert found.table["r_squared"][size - 1] == pytest.approx(max(own.statistics["r_squared"] for own in fits))
+        fits = (
+            bt.lm(f"medv ~ {' + '.join(own)}", boston)
+            for own in itertools.combinations(list(boston)[:-1], size)
+        )
+        assert found.table["r_squared"][size - 1] == pytest.approx(
+            max(own.statistics["r_squared"] for own in fits)
+        )
 
 
 @pytest.mark.parametrize("method", ["exhaustive", "forward", "backward"])
 def test_each_subset_is_ready_for_a_formula(method, wage):
     found = bt.regsubsets("wage ~ age + education + jobclass + age:health", wage, method=method)
     for row in found.table.itertuples():
-        assert bt.lm(f"wage ~ {row.variables}", wage).statistics["r_squared"] == pytest.approx(row.r_squared)
+        assert bt.lm(f"wage ~ {row.variables}", wage).statistics["r_squared"] == pytest.approx(
+            row.r_squared
+        )
     assert found.formula("bic").startswith("wage ~ ") and len(found.plot().axes) == 3

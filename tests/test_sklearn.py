@@ -20,17 +20,25 @@ def test_estimator_checks(estimator, check):
 
 def test_with_no_formula_every_number_is_smoothed(small):
     x = small[["x", "z", "g"]]
-    assert_allclose(GAMRegressor().fit(x, small["y"]).predict(x), bt.gam("y ~ s(x) + s(z) + g", small).fitted)
+    assert_allclose(
+        GAMRegressor().fit(x, small["y"]).predict(x), bt.gam("y ~ s(x) + s(z) + g", small).fitted
+    )
 
 
 def test_grid_search_and_pipeline(small):
-    search = GridSearchCV(GAMRegressor("y ~ s(x0)"), {"gamma": [1, 2]}, cv=3).fit(small[["z"]].to_numpy(), small["y"])
+    search = GridSearchCV(GAMRegressor("y ~ s(x0)"), {"gamma": [1, 2]}, cv=3).fit(
+        small[["z"]].to_numpy(), small["y"]
+    )
     assert search.best_estimator_.model_.formula == "y ~ s(x0)"
-    pipeline = make_pipeline(FormulaTransformer("ns(x, 4) + g"), LinearRegression()).fit(small, small["y"])
+    pipeline = make_pipeline(FormulaTransformer("ns(x, 4) + g"), LinearRegression()).fit(
+        small, small["y"]
+    )
     assert_allclose(pipeline.predict(small[:3]), bt.lm("y ~ ns(x, 4) + g", small).fitted[:3])
 
 
 def test_many_classes(small):
     labels = np.array(list("dcba"))[small["grade"]]
     chances = GAMClassifier("s(x)").fit(small[["x"]], labels).predict_proba(small[["x"]])
-    assert_allclose(chances, bt.gam("y ~ s(x)", small.assign(y=labels), family="multinomial").fitted)
+    assert_allclose(
+        chances, bt.gam("y ~ s(x)", small.assign(y=labels), family="multinomial").fitted
+    )

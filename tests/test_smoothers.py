@@ -29,7 +29,9 @@ def test_spline_leverages_bands_and_leave_one_out(small):
     hat = operator(lambda own: bt.smooth_spline(x, own, lam=model.statistics["lam"]).fitted, len(x))
     assert_allclose(model.augment()[".hat"], hat.diagonal())
     assert_allclose(model.smoother.covariance([[x]], [1.0]), hat, atol=1e-10)
-    assert model.statistics["score"] == pytest.approx(np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2))
+    assert model.statistics["score"] == pytest.approx(
+        np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
+    )
     assert_allclose(bt.smooth_spline(x, y, spar=model.spar).fitted, model.fitted)
 
 
@@ -44,7 +46,9 @@ def test_a_knot_at_each_of_many_points(n):
 
 
 def test_extreme_lambda(small):
-    line, through = (bt.smooth_spline("y ~ x", small, lam=lam, all_knots=True) for lam in (1e30, 1e-30))
+    line, through = (
+        bt.smooth_spline("y ~ x", small, lam=lam, all_knots=True) for lam in (1e30, 1e-30)
+    )
     assert_allclose(line.fitted, bt.lm("y ~ x", small).fitted, atol=1e-10)
     assert_allclose(through.fitted, small["y"], atol=1e-5)
 
@@ -55,7 +59,9 @@ def test_loess_statistics_are_those_of_its_operator(columns, surface, small):
     data = small[::3].assign(w=np.random.default_rng(0).uniform(1, 3, 67))
     x, y, w = data[list(columns)].to_numpy(), data["y"].to_numpy(), data["w"].to_numpy()
     model = bt.loess(x, y, span=0.8, surface=surface, weights=w)
-    hat = operator(lambda own: bt.loess(x, own, span=0.8, surface=surface, weights=w).fitted, len(y))
+    hat = operator(
+        lambda own: bt.loess(x, own, span=0.8, surface=surface, weights=w).fitted, len(y)
+    )
     square = (np.eye(len(y)) - hat) @ (np.eye(len(y)) - hat).T
     found = model.statistics["edf"], model.statistics["df_residual"], model.smoother.second_trace
     assert found == pytest.approx((hat.trace(), square.trace(), (square @ square).trace()))
@@ -72,7 +78,9 @@ def test_linear_terms_converge_to_least_squares(wage):
     history = model.history
     assert history["age"][0] == pytest.approx(5.0) and len(history) > 4
     assert (np.diff(history["deviance"]) <= 1e-6).all()
-    assert_allclose(history.iloc[-1, 3:], bt.lm("wage ~ age + year + logwage", wage).coef, rtol=1e-5)
+    assert_allclose(
+        history.iloc[-1, 3:], bt.lm("wage ~ age + year + logwage", wage).coef, rtol=1e-5
+    )
     assert len(model.plot_history().axes) == 2
 
 
@@ -88,9 +96,23 @@ def test_backfit_tables_are_rs(wage):
     assert_allclose(bt.anova(model)["statistic"], [0.531, 4.226, 22.894], rtol=5e-3)
 
 
-@pytest.mark.parametrize(("response", "family"), [("positive", "Gamma(link = 'log')"), ("positive", "gamma"), ("count", "quasipoisson"), ("mpg", "inverse_gaussian")])
+@pytest.mark.parametrize(
+    ("response", "family"),
+    [
+        ("positive", "Gamma(link = 'log')"),
+        ("positive", "gamma"),
+        ("count", "quasipoisson"),
+        ("mpg", "inverse_gaussian"),
+    ],
+)
 def test_local_scoring_improves_on_the_linear_fit(response, family, simulated):
     data = simulated.assign(mpg=simulated["positive"] + 5)
-    curved, straight = (verb(f"{response} ~ {terms}", data, family=family) for verb, terms in ((bt.backfit, "s(x2, 4) + x1"), (bt.glm, "x2 + x1")))
-    assert curved.statistics["converged"] and curved.statistics["deviance"] < straight.statistics["deviance"]
+    curved, straight = (
+        verb(f"{response} ~ {terms}", data, family=family)
+        for verb, terms in ((bt.backfit, "s(x2, 4) + x1"), (bt.glm, "x2 + x1"))
+    )
+    assert (
+        curved.statistics["converged"]
+        and curved.statistics["deviance"] < straight.statistics["deviance"]
+    )
     assert isinstance(curved.interval(data[:2]), pd.DataFrame)

@@ -103,7 +103,7 @@ def _knots(request: Request) -> tuple[Array, Array]:
     if given is not None or len(points) <= max(_MOST_KNOTS, 6 * request.k):
         return points, np.ones(len(points))
     on_line = points.shape[1] == 1
-    count = max(64 if on_line else 300, 6 * request.k)
+    count = max(84 if on_line else 300, 6 * request.k)
     knots, counts = _spread(request.x.distinct[:, None] if on_line else points, count)
     return knots, counts * (_MOST_KNOTS / counts.sum())
 

@@ -18,8 +18,6 @@ from batten.data.sources import Mapper, Source, TextSource, as_table
 from batten.data.writing import replacing, require_apart
 from batten.errors import BattenError
 
-_CHUNK_ROWS = 2**18
-
 
 def _parts(table: Table) -> Iterator[Table]:
     return table.tables() if isinstance(table, Source) else iter([table])
@@ -105,7 +103,7 @@ def _write_text(
     target: Any, table: Table, compute: Mapper, file: File | None, sep: str | None
 ) -> None:
     cells = file and file.chunks(
-        _CHUNK_ROWS if isinstance(table, TextSource) else None, verbatim=True
+        table.chunk_rows if isinstance(table, TextSource) else None, verbatim=True
     )
     sep = sep or (file.layout.sep if file else ",")
     decimal = "," if file and file.layout.decimal == "," != sep else "."

@@ -154,6 +154,7 @@ class SpooledSource(Source):
 class TextSource(SpooledSource):
     def __init__(self, file: File) -> None:
         super().__init__(file, file.layout.names)
+        self.chunk_rows = _CHUNK_ROWS
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
         """A column that starts as text stays text, whatever a later chunk looks like."""
@@ -167,7 +168,7 @@ class TextSource(SpooledSource):
         text = {
             name for name, own in kinds.items() if isinstance(own, Factor) and own.kind == "text"
         }
-        for frame in replace(file, text={*file.text, *text}).chunks(_CHUNK_ROWS):
+        for frame in replace(file, text={*file.text, *text}).chunks(self.chunk_rows):
             yield Table(frame, "pandas")
 
 

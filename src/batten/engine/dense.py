@@ -9,7 +9,6 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.rows import Block
 from batten.design.design import Design
-from batten.design.term import Term
 from batten.engine.matrices import Arrow
 
 
@@ -51,14 +50,15 @@ class DenseRows:
 
 
 def dense_rows(
-    design: Design, terms: Sequence[int], block: Block, columns_of: Callable[[Term, Block], Array]
+    design: Design, terms: Sequence[int], block: Block, columns_of: Callable[[int, Block], Array]
 ) -> DenseRows:
     """The working columns of these terms, which are in working order and include the whitened."""
     sizes = [0] * design.predictors
     columns = np.empty((sum(len(design.terms[i].selection) for i in terms), len(block)))
     row = 0
-    for term in (design.terms[i] for i in terms):
-        columns[row : row + len(term.selection)] = columns_of(term, block).T
+    for i in terms:
+        term = design.terms[i]
+        columns[row : row + len(term.selection)] = columns_of(i, block).T
         row += len(term.selection)
         sizes[term.predictor] += len(term.selection)
     spans = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
@@ -79,8 +79,11 @@ class DenseLayout:
         self.row_bytes = 8 * design.size
         self.block_rows = int(np.clip(2**20 // max(design.size, 1), 1024, 32_768))
 
+    def _columns(self, i: int, block: Block) -> Array:
+        return self.design.terms[i](block)
+
     def encode(self, block: Block) -> DenseRows:
-        return dense_rows(self.design, self.design.core, block, Term.__call__)
+        return dense_rows(self.design, self.design.core, block, self._columns)
 
     def spread_vector(self, beta: Array) -> Array:
         return beta

@@ -100,9 +100,8 @@ class LocalLayout:
         self._local = {i: product for i, product in products.items() if product}
         self._dense = [i for i in design.core if i not in self._local]
         self._dense_margins = {
-            id(margin): MarginRuns(margin, 0)
+            i: [MarginRuns(margin, 0) for margin in design.terms[i].margins]
             for i in (*self._dense, *design.grouped)
-            for margin in design.terms[i].margins
         }
         self._dense_size = len(design.positions(self._dense))
         self._core = self._dense_size + sum(product.size for product in self._local.values())
@@ -142,10 +141,10 @@ class LocalLayout:
         order = np.argsort(self.design.positions([*self._dense, *self._local]))
         return algebra.block_diagonal([algebra.identity(self._dense_size), *maps])[:, order]
 
-    def _columns(self, term: Term, block: Block, skip: int = 0) -> Array:
-        factors = [self._dense_margins[id(margin)].columns(block) for margin in term.margins[skip:]]
+    def _columns(self, i: int, block: Block, skip: int = 0) -> Array:
+        factors = [margin.columns(block) for margin in self._dense_margins[i][skip:]]
         product = row_product(factors, len(block))
-        return product if skip else term.finished(product)
+        return product if skip else self.design.terms[i].finished(product)
 
     def encode(self, block: Block) -> LocalRows:
         starts, values = empty_runs(len(block), len(self.widths))
@@ -167,7 +166,7 @@ class LocalLayout:
             return np.zeros(len(block), dtype=np.int32)
         codes = block[terms[0].margins[0].keys[0]].codes
         known = (codes >= 0) & (codes < self.design.levels)
-        columns = np.hstack([self._columns(term, block, skip=1) for term in terms])
+        columns = np.hstack([self._columns(i, block, skip=1) for i in self.design.grouped])
         kernels.put_columns(starts, values, self.core_runs, self._core, columns * known[:, None])
         folds = (codes * known).astype(np.int32) * self._block
         starts[:, self.core_runs :] += folds[:, None]

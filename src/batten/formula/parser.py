@@ -98,7 +98,7 @@ class _Builder(Transformer[Token, Formula]):
     def call(self, function: str, *arguments: Any) -> Node:
         given = [argument for argument in arguments if argument is not None]
         nodes, names = tuple(a[1] for a in given), tuple(a[0] for a in given)
-        return Call(function.rpartition("::")[2], nodes, names)
+        return Call(str(function).rpartition("::")[2], nodes, names)
 
     def argument(self, name: Token | None, value: Node) -> tuple[str | None, Node]:
         return (None if name is None else _unquoted(name) or None), value

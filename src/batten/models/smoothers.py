@@ -169,7 +169,9 @@ class LoessModel(SmootherModel):
         if len(own) < len(models):
             return super()._changes(models)
         first, squares = np.array([model._nested() for model in own]).T
-        return loess_changes(first, np.array([model.smoother.second_trace for model in own]), squares)
+        return loess_changes(
+            first, np.array([model.smoother.second_trace for model in own]), squares
+        )
 
     def _sections(self) -> list[Section]:
         cloud = self.smoother.cloud

@@ -116,19 +116,41 @@ class Backfitter:
         """Fit from these linear coefficients; also return the linear predictor."""
         self.beta, self.eta = beta, self.matrix.times(beta) + self.offset
         self._record(math.nan)
+        if not math.isfinite(self._deviance()):
+            raise self._out_of_range()
         converged = False
         while not converged and len(self._history) <= _MOST_SWEEPS:
             self._linearise()
+            start = self.beta, self.eta, [smooth.values for smooth in self.smooths]
             first = change = self._sweep()
             enough = _TOLERANCE if self.family.is_linear else max(_TOLERANCE, 0.1 * first)
             while change > enough and len(self._history) <= _MOST_SWEEPS:
                 change = self._sweep()
             converged = (change if self.family.is_linear else first) <= _TOLERANCE
+            converged &= not self._retreat(*start)
+        if not math.isfinite(self._history[-1][0]):
+            raise self._out_of_range()
         bends = tuple(smooth.frozen(self._drop(smooth)) for smooth in self.smooths)
         deviances, changes, betas = map(np.array, zip(*self._history, strict=True))
         return Backfit(
             self.design, self.beta, self.gram, bends, deviances, changes, betas, converged
         ), self.eta
+
+    def _retreat(self, beta: Array, eta: Array, values: Sequence[Array]) -> bool:
+        """Halve the step from this fit until the mean is in range. Says if there was need."""
+        for halvings in range(30):
+            if math.isfinite(self._deviance()):
+                return halvings > 0
+            self.beta, self.eta = (self.beta + beta) / 2, (self.eta + eta) / 2
+            for smooth, before in zip(self.smooths, values, strict=True):
+                smooth.values = (smooth.values + before) / 2
+        raise self._out_of_range()
+
+    def _out_of_range(self) -> BattenError:
+        return BattenError(
+            f"Local scoring left the range that the {self.family.name} family allows with the "
+            f"{self.family.link} link. Use another link, or other starting values."
+        )
 
     def _linearise(self) -> None:
         """The working response and weights at the current fit."""
@@ -183,16 +205,12 @@ class Backfitter:
             )
         return step
 
+    def _deviance(self) -> float:
+        mean = self.family.mean(self.eta[None])
+        return float(self.family.deviance(self.y, mean, self.prior).sum())
+
     def _record(self, change: float) -> None:
-        deviance = float(
-            self.family.deviance(self.y, self.family.mean(self.eta[None]), self.prior).sum()
-        )
-        if not math.isfinite(deviance):
-            raise BattenError(
-                f"Local scoring left the range that the {self.family.name} family allows with the "
-                f"{self.family.link} link. Use another link, or other starting values."
-            )
-        self._history.append((deviance, change, self.beta))
+        self._history.append((self._deviance(), change, self.beta))
 
     def _drop(self, smooth: SmoothTerm) -> float:
         """The score statistic for a non-linear part: refit only the linear terms without it."""

@@ -161,7 +161,7 @@ class LoessSurface:
 
     @cached_property
     def second_trace(self) -> float:
-        """If direct, strip by strip; but for many rows, its excess over the first is a fine tree's."""
+        """If direct, strip by strip; for many rows, its excess over the first is a fine tree's."""
         if self.tree:
             return self.traces.second()
         n, first = len(self.y), self.traces.first
