@@ -90,7 +90,8 @@ def _tuning() -> Case:
         f"sapply(seq(1, 10, length = 30), function(gamma) mean(sapply(0:9, function(j) {error})))"
     )
     setup = "library(mgcv); d <- ISLR2::College; fold <- (seq(nrow(d)) - 1) %% 10"
-    peer = Peer("gam in a loop", loop, setup)
+    # The scores span only 8 in 2,090, and in a few fits mgcv stops at a higher minimum.
+    peer = Peer("gam in a loop", loop, setup, most_gap=0.5)
     return Case("selection", "tuning gamma, College", 777, "y", job, (peer,))
 
 
@@ -176,7 +177,7 @@ CASES = [
     _on_wage(bt.loess, "wage ~ age", "loess(wage ~ age, d)"),
     _on_wage(bt.backfit, _WAGE_GAM, f"gam({_WAGE_GAM}, data = d)"),
     _boosting("y", "gaussian", "Gaussian()", "d$y"),
-    _boosting("binary", "binomial", "Binomial()", "factor(d$binary)"),
+    _boosting("binary", "binomial", "Binomial(type = 'glm')", "factor(d$binary)"),
     _tuning(),
     Case("selection", "imputation and sfbs, Ozone", 241, "y", _selecting, ()),
     *_beyond(1_000),

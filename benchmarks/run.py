@@ -59,7 +59,7 @@ def time_peer(peer: Peer, folder: Path, quick: bool) -> list[float]:
         output = subprocess.check_output([_PEER_PYTHON, "-W", "ignore", "-c", code], **options)
         return json.loads(output.splitlines()[-1])
     cores = len(os.sched_getaffinity(0))
-    settings = [(1, 1), (1, cores), *([(cores, 1)] if "threads" in peer.code else [])]
+    settings = [(1, cores), (1, 1), *([(cores, 1)] if "threads" in peer.code else [])]
     runs = []
     for threads, blas in settings[-1:] if quick else settings:
         values = {"folder": folder, "threads": threads, "count": COMPARED}

@@ -16,6 +16,7 @@ from scipy.linalg import qr
 from batten.arrays import Array
 from batten.bases.penalised import Penalised, Request, even_quantiles
 from batten.bases.spline import Spline, cubic_through
+from batten.data.threads import in_parallel, thread_count
 from batten.errors import BattenError
 from batten.limits import within_limit
 
@@ -44,8 +45,11 @@ class Radial:
         points = np.column_stack(columns) - self.centre
         count = len(self.knots)
         values = _monomials(points, self.order) @ self.matrix[count:]
-        for cut in _strips(len(points), count):
+
+        def add(cut: slice) -> None:
             values[cut] += _kernel(points[cut], self.knots, self.order) @ self.matrix[:count]
+
+        _by_strips(add, len(points), count)
         return values
 
 
@@ -141,17 +145,29 @@ def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
     return means / counts[:, None], counts.astype(float)
 
 
-def _strips(rows: int, columns: int) -> list[slice]:
-    step = max(1, _KERNEL_CELLS // columns)
-    return [slice(start, start + step) for start in range(0, rows, step)]
+def _by_strips(task: Callable[[slice], None], rows: int, knots: int) -> None:
+    """Run the task on each strip of a kernel matrix; on every core if the knots are many."""
+    step = max(1, _KERNEL_CELLS // knots)
+    strips = [slice(start, start + step) for start in range(0, rows, step)]
+    workers = min(_workers(knots), 1 + len(strips) // 8)
+    list(in_parallel(lambda j: list(map(task, strips[j::workers])), range(workers)))
+
+
+def _workers(knots: int) -> int:
+    return thread_count() if knots > 700 else 1
+
+
+def _squared_distances(points: Array, knots: Array) -> Array:
+    if points.shape[1] == 1:  # the common case does without a slow import
+        return np.square(points - knots.T)
+    from scipy.spatial.distance import cdist
+
+    return cdist(points, knots, "sqeuclidean")
 
 
 def _kernel(points: Array, knots: Array, order: int) -> Array:
     d = points.shape[1]
-    squares = np.square(np.subtract.outer(points[:, 0], knots[:, 0]))
-    for j in range(1, d):
-        gap = np.subtract.outer(points[:, j], knots[:, j])
-        squares += np.square(gap, out=gap)
+    squares = _squared_distances(points, knots)
     if d % 2:
         constant = math.gamma(d / 2 - order) / (4**order * math.pi ** (d / 2))
         values, power = np.sqrt(squares), order - (d + 1) // 2
@@ -177,9 +193,14 @@ def _kernel_product(knots: Array, order: int, cubic: bool) -> Callable[[Array], 
     if cubic and len(knots) > 100:
         return lambda weights: _cubic_sums(knots[:, 0], weights)[0]
     matrix = np.empty((len(knots), len(knots)))
-    for cut in _strips(len(knots), len(knots)):
-        matrix[cut] = _kernel(knots[cut], knots, order)
-    return matrix.__matmul__
+
+    def fill(cut: slice) -> None:
+        matrix[cut, cut.start :] = _kernel(knots[cut], knots[cut.start :], order)
+        matrix[cut.stop :, cut] = matrix[cut, cut.stop :].T
+
+    _by_strips(fill, len(knots), len(knots))
+    parts = np.array_split(matrix, _workers(len(knots)))
+    return lambda weights: np.vstack(list(in_parallel(lambda part: part @ weights, parts)))
 
 
 def _cubic_sums(x: Array, weights: Array) -> tuple[Array, Array, Array]:

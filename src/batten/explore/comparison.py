@@ -133,6 +133,11 @@ def _curve(
     return [("", {name: np.asarray(band[name]) for name in ("fit", "lower", "upper")})]
 
 
+def _first_predictor(table: Table, model: Model, by: str | None) -> str | None:
+    names = [name for name in model.frame.columns if name != by and name in table.names]
+    return min(names, key=lambda name: isinstance(table.column(name), Factor), default=None)
+
+
 def plot_fits(
     data: Any,
     /,
@@ -151,7 +156,7 @@ def plot_fits(
 
     Args:
         data: A frame with the response and the predictors.
-        x: The column along the axis; by default the first model's first.
+        x: The column along the axis; by default the first model's first number.
         by: A factor that gets a colour for each level; several models then get a panel each.
         interval: The kind of band, or None.
         level: Its level.
@@ -163,18 +168,11 @@ def plot_fits(
 
     _require_models(models)
     table, first = as_table(data), next(iter(models.values()))
-    columns = [name for model in models.values() for name in model.frame.columns]
-    x = x or next(iter(columns), None)
+    x = x or _first_predictor(table, first, by)
     if x is None or x not in table.names:
         raise unknown("column", x, table.names)
-    if (
-        len(
-            labels := {
-                model.frame.response.label for model in models.values() if model.frame.response
-            }
-        )
-        > 1
-    ):
+    labels = {model.frame.response.label for model in models.values() if model.frame.response}
+    if len(labels) > 1:
         raise BattenError(f"The models have different responses: {listing(sorted(labels))}.")
     values: Any = table.column(x)
     along = {x: seq_range(table.series(x), 300)} if not isinstance(values, Factor) else {}

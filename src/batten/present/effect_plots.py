@@ -43,7 +43,8 @@ def plot_effects(
             _random_effects(own, table)
         else:
             _levels(own, effect, table, rows)
-        own.set_ylabel(style.plain(response or label, 36))
+        named = label if "(" in label else f"effect of {label}"
+        own.set_ylabel(style.plain(response or named, 36))
     return figure
 
 

@@ -46,7 +46,8 @@ def plot_curves(
                 style.draw_band(own, table["x"], table, i, label)
             for knot in knots:
                 own.axvline(knot, color=colour, lw=0.7, linestyle=":", zorder=0)
-        style.draw_legend(own, data.labels[2])
+        if j == len(axes) - 1:
+            style.draw_legend(own, data.labels[2], outside=apart)
         style.label_axis(own.xaxis, data.labels[0], data.is_date)
         own.set_ylabel(
             style.plain(f"probability of {data.labels[1]}" if data.of_levels else data.labels[1])

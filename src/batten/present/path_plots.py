@@ -50,8 +50,11 @@ def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: 
         )
         own.semilogx(lams, path, **look)
     own.axvline(max(chosen, lams[-1]), color=style.GREY, lw=0.8, linestyle=":")
+    sizes = [abs(slopes[name]).max() for name in largest]
+    if sizes and 0 < 20 * sizes[-1] < sizes[0]:
+        own.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(sizes[-1])))
     own.set(xlabel="lambda", ylabel="coefficient")
-    style.draw_legend(own)
+    style.draw_legend(own, outside=True)
     return figure
 
 

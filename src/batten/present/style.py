@@ -146,11 +146,12 @@ def label_axis(axis: Any, text: str, is_date: bool = False) -> None:
         axis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
-def draw_legend(ax: Axes, title: str | None = None) -> None:
+def draw_legend(ax: Axes, title: str | None = None, outside: bool = False) -> None:
     """A legend of the labelled lines. Matplotlib alone would skip labels that start with "_"."""
     lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
     labels = [plain(line.get_label(), 28) for line in lines]
     options: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+    options |= {"loc": "upper left", "bbox_to_anchor": (1, 1)} if outside else {}
     legend = ax.legend(lines, ["-"] * len(lines), title=title and plain(title), **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
