@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from simulate import table
-from timing import peak_megabytes, seconds
+from timing import best_time, peak_megabytes, seconds
 
 import batten as bt
 
@@ -34,7 +34,7 @@ def read_once(folder: Path, response: str) -> None:
 
 
 def streamed(folder: Path, family: str) -> str:
-    reading = seconds(lambda: read_once(folder, FAMILIES[family]))
+    reading = best_time(lambda: read_once(folder, FAMILIES[family]), budget=6)
     taken = seconds(lambda: bt.gam(f"{FAMILIES[family]} ~ {TERMS}", folder, family=family).glance())
     return f"{family}: {taken:.1f} s, {peak_megabytes():.0f} MB, {taken / reading:.1f} readings"
 

@@ -265,3 +265,22 @@ def test_each_subset_is_ready_for_a_formula(method, wage):
             row.r_squared
         )
     assert found.formula("bic").startswith("wage ~ ") and len(found.plot().axes) == 3
+
+
+@pytest.mark.parametrize(
+    ("verb", "formula", "grid"),
+    [
+        (bt.gam, "y ~ s(x) + offset(z)", {"gamma": [1, 30]}),
+        (bt.glmnet, "y ~ x + z", {"lam": [0.01, 0.3]}),
+        (bt.gamboost, "y ~ x + z", {"mstop": [5, 50]}),
+    ],
+)
+def test_scores_from_cross_products_are_those_from_rows(verb, formula, grid):
+    x, z, noise, w = np.random.default_rng(0).random((4, 9000))
+    data = pd.DataFrame({"x": x, "z": z, "w": w, "y": 1e6 + np.sin(6 * x) + z + noise})
+    flow = bt.Workflow(verb, formula, weights="w")
+    quick = flow.tune(data, grid, folds=3, metric="mse").table["mean"]
+    plain = [
+        flow.tune(data, {key: [v]}, folds=3, metric="mse").mean for key in grid for v in grid[key]
+    ]
+    assert_allclose(quick, plain, rtol=1e-6)

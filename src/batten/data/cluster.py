@@ -4,9 +4,11 @@ import functools
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from batten.data.frames import Table, make_table
@@ -19,11 +21,22 @@ from batten.errors import BattenError
 _FAN_IN = 32
 
 
+@contextmanager
+def _heap_held() -> Iterator[None]:
+    """Keep 50 MB of free heap for temporary arrays, by holding the last of many small blocks.
+
+    Dask has glibc hand freed memory back at once, and the page faults would double a pass's time.
+    """
+    last = [np.empty(12_500) for _ in range(500)][-1]
+    yield
+    del last
+
+
 def _on_partition(packed: bytes, frame: pd.DataFrame, number: int) -> Any:
     """An error in the data comes back as a value, so that Dask does not log it or try again."""
     work, names = pickle.loads(packed)[0]
     try:
-        with computing():
+        with computing(), _heap_held():
             return work([block_of(Table(frame, "pandas"), names, 0, set())] if len(frame) else [])
     except BattenError as error:
         return BattenError(f"{error} (Rows are counted within partition {number}.)")

@@ -217,10 +217,11 @@ def nls(
     if len(block) < count:
         raise BattenError(f"{count} parameters cannot be estimated from {len(block)} rows.")
     y, weight = block[RESPONSE], block[WEIGHT]
+    roots = np.sqrt(weight)
     function = FormulaPredictor(expression, tuple(names), starts[0], np.ones(count))
 
     def errors(estimates: Array) -> Array:
-        return np.sqrt(weight) * (y - function.at(block, estimates))
+        return roots * (y - function.at(block, estimates))
 
     def total(estimates: Array) -> float:
         losses = np.asarray(row_loss(y, function.at(block, estimates)), dtype=float)

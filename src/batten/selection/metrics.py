@@ -45,6 +45,7 @@ class Metric:
     whole: Callable[[Outcome], float] | None = None
     power: float = 1.0
     higher_is_better: bool = False
+    of_squares: bool = False  # for least squares, it depends on the mean squared error alone
 
     def __call__(self, outcome: Outcome) -> float:
         if self.by_row is None:
@@ -109,11 +110,11 @@ def _deviance(outcome: Outcome) -> Array:
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("rmse", lambda outcome: outcome.errors**2, power=0.5),
-        Metric("mse", lambda outcome: outcome.errors**2),
+        Metric("rmse", lambda outcome: outcome.errors**2, power=0.5, of_squares=True),
+        Metric("mse", lambda outcome: outcome.errors**2, of_squares=True),
         Metric("mae", lambda outcome: abs(outcome.errors)),
         Metric("r_squared", whole=_r_squared, higher_is_better=True),
-        Metric("deviance", _deviance),
+        Metric("deviance", _deviance, of_squares=True),
         Metric("log_loss", _log_loss),
         Metric("auc", whole=_auc, higher_is_better=True),
         Metric("accuracy", _accuracy, higher_is_better=True),

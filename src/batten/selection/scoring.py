@@ -13,10 +13,11 @@ from batten.data.progress import tracked
 from batten.data.rows import Rows
 from batten.data.threads import computing, thread_count
 from batten.design.frame import RESPONSE, WEIGHT
-from batten.engine.model_matrix import ModelMatrix
+from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.errors import BattenError, silently
 from batten.families import Family
 from batten.inference.new_data import Prepared
+from batten.inference.predictor import LinearPredictor
 from batten.models.linear import LinearModel
 from batten.models.model import Model
 from batten.selection.metrics import Outcome
@@ -64,12 +65,32 @@ class Judge:
             return Outcome(self.model.family, self.y, self.weight, sample.eta)
         return Outcome(self.model.family, self.y, self.weight, self.model._fitted.eta(self.rows))
 
-    def for_refits(self) -> Callable[[Array, Family], Outcome]:
+    def for_refits(self, squares: bool) -> Callable[[Array, Family], Outcome]:
+        """The outcome of other coefficients. With `squares`, only its mean square must be right."""
         assert isinstance(self.model, LinearModel)
-        matrix = ModelMatrix(self.model.linear.design, Rows(self.rows.block), reused=True)
+        linear = self.model.linear
+        tall = len(self.y) > 2000 + 20 * linear.design.size and not linear.design.grouped
+        if squares and tall and self.model.family.is_linear:
+            return self._by_cross_products(linear)
+        matrix = ModelMatrix(linear.design, Rows(self.rows.block), reused=True)
         return lambda beta, family: Outcome(
             family, self.y, self.weight, matrix.eta(beta) + self.rows.offset
         )
+
+    def _by_cross_products(self, linear: LinearPredictor) -> Callable[[Array, Family], Outcome]:
+        """One row stands for all, so that a refit is scored without a pass."""
+        matrix = HeldMatrix(linear.design, self.rows.block)
+        shares = self.weight / self.weight.sum()
+        errors = self.y - matrix.times(linear.beta) - np.ravel(self.rows.offset)
+        gram, pull = matrix.gram(shares), matrix.transposed_times(shares * errors)
+        start = shares @ errors**2
+
+        def outcome(beta: Array, family: Family) -> Outcome:
+            step = beta - linear.beta
+            error = np.sqrt([max(start + step @ (gram @ step - 2 * pull), 0.0)])
+            return Outcome(family, error, np.ones(1), np.zeros((1, 1)))
+
+        return outcome
 
 
 def _within_range(model: Model, table: Table, rows: Prepared) -> Table:

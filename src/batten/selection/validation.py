@@ -105,7 +105,7 @@ def _subset_judge(
     if recipe.name == "gamboost":  # its learners do not depend on each other
         judge = attempt(lambda: Judge.on_test(recipe.call(rows), held))
         if not isinstance(judge, str):
-            refit, outcome = judge.model._refitter(), judge.for_refits()
+            refit, outcome = judge.model._refitter(), judge.for_refits(squares=False)
             return lambda labels: outcome(*refit(terms=labels))
 
     def refitted(labels: frozenset[str]) -> Outcome:
@@ -163,6 +163,7 @@ def _fold_work(
     training: Table,
     test: Table,
     quick: bool,
+    squares: bool,
 ) -> Iterator[tuple[int, Work]]:
     """For each point, the function that gives its held-out and its training outcome."""
     option, extreme = _QUICK.get(recipe.name, ("", min))
@@ -192,7 +193,7 @@ def _fold_work(
         if isinstance(pair, str) or not pair[0].model._can_refit:
             yield from ((i, partial(alone, points[i])) for i in group)
             continue
-        refit, outcomes = pair[0].model._refitter(), [judge.for_refits() for judge in pair]
+        refit, outcomes = pair[0].model._refitter(), [judge.for_refits(squares) for judge in pair]
         for i in sorted(group, key=lambda i: -points[i][option]):
             yield i, partial(_refitted, refit, {option: points[i][option]}, outcomes)
 
@@ -267,7 +268,7 @@ def score_grid(
         return held if scheme.one_by_one else _score(metric, held), metric(own)
 
     def one_fold(fold: Fold) -> list[Any]:
-        works = _fold_work(fitter, recipe, points, *fold.tables(rows), plain)
+        works = _fold_work(fitter, recipe, points, *fold.tables(rows), plain, metric.of_squares)
         found = {i: attempt(partial(kept, work)) for i, work in works}
         return [found[i] for i in range(len(points))]
 

@@ -55,33 +55,28 @@ def parameter_sizes(errors: Callable[[Array], Array], point: Array) -> Array:
 
 def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Array, bool]:
     """Descend from the best few starts, and keep the best end. Also says whether it converged."""
-    from scipy import optimize
-
     totals = np.array([np.square(errors(start)).sum() for start in starts])
     usable = [starts[i] for i in np.argsort(totals)[:5] if np.isfinite(totals[i])]
     if not usable:
         raise BattenError("The formula is not finite at the starting values. Choose others.")
-    ends = []
-    for point in usable:
-        for _ in range(2):  # the second round has its steps scaled to the solution
-            unit, origin = np.linalg.norm(errors(point)) or 1.0, point
-            sizes = parameter_sizes(errors, origin)
+    ends = [_descend(errors, _descend(errors, point)[0]) for point in usable]
+    return min(ends, key=lambda end: np.square(errors(end[0])).sum())
 
-            def scaled(
-                z: Array, origin: Array = origin, sizes: Array = sizes, unit: Any = unit
-            ) -> Array:
-                return np.nan_to_num(
-                    errors(origin + sizes * z) / unit, nan=1e50, posinf=1e50, neginf=-1e50
-                )
 
-            precise = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-14)
-            found = optimize.least_squares(
-                scaled, 0 * origin, "3-point", x_scale="jac", max_nfev=1000, **precise
-            )
-            point = origin + sizes * found.x
-        ends.append((float(np.square(errors(point)).sum()), found.status > 0, point))
-    _, converged, point = min(ends, key=lambda end: end[0])
-    return point, converged
+def _descend(errors: Callable[[Array], Array], origin: Array) -> tuple[Array, bool]:
+    """Levenberg and Marquardt's method, with its steps scaled for the point that it starts at."""
+    from scipy import optimize
+
+    sizes = parameter_sizes(errors, origin)
+    unit = np.linalg.norm(errors(origin)) or 1.0
+
+    def scaled(z: Array) -> Array:
+        values = errors(origin + sizes * (z - 1)) / unit  # from 1, as MINPACK's steps are relative
+        return values if np.isfinite(values.sum()) else np.full(len(values), 1e50)
+
+    precise = {"ftol": 1e-14, "xtol": 1e-10, "epsfcn": 1e-14, "maxfev": 1000 * (len(origin) + 1)}
+    z, *_, status = optimize.leastsq(scaled, np.ones(len(origin)), full_output=True, **precise)
+    return origin + sizes * (z - 1), status != 5
 
 
 def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) -> tuple[Array, bool]:
