@@ -202,3 +202,9 @@ def test_a_model_file_holds_no_rows(name, tmp_path):
     assert sizes[1] < 1.1 * sizes[0]
     with pytest.raises(bt.BattenError, match="holds no training rows"):
         bt.load(path).residuals()
+
+
+def test_levels_that_look_alike_are_one(tmp_path):
+    cells = ["caf\u00e9 noir", "cafe\u0301 noir", "caf\u00e9\u00a0noir"]
+    (path := tmp_path / "a.csv").write_text("y,g\n" + "".join(f"1,{c}\n" for c in cells), "utf-8")
+    assert list(bt.read(path)["g"]) == cells[:1] * 3

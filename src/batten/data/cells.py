@@ -4,6 +4,7 @@ Where the text allows two readings, nothing is guessed.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -63,7 +64,7 @@ class Spelling:
     def typed(self, series: Any, name: str, strict: bool, as_text: bool = False) -> Any:
         """A column of text as what it spells. Unless `strict`, an ambiguous one stays text."""
         codes, distinct = pd.factorize(series)
-        texts = [text.strip() for text in map(str, distinct)]
+        texts = [_as_typed(text) for text in map(str, distinct)]
         known = [text for text in texts if text not in self.missing]
         try:
             values = known if as_text else self._values(known, name)
@@ -162,6 +163,11 @@ class Spelling:
                 f"{option('dates', 'dmy')}, or with 'mdy'.",
             )
         return first
+
+
+def _as_typed(text: str) -> str:
+    """Cells that look alike are alike: no outer or no-break spaces, and accents composed."""
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " ").strip())
 
 
 class _Ambiguous(Exception):
