@@ -1,9 +1,10 @@
-"""Write one model file of every kind, for later versions to keep opening.
+"""Write one model file of every kind, and its predictions, for later versions to keep opening.
 
 Run it once for each new format version. Files that exist are never replaced.
 """
 
-from samples import MODELS, ROOT, fitted
+import numpy as np
+from samples import MODELS, ROOT, fitted, small_table
 
 from batten.store.archive import VERSION
 
@@ -13,3 +14,4 @@ if __name__ == "__main__":
     for name in MODELS:
         if not (folder / f"{name}.batten").exists():
             fitted(name).save(folder / f"{name}.batten")
+            np.savetxt(folder / f"{name}.txt", fitted(name).predict(small_table()[:20]))

@@ -150,9 +150,10 @@ def test_saving_and_pickling(name, small, tmp_path):
 
 @every_model
 def test_files_of_format_1_still_open(name, small):
-    assert_same_model(
-        bt.load(ROOT / "tests/saved/1" / f"{name}.batten"), fitted(name), small, rtol=1e-4
-    )
+    loaded = bt.load(path := ROOT / "tests/saved/1" / f"{name}.batten")
+    assert_allclose(loaded.predict(small[:20]), np.loadtxt(path.with_suffix(".txt")), rtol=1e-9)
+    if name != "forest":  # whose random draws differ between versions of scikit-learn
+        assert_same_model(loaded, fitted(name), small, rtol=1e-4)
 
 
 @every_model
