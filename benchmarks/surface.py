@@ -81,7 +81,10 @@ def _python(rows: int) -> list[Case]:
     columns = "X = d[['x0', 'x1', 'x2', 'x3']]"
 
     def peer(name: str, code: str, setup: str) -> Peer:
-        return Peer(name, code, f"{setup}; {columns}", python=True, most_gap=0.15)
+        """pyGAM has other bases and another criterion, so only a rough likeness is expected."""
+        return Peer(
+            name, code, f"{setup}; {columns}", python=True, most_gap=0.4 if name == "pyGAM" else 0.1
+        )
 
     data, features = (
         "{name: d[name].to_numpy() for name in d}",
