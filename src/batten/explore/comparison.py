@@ -1,6 +1,6 @@
 """Several models' predictions and residuals on one table, and plots that compare them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -133,6 +133,19 @@ def _curve(
     return [("", {name: np.asarray(band[name]) for name in ("fit", "lower", "upper")})]
 
 
+def _by_group(
+    curve: dict[str, Array], groups: Array, output: str
+) -> Iterator[tuple[str, dict[str, Array]]]:
+    """Each group's rows of a curve, with their name for the legend."""
+    for group in dict.fromkeys(groups):
+        own = groups == group
+        yield " ".join(filter(None, [group, output])), {key: curve[key][own] for key in curve}
+
+
+def _as_labels(table: Table, column: str) -> Array:
+    return table.series(column).astype(str).to_numpy(object)
+
+
 def _first_predictor(table: Table, model: Model, by: str | None) -> str | None:
     names = [name for name in model.frame.columns if name != by and name in table.names]
     return min(names, key=lambda name: isinstance(table.column(name), Factor), default=None)
@@ -176,32 +189,21 @@ def plot_fits(
         raise BattenError(f"The models have different responses: {listing(sorted(labels))}.")
     values: Any = table.column(x)
     along = {x: seq_range(table.series(x), 300)} if not isinstance(values, Factor) else {}
+    crossed = [*([by] if by else []), *([] if along else [x])]
     curves: list[Any] = []
     for name, model in models.items():
-        grid = as_table(
-            data_grid(table, *([by] if by else []), *([] if along else [x]), model=model, **along)
-        )
-        places = grid.series(x).astype(str).to_numpy(object) if not along else grid.column(x)
-        groups = grid.series(by).astype(str).to_numpy(object) if by else np.full(len(grid), "")
+        grid = as_table(data_grid(table, *crossed, model=model, **along))
+        places: Any = grid.column(x) if along else _as_labels(grid, x)
+        groups = _as_labels(grid, by) if by else np.full(len(grid), "")
+        marks: Any = _knots(model, x) if knots and along else []
         with silently():
             for output, band in _curve(model, grid, interval, level):
-                for group in dict.fromkeys(groups):
-                    own = {
-                        key: column[groups == group]
-                        for key, column in (band | {"x": places}).items()
-                    }
-                    curves.append(
-                        (
-                            name,
-                            " ".join(filter(None, [group, output])),
-                            own,
-                            _knots(model, x) if knots and along else [],
-                        )
-                    )
+                lines = _by_group(band | {"x": places}, groups, output)
+                curves += [(name, label, line, marks) for label, line in lines]
     scatter = Scatter(
-        values if along else table.series(x).astype(str).to_numpy(object),
+        values if along else _as_labels(table, x),
         _response(first, table),
-        table.series(by).astype(str).to_numpy(object) if by else None,
+        _as_labels(table, by) if by else None,
         (x, labels.pop(), by),
         x in table.dates,
         first.family.takes_levels,

@@ -33,6 +33,7 @@ from batten.inference.smoothed import BackfitPredictor
 from batten.inference.statistics import information_criteria
 from batten.limits import number_between
 from batten.models import assembly
+from batten.models.core import StoredStatistics
 from batten.models.linear import LinearModel
 from batten.models.smoothers import degeneracy_notes, lam_for_spar, spline_smoother
 from batten.present import summary
@@ -53,16 +54,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BackfitModel(LinearModel):
+class BackfitModel(StoredStatistics, LinearModel):
     """`coef` and `tidy()` hold the linear part of every term, smooths included."""
 
     fit: Backfit
     aliasing: Aliasing | None
     values: dict[str, Any]
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        return self.values
 
     @cached_property
     def linear(self) -> LinearPredictor:

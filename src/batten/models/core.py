@@ -123,3 +123,13 @@ class Core:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+
+class StoredStatistics:
+    """For a model whose `statistics` are worked out by its fit, and kept in its field `values`."""
+
+    values: dict[str, Any]
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        return self.values

@@ -16,6 +16,7 @@ from batten.inference.coefficients import listed_values
 from batten.inference.predictor import LinearPredictor
 from batten.limits import number_between, within_limit
 from batten.models import assembly
+from batten.models.core import StoredStatistics
 from batten.models.linear import LinearModel
 from batten.present.document import Section, number
 from batten.solvers.elastic_net import ElasticNet
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ElasticNetModel(LinearModel):
+class ElasticNetModel(StoredStatistics, LinearModel):
     estimates: LinearPredictor
     alpha: float
     values: dict[str, Any]
@@ -34,10 +35,6 @@ class ElasticNetModel(LinearModel):
     @property
     def linear(self) -> LinearPredictor:
         return self.estimates
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        return self.values
 
     @property
     def _test_df(self) -> float:

@@ -21,6 +21,7 @@ from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import unconditional_inverse
 from batten.limits import number_between, within_limit
+from batten.models.core import StoredStatistics
 from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section
@@ -28,15 +29,11 @@ from batten.solvers.penalised import PenalisedFit, column_centres, fit_penalised
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodModel(LinearModel):
+class LikelihoodModel(StoredStatistics, LinearModel):
     """A fit by penalised likelihood. For `lm` and `glm` there is no penalty."""
 
     fit: PenalisedFit
     values: dict[str, Any]
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        return self.values
 
     @cached_property
     def linear(self) -> LinearPredictor:

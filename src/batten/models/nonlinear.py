@@ -25,6 +25,7 @@ from batten.inference.coefficients import coefficient_table
 from batten.inference.predictor import Curve, Part, Predictor
 from batten.inference.statistics import information_criteria
 from batten.models import assembly
+from batten.models.core import StoredStatistics
 from batten.models.model import Model
 from batten.present import summary
 from batten.present.document import Section, number
@@ -91,7 +92,7 @@ class FormulaPredictor(Predictor):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NonlinearModel(Model):
+class NonlinearModel(StoredStatistics, Model):
     """Its effects are its curves in each column, with the others at typical values."""
 
     function: FormulaPredictor
@@ -101,10 +102,6 @@ class NonlinearModel(Model):
     @property
     def predictor(self) -> FormulaPredictor:
         return self.function
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        return self.values
 
     @property
     def coef(self) -> "pd.Series[float]":

@@ -17,6 +17,7 @@ from batten.families import quantile, resolve
 from batten.inference.predictor import LinearPredictor
 from batten.limits import number_between
 from batten.models import assembly
+from batten.models.core import StoredStatistics
 from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section, degrees, number
@@ -26,7 +27,7 @@ from batten.solvers.robust import RobustFit, m_estimate, quantile_fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RobustModel(LinearModel):
+class RobustModel(StoredStatistics, LinearModel):
     estimates: LinearPredictor
     description: str
     values: dict[str, Any]
@@ -34,10 +35,6 @@ class RobustModel(LinearModel):
     @property
     def linear(self) -> LinearPredictor:
         return self.estimates
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        return self.values
 
     @property
     def _test_df(self) -> float:

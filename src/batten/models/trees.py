@@ -18,6 +18,7 @@ from batten.families import Family, resolve
 from batten.inference.predictor import Curve, Part, Predictor
 from batten.limits import number_between, whole_number, within_limit
 from batten.models import assembly
+from batten.models.core import StoredStatistics
 from batten.models.model import Model
 from batten.present.document import Section, number, text_table
 from batten.solvers.trees import Trees, from_sklearn, grow_pruned
@@ -89,7 +90,7 @@ def _features(features: Sequence[Feature], block: Block) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TreeModel(Model):
+class TreeModel(StoredStatistics, Model):
     """Its effects are partial dependence curves."""
 
     method: str
@@ -100,10 +101,6 @@ class TreeModel(Model):
     @property
     def predictor(self) -> TreePredictor:
         return self.grown
-
-    @property
-    def statistics(self) -> dict[str, Any]:
-        return self.values
 
     def _importance(self) -> dict[str, Array]:
         order = np.argsort(-self.shares, kind="stable")

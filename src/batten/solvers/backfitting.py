@@ -116,8 +116,7 @@ class Backfitter:
         """Fit from these linear coefficients; also return the linear predictor."""
         self.beta, self.eta = beta, self.matrix.times(beta) + self.offset
         self._record(math.nan)
-        if not math.isfinite(self._deviance()):
-            raise self._out_of_range()
+        self._require_in_range()
         converged = False
         while not converged and len(self._history) <= _MOST_SWEEPS:
             self._linearise()
@@ -128,8 +127,7 @@ class Backfitter:
                 change = self._sweep()
             converged = (change if self.family.is_linear else first) <= _TOLERANCE
             converged &= not self._retreat(*start)
-        if not math.isfinite(self._history[-1][0]):
-            raise self._out_of_range()
+        self._require_in_range()
         bends = tuple(smooth.frozen(self._drop(smooth)) for smooth in self.smooths)
         deviances, changes, betas = map(np.array, zip(*self._history, strict=True))
         return Backfit(
@@ -139,12 +137,16 @@ class Backfitter:
     def _retreat(self, beta: Array, eta: Array, values: Sequence[Array]) -> bool:
         """Halve the step from this fit until the mean is in range. Says if there was need."""
         for halvings in range(30):
-            if math.isfinite(self._deviance()):
+            if math.isfinite(self._deviance() if halvings else self._history[-1][0]):
                 return halvings > 0
             self.beta, self.eta = (self.beta + beta) / 2, (self.eta + eta) / 2
             for smooth, before in zip(self.smooths, values, strict=True):
                 smooth.values = (smooth.values + before) / 2
         raise self._out_of_range()
+
+    def _require_in_range(self) -> None:
+        if not math.isfinite(self._history[-1][0]):
+            raise self._out_of_range()
 
     def _out_of_range(self) -> BattenError:
         return BattenError(
