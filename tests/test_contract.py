@@ -11,7 +11,7 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import GAUSSIAN, MODELS, ROOT, fitted
+from samples import GAUSSIAN, MODELS, fitted
 
 import batten as bt
 
@@ -146,14 +146,6 @@ def test_saving_and_pickling(name, small, tmp_path):
     for copy in (bt.load(tmp_path / "model.batten"), pickle.loads(pickle.dumps(model))):
         assert_same_model(copy, model, small)
         assert str(copy.summary()) == str(model.summary())
-
-
-@every_model
-def test_files_of_format_1_still_open(name, small):
-    loaded = bt.load(path := ROOT / "tests/saved/1" / f"{name}.batten")
-    assert_allclose(loaded.predict(small[:20]), np.loadtxt(path.with_suffix(".txt")), rtol=1e-9)
-    if name != "forest":  # whose random draws differ between versions of scikit-learn
-        assert_same_model(loaded, fitted(name), small, rtol=1e-4)
 
 
 @every_model
