@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from batten.arrays import Array
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
-from batten.data.sources import Source, as_table
+from batten.data.sources import Source
 from batten.design.expressions import fields
 from batten.design.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
 from batten.design.response import with_response
@@ -19,6 +18,7 @@ from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
 from batten.inference.distributions import critical_value
+from batten.inference.inputs import Inputs
 from batten.inference.intervals import (
     band,
     changing_spread_band,
@@ -29,21 +29,10 @@ from batten.inference.intervals import (
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import LinearPredictor, Predictor
 from batten.inference.residuals import residuals
+from batten.inference.sample import Sample
 from batten.solvers.imputation import Imputer
 
 _LOG_LINK = resolve("gaussian", "log")
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The user's data and the rows used, evaluated. `block` is those rows, or a sample of them
-    where they are streamed, and `eta`, (K, n), is its linear predictors."""
-
-    table: Table
-    rows: Rows
-    block: Block
-    eta: Array
-    has_weightless_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,39 +69,12 @@ class Fitted:
         return split_offset(own.block, len(own.block if own.rows.streamed else own.table))
 
     @property
-    def wanted(self) -> list[str]:
-        """Every column that new data may usefully have."""
-        response = fields(self.frame.response.expression) if self.frame.response else []
-        imputing = [filler.name for filler in self.imputer.fillers] if self.imputer else []
-        return list(
-            dict.fromkeys(
-                [*self.frame.columns, *response, *imputing, *filter(None, [self.frame.weights])]
-            )
-        )
-
-    @property
-    def text_columns(self) -> list[str]:
-        """Those that a file must leave as text, since they held levels in training."""
-        return [
-            name
-            for name, domain in self.frame.columns.items()
-            if domain.levels and domain.kind != "logical"
-        ]
+    def inputs(self) -> Inputs:
+        return Inputs(self.frame, self.imputer)
 
     def table(self, new: Any) -> Table:
-        """New data as a table. A bare array serves where the model was fitted to arrays."""
-        if new is None:
-            return self.training.table
-        names = list(self.frame.columns)
-        if isinstance(new, np.ndarray | list | tuple | range | pd.Series | float | int):
-            if len(names) == 1 and np.ndim(new) <= 1:
-                new = {names[0]: new}
-            elif np.shape(new)[1:] == (len(names),) and set(names) <= {"x", "x1", "x2", "x3", "x4"}:
-                new = dict(zip(sorted(names), np.transpose(new), strict=True))
-        table = as_table(new, self.wanted, streams=True, text=self.text_columns)
-        return (
-            self.imputer.filled(table) if self.imputer and not isinstance(table, Source) else table
-        )
+        """New data as a table, or the training data."""
+        return self.training.table if new is None else self.inputs.table(new)
 
     def prepared(self, new: Any) -> Prepared:
         """New rows or the training rows. Rows of zero weight are predicted, as in R."""

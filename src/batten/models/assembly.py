@@ -21,8 +21,8 @@ from batten.families import Family
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse, require_known_functions
 from batten.formula.syntax import is_call, walk
-from batten.inference.fitted import Sample
 from batten.inference.new_data import Prepared, split_offset
+from batten.inference.sample import Sample
 from batten.inference.separation import separated_levels
 from batten.solvers.penalised import null_deviance
 

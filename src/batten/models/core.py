@@ -14,9 +14,9 @@ from batten.families import Family
 from batten.inference.checks import Finding
 from batten.inference.coefficients import coefficient_table
 from batten.inference.examined import Examined
-from batten.inference.fitted import Sample
 from batten.inference.nested import changes
 from batten.inference.predictor import Predictor
+from batten.inference.sample import Sample
 from batten.present.document import Section
 from batten.present.summary import coefficient_section
 from batten.solvers.imputation import Imputer

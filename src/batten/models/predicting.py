@@ -54,7 +54,10 @@ class Predicting(Core):
             )
 
         return rows.mapped(
-            columns, [name for name in light._fitted.wanted if name in rows.names], keep, not table
+            columns,
+            [name for name in light._fitted.inputs.wanted if name in rows.names],
+            keep,
+            not table,
         )
 
     @computing()
@@ -113,7 +116,6 @@ class Predicting(Core):
 
         An `interval` of that kind adds `.se`, `.lower` and `.upper`.
         """
-        from batten.data.output import copy_with
 
         def columns(rows: Table) -> dict[str, Array]:
             if interval:
@@ -131,7 +133,7 @@ class Predicting(Core):
                 if name in found
             }
 
-        copy_with(data, path, columns, self._fitted.wanted, self._fitted.text_columns)
+        self._fitted.inputs.copy_with(data, path, columns)
 
     @property
     def fitted(self) -> Array:
