@@ -53,6 +53,7 @@ class Family:
     shares_formula: ClassVar[bool] = True  # one formula may serve every linear predictor
     reports_observed: ClassVar[bool] = False  # the covariance is from the observed information
     takes_trials: ClassVar[bool] = False
+    can_collapse: ClassVar[bool] = False  # the likelihood is unbounded as a row's spread vanishes
     discrete: ClassVar[bool] = False
     boundaries: ClassVar[tuple[float, ...]] = ()  # responses that only an infinite eta fits
 
@@ -157,6 +158,17 @@ class Family:
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:
         """The gradient in eta of -loss / 2, (K, n), and the information, (K, K, n)."""
+        raise NotImplementedError
+
+    def scoring(self, y: Array, eta: Array, mu: Array, weight: Array) -> tuple[Array, Array]:
+        """`working`, with a positive information that gives sound steps far from the optimum."""
+        return self.working(y, eta, mu, weight, expected=True)
+
+    def restricted_score(self, eta: Array, weight: Array, variance: Array, typical: Array) -> Array:
+        """If it `can_collapse`: what integrating out the mean adds to the score, (K, n).
+
+        `variance` is the covariance of each row's linear predictors, and `typical` their mean.
+        """
         raise NotImplementedError
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:

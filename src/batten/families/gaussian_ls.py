@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from batten.arrays import Array
 from batten.families.family import Family, plain_constant
@@ -18,6 +19,7 @@ class GaussianLocationScale(Family):
     links = ("identity",)
     reports_observed = True
     shares_formula = False
+    can_collapse = True
 
     @property
     def predictors(self) -> int:
@@ -60,8 +62,20 @@ class GaussianLocationScale(Family):
         cross, own = (0 * pull, 0 * pull + 2) if expected else (2 * pull, 2 * square)
         return np.array([pull, square - 1]), np.array([[precision, cross], [cross, own]])
 
+    def restricted_score(self, eta: Array, weight: Array, variance: Array, typical: Array) -> Array:
+        """The mean's leverage h, in the score for log(sd) (Smyth 2002).
+
+        A row with h near one says nothing of the spread, and counts as a row of typical spread.
+        """
+        leverage = np.minimum(weight * variance[0, 0] * np.exp(-2 * eta[1]), 1)
+        silent = leverage**16
+        return np.array([np.zeros(len(leverage)), leverage + 2 * silent * (typical[1] - eta[1])])
+
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return plain_constant(weight, 1.0)
+
+    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
+        return ndtr((y - mu[0]) * np.sqrt(weight) / mu[1])
 
     def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
         return random.normal(mu[0], mu[1] / np.sqrt(weight))

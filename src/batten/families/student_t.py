@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaln, stdtr
+from scipy.special import stdtr
 
 from batten.arrays import Array
 from batten.families.family import MeanFamily
+from batten.families.special import LOG_2PI, stirling_error
 from batten.limits import number_between
 
 
@@ -42,13 +43,22 @@ class StudentT(MeanFamily):
             return pull * error, np.full(len(y), (df + 1) / ((df + 3) * sigma**2))
         return pull * error, pull * (1 - 2 * error * error / spread)
 
+    def scoring(self, y: Array, eta: Array, mu: Array, weight: Array) -> tuple[Array, Array]:
+        """With the weights of the EM algorithm, whose steps keep pace with the residuals."""
+        df, sigma = self.parameters.values()
+        slope = self.inverse_link.slope(eta[0], mu)
+        pull = weight * slope * (df + 1) / (df * sigma**2 + np.square(y - mu))
+        return (pull * (y - mu))[None], (pull * slope)[None, None]
+
     def variance(self, mu: Array) -> float:
         df, sigma = self.parameters.values()
         return sigma**2 * (df / (df - 2) if df > 2 else 1.0)
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         df, sigma = self.parameters.values()
-        return -float(weight.sum() * (betaln(df / 2, 0.5) + np.log(sigma * np.sqrt(df))))
+        # log Gamma((df + 1) / 2) - log Gamma(df / 2) - log(df / 2) / 2, without cancellation
+        ratio = np.diff(stirling_error([df / 2, (df + 1) / 2]))[0] + (df * np.log1p(1 / df) - 1) / 2
+        return float(weight.sum() * (ratio - LOG_2PI / 2 - np.log(sigma)))
 
     def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
         df, sigma = self.parameters.values()

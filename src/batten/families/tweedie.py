@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, gammainc, gammaln, logit
+from scipy.special import expit, gammainc, gammaln, logit, ndtr
 
 from batten.arrays import Array
 from batten.families.family import NUDGE
@@ -14,14 +14,15 @@ from batten.families.special import LOG_2PI, stirling_error
 from batten.limits import number_between
 
 _STEP = 1 / 32  # of the table of the density, in log(claims)
+_MOST_CLAIMS = 1e7
 
 
 @dataclass(frozen=True)
 class Tweedie(NonNegative):
     """The working parameter is logit(p - 1).
 
-    As in mgcv, an estimated p stays in [1.01, 1.99] and prior weights count rows in the
-    likelihood. With a given p the scale is Pearson's, which each row's weight divides.
+    As in mgcv, an estimated p stays in [1.01, 1.99]. With a given p the scale is Pearson's.
+    Each row's prior weight divides the scale.
     """
 
     name = "tweedie"
@@ -58,17 +59,17 @@ class Tweedie(NonNegative):
         if not len(positive):
             return 0.0
         p, log_y = self.power, np.log(y[positive])
-        log_claims = (2 - p) * log_y - np.log(scale * (2 - p))
+        log_claims = (2 - p) * log_y - np.log(scale * (2 - p) / weight[positive])
         low, high = int(np.floor(log_claims.min())) - 1, int(np.ceil(log_claims.max())) + 1
         position = (log_claims - low) / _STEP - 1
         cell = position.astype(np.intp)
         u = position - cell
         a, b, c, d = (row.take(cell) for row in _density_table(p, low, high))
-        return float(weight[positive] @ (a + u * (b + u * (c + u * d)) - log_y))
+        return float(np.sum(a + u * (b + u * (c + u * d)) - log_y))
 
     def _compound(self, mu: Array, weight: Array, scale: float) -> tuple[Array, float, Array]:
         """The mean number of claims, and the shape and scale of each."""
-        p, spread = self.power, scale / (1.0 if self.free else weight)
+        p, spread = self.power, scale / weight
         return (
             mu ** (2 - p) / (spread * (2 - p)),
             (2 - p) / (p - 1),
@@ -76,7 +77,12 @@ class Tweedie(NonNegative):
         )
 
     def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
+        """The sum over numbers of claims, in strides where many numbers are likely."""
         claims, shape, size = self._compound(mu, weight, scale)
+        # With very many claims their chances are lost to rounding, and their sum is Gaussian.
+        gaussian = ndtr((y - mu) / (size * np.sqrt(claims * shape * (1 + shape))))
+        many = ~(claims < _MOST_CLAIMS)
+        claims = np.where(many, 1.0, claims)
         step = np.maximum(np.floor(np.sqrt(claims / (1 + shape))), 1)
         count = np.maximum(np.floor(claims - 7 * np.sqrt(claims)), 1)
         total = np.exp(-claims)
@@ -84,7 +90,7 @@ class Tweedie(NonNegative):
             chance = step * np.exp(count * np.log(claims) - claims - gammaln(count + 1))
             total = total + chance * gammainc(count * shape, np.maximum(y, 0) / size)
             count = count + step
-        return np.where(y < 0, 0.0, total)
+        return np.where(y < 0, 0.0, np.where(many, gaussian, total))
 
     def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
         claims, shape, size = self._compound(mu, weight, scale)
