@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
+
+Information: TypeAlias = Literal["observed", "expected", "scoring"]
 
 _STEP = 1e-3  # of central differences in a family's parameters, which are on log-like scales
 
@@ -82,17 +84,20 @@ def working_pass(
     matrix: ModelMatrix,
     family: Family,
     beta: Array,
-    expected: bool = False,
+    kind: Information = "observed",
     known_gram: Arrow | None = None,
 ) -> Working:
-    """The quadratic model of the loss at beta, with observed or `expected` information."""
+    """The quadratic model of the loss at beta, with this `kind` of information."""
     layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
 
     def task(batch: Batch) -> tuple[Any, ...]:
         y, weight = family.inside(batch.block[RESPONSE]), batch.block[WEIGHT]
         eta = batch.eta(spread)
         mu = family.mean(eta)
-        gradient, information = family.working(y, eta, mu, weight, expected)
+        if kind == "scoring":
+            gradient, information = family.scoring(y, eta, mu, weight)
+        else:
+            gradient, information = family.working(y, eta, mu, weight, kind == "expected")
         gram = None if known_gram else batch.x.gram(information)
         return family.loss(y, mu, weight).sum(), batch.x.transposed_times(gradient), gram
 
@@ -132,6 +137,20 @@ def sensitivity_pass(
         len(theta), len(beta)
     )
     return Sensitivity(np.append(tilt, turns), loss, cross.T, constant)
+
+
+def correction_pass(matrix: ModelMatrix, family: Family, beta: Array, inverse: Symmetric) -> Array:
+    """X' times the family's `restricted_score`, for coefficients of covariance `inverse`."""
+    layout = matrix.layout
+    spread, covariance = layout.spread_vector(beta), layout.spread_matrix(inverse.arrow())
+    typical = matrix.batches.reduce(lambda b: b.eta(spread).sum(axis=1)) / len(matrix.rows)
+
+    def task(batch: Batch) -> Array:
+        eta, variance = batch.eta(spread), batch.x.quadratic(covariance)
+        score = family.restricted_score(eta, batch.block[WEIGHT], variance, typical)
+        return batch.x.transposed_times(score)
+
+    return layout.gather_vector(matrix.batches.reduce(task))
 
 
 def plain_sensitivity(rows: int, size: int) -> Sensitivity:

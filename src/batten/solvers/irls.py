@@ -1,11 +1,11 @@
 """Penalised iteratively reweighted least squares: Newton's method on the coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.likelihood import Working, working_pass
+from batten.engine.likelihood import Information, Working, working_pass
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError
@@ -14,12 +14,28 @@ from batten.families import Family
 
 @dataclass(frozen=True)
 class Irls:
-    """`mean_squares` is X'WX / sum(w) for the prior weights, and `floor` a negligible loss."""
+    """`mean_squares` is X'WX / sum(w) for the prior weights, and `floor` a negligible loss.
+
+    Steps use this kind of `information`. A `correction` is added to the score.
+    """
 
     matrix: ModelMatrix
     mean_squares: Arrow
     floor: float
     rough: bool = False  # whether this fit is only a start for another
+    information: Information = "observed"
+    correction: Array | None = None
+
+    def expand(self, family: Family, beta: Array) -> Working:
+        """The quadratic model of the loss at beta."""
+        return self.corrected(working_pass(self.matrix, family, beta, self.information))
+
+    def corrected(self, work: Working, sign: int = 1) -> Working:
+        """With the correction put in, or for a `sign` of -1 taken out."""
+        if self.correction is None:
+            return work
+        loss = work.loss - 2 * sign * float(self.correction @ work.beta)
+        return replace(work, loss=loss, score=work.score + sign * self.correction)
 
     def tolerance(self, family: Family, work: Working) -> float:
         """A gain in log-likelihood that is not worth another pass.
@@ -52,10 +68,10 @@ class Irls:
         return work, False
 
     def newton_step(self, family: Family, work: Working, penalty: Array) -> tuple[Working, Array]:
-        """The step, on expected information where the observed is not positive definite."""
+        """The step, by scoring where the observed information is not positive definite."""
         found = work.gram.inverse(penalty)
         if found is None and not family.is_canonical:
-            work = working_pass(self.matrix, family, work.beta, expected=True)
+            work = working_pass(self.matrix, family, work.beta, "scoring")
         inverse = found[0] if found else self.inverse(work, penalty)
         return work, inverse @ (work.score - penalty * work.beta)
 
@@ -74,7 +90,7 @@ class Irls:
         before = work.loss + penalty @ work.beta**2
         allowed = before + 1e-13 * abs(before) + 1e-11 * self.scale(family, work)
         for attempt in range(25):
-            trial = working_pass(self.matrix, family, work.beta + step)
+            trial = self.expand(family, work.beta + step)
             if is_valid(trial) and trial.loss + penalty @ trial.beta**2 <= allowed:
                 return trial
             step = step * (0.5 if attempt < 3 else 0.2)

@@ -16,8 +16,7 @@ def minimise(
     """Descend from `point` until a step would gain less than `tolerance`."""
     for _ in range(200 if len(point.x) else 0):
         gradient, hessian = surrogate.derivatives(point)
-        held = ((point.x <= low) & (gradient > 0)) | ((point.x >= high) & (gradient < 0))
-        moving = np.flatnonzero(~held)
+        moving = np.flatnonzero(~held_at_bounds(point.x, gradient, low, high))
         step = np.zeros(len(gradient))
         step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
         if not -(gradient @ step) > tolerance + 1e-15 * abs(point.value):
@@ -30,6 +29,11 @@ def minimise(
             break
         point = trial
     return point
+
+
+def held_at_bounds(x: Array, gradient: Array, low: Array, high: Array) -> Array:
+    """Which variables would descend out of the box."""
+    return ((x <= low) & (gradient > 0)) | ((x >= high) & (gradient < 0))
 
 
 def _newton_step(gradient: Array, hessian: Array) -> Array:

@@ -28,10 +28,9 @@ from batten.families import Family
 from batten.limits import within_limit
 from batten.solvers.criteria import Problem
 from batten.solvers.irls import Irls, is_valid
+from batten.solvers.iteration import iterate
 from batten.solvers.shapes import Shapes
-from batten.solvers.smoothness import Search, Solution, middling_rho
-
-_PILOT_ROWS = 20_000
+from batten.solvers.smoothness import Search
 
 
 @dataclass(frozen=True)
@@ -163,8 +162,8 @@ def fit_penalised(
     if family.is_linear:
         solution = Search(irls, problem, family, found.first.gram).least_squares(found.first)
     else:
-        solution = _iterate(irls, problem, family.nudged(found.response.mean), found)
-        family = family.with_free(solution.theta)
+        solution, theta = iterate(irls, problem, family.nudged(found.response.mean), found.first)
+        family = family.with_free(theta)
     point, surrogate = solution.point, solution.surrogate
     work, beta, held, nudged = (
         surrogate.working,
@@ -175,7 +174,7 @@ def fit_penalised(
     if shapes := Shapes.of(design):
         work, beta, active, held = shapes.fit(irls, nudged, work, point.penalty)
     if not (family.is_canonical or family.reports_observed):
-        fisher = working_pass(matrix, nudged, beta, expected=True)
+        fisher = working_pass(matrix, nudged, beta, "expected")
         work = fisher if is_valid(fisher) else work
     gram, inverse = (
         work.gram,
@@ -200,7 +199,7 @@ def fit_penalised(
         point.value - _omitted_constant(matrix.rows, family, found.response, method) / gamma,
         float(np.exp(point.x[-1])) if has_scale else 1.0,
         solution.converged and held and bool(np.isfinite(goodness.loss)),
-        solution.iterations,
+        solution.convergence.iterations,
         found.response,
         goodness,
     )
@@ -219,64 +218,6 @@ def _omitted_constant(rows: Rows, family: Family, response: ResponseSummary, met
     if method not in ("REML", "ML") or not left_out:
         return 0.0
     return log_constant(rows, family, response, 1.0)
-
-
-def _iterate(irls: Irls, problem: Problem, family: Family, found: Survey) -> Solution:
-    """Start from least squares on the link scale; a large fit, from a sample's solution."""
-    first, matrix = found.first, irls.matrix
-    penalty = problem.penalty(middling_rho(problem, first.gram))
-    factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
-    starts = [first.beta + factored[0] @ first.score] if factored else []
-    starts.append(first.beta)
-    sample = matrix
-    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.design.size < _PILOT_ROWS / 10:
-        sample = ModelMatrix(matrix.design, Rows(matrix.rows.sample(_PILOT_ROWS)), reused=True)
-    family = _with_first_theta(family, sample, starts)
-    if sample is not matrix and (
-        pilot := _pilot(replace(irls, matrix=sample), problem, family, starts)
-    ):
-        family = family.with_free(pilot.theta)
-        work = _first_valid(matrix, family, [pilot.point.beta, *starts])
-        return Search(irls, problem, family, work.gram).general(work, pilot.rho, warm_ups=4)
-    return _from_scratch(irls, problem, family, _first_valid(matrix, family, starts))
-
-
-def _from_scratch(irls: Irls, problem: Problem, family: Family, work: Working) -> Solution:
-    rho = middling_rho(problem, work.gram)
-    return Search(irls, problem, family, work.gram).general(work, rho, warm_ups=5)
-
-
-def _pilot(irls: Irls, problem: Problem, family: Family, starts: list[Array]) -> Solution | None:
-    """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
-    rows = len(irls.matrix.rows)
-    try:
-        work = _first_valid(irls.matrix, family, starts)
-        ridge = abs(work.gram.diagonal()).max() / rows * ~problem.penalised
-        small = replace(problem, rows=rows, fixed=problem.fixed + ridge)
-        return _from_scratch(replace(irls, rough=True), small, family, work)
-    except BattenError:
-        return None
-
-
-def _with_first_theta(family: Family, matrix: ModelMatrix, starts: list[Array]) -> Family:
-    if not family.free:
-        return family
-    block = matrix.rows.sample(_PILOT_ROWS)
-    mu = family.mean(ModelMatrix(matrix.design, Rows(block)).eta(starts[0]))
-    theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
-    return family.with_free(
-        np.array([np.clip(theta[j], *family.theta_bounds[j]) for j in family.free])
-    )
-
-
-def _first_valid(matrix: ModelMatrix, family: Family, starts: list[Array]) -> Working:
-    for beta in starts:
-        if is_valid(work := working_pass(matrix, family, beta)):
-            return work
-    raise BattenError(
-        f"No starting values keep the mean in the range that the {family.name} family allows "
-        f"with the {family.link} link. Add an intercept, or use another link."
-    )
 
 
 def null_deviance(family: Family, rows: Rows, response: ResponseSummary, intercept: bool) -> float:

@@ -9,12 +9,15 @@ from batten.engine.likelihood import Working, plain_sensitivity, sensitivity_pas
 from batten.engine.matrices import Arrow
 from batten.errors import BattenError
 from batten.families import Family
+from batten.solvers.convergence import DIRECT, Convergence
 from batten.solvers.criteria import Marginal, Point, Prediction, Problem, Surrogate
 from batten.solvers.irls import Irls, is_valid
-from batten.solvers.newton import minimise, other_basins
+from batten.solvers.newton import held_at_bounds, minimise, other_basins
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
-_WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
+_THETA_SHARE = 0.25  # of the trust region's radius, for a family parameter
+_MOST_STEPS = 200
+_AT_MINIMUM = "the criterion is at a minimum"
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,11 @@ class Solution:
 
     surrogate: Surrogate
     point: Point
-    converged: bool = True
-    iterations: int = 1
+    convergence: Convergence
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
 
     @property
     def rho(self) -> Array:
@@ -48,9 +54,11 @@ def _log_ratios(problem: Problem, gram: Arrow) -> list[Array]:
 
 
 class Search:
-    """Optimises `problem` for one model matrix. Bounds on rho are set from the first `gram`."""
+    """Optimises `problem` for one model matrix. Bounds on rho are set from `gram` and `least`."""
 
-    def __init__(self, irls: Irls, problem: Problem, family: Family, gram: Arrow) -> None:
+    def __init__(
+        self, irls: Irls, problem: Problem, family: Family, gram: Arrow, least: Array | None = None
+    ) -> None:
         self.irls, self.problem, self.family = irls, problem, family
         self.matrix = irls.matrix
         self.criterion = Prediction if problem.method == "GCV" else Marginal
@@ -59,9 +67,7 @@ class Search:
         self.rho_bounds = np.array(
             [(ratios.min() - 23, ratios.max() + 16) for ratios in _log_ratios(problem, gram)]
         ).reshape(-1, 2)
-        if family.takes_levels:
-            # Laplace's approximation rewards a curve that separates the outcomes, without end.
-            least = middling_rho(problem, irls.mean_squares) - 2 * np.log(_WILDEST)
+        if least is not None:
             self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
 
     def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
@@ -76,6 +82,15 @@ class Search:
         low, high = np.vstack([self.rho_bounds, *bounds]).T
         return low, high
 
+    def _ended(
+        self, surrogate: Surrogate, point: Point, converged: bool, reason: str, steps: int
+    ) -> Solution:
+        """The solution, with the largest slope of the criterion that no bound holds back."""
+        gradient = surrogate.derivatives(point)[0] if len(point.x) else np.empty(0)
+        moving = ~held_at_bounds(point.x, gradient, *self._box(surrogate))
+        slope = float(abs(gradient[moving]).max(initial=0))
+        return Solution(surrogate, point, Convergence(converged, reason, steps, slope))
+
     def _descend(self, surrogate: Surrogate, x: Array, tolerance: float = 1e-10) -> Point:
         """Minimise the surrogate from x, or from smoother fits if it is not defined there."""
         low, high = self._box(surrogate)
@@ -89,18 +104,18 @@ class Search:
             f"{self.problem.method!r} and gamma = {self.problem.gamma:g}."
         )
 
-    def _working_model(self, work: Working, rho: Array, tolerance: float = 1e-10) -> Solution:
+    def working_model(self, work: Working, rho: Array, tolerance: float = 1e-10) -> Solution:
         """The optimum if the weights and the family stayed as they are."""
         flat = plain_sensitivity(self.problem.rows, len(work.beta))
         surrogate = self.criterion(self.problem, work, flat, np.zeros(1))
         start = np.append(rho, np.zeros(int(self.has_scale)))
-        return Solution(surrogate, self._descend(surrogate, start, tolerance))
+        return Solution(surrogate, self._descend(surrogate, start, tolerance), DIRECT)
 
     def least_squares(self, work: Working) -> Solution:
         """One pass is enough, unless cancellation calls for another from the residuals."""
         rho = middling_rho(self.problem, work.gram)
         for attempt in range(4):
-            solution = self._best_basin(self._working_model(work, rho))
+            solution = self._best_basin(self.working_model(work, rho))
             point, rho = solution.point, solution.rho
             inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty)
             exact = work.loss <= self.problem.floor
@@ -108,19 +123,12 @@ class Search:
             if exact or accurate:
                 break
             work = working_pass(self.matrix, self.family, point.beta, known_gram=work.gram)
-        return solution
+        if not len(rho):
+            return solution
+        return self._ended(solution.surrogate, point, True, _AT_MINIMUM, attempt + 1)
 
-    def general(self, work: Working, rho: Array, warm_ups: int) -> Solution:
-        """Approach on working models, which is cheap, then finish on the true criterion."""
-        for _ in range(warm_ups if len(rho) else 0):
-            work = self.irls.newton_step(self.family, work, self.problem.penalty(rho))[0]
-            solution = self._working_model(work, rho, tolerance=1e-3)
-            point, rho = solution.point, solution.rho
-            step = point.beta - work.beta
-            close = step @ (work.gram @ step) < 3 * self.irls.scale(self.family, work)
-            work = self.irls.advance(self.family, work, step, point.penalty) or work
-            if close:
-                break
+    def exact(self, work: Working, rho: Array) -> Solution:
+        """The minimum of the true criterion, from a fit that is near it."""
         theta = np.array(self.family.theta)[list(self.family.free)]
         log_scale = [np.log(self.irls.scale(self.family, work))] if self.has_scale else []
         x = np.concatenate([rho, theta, log_scale])
@@ -146,7 +154,8 @@ class Search:
                 f"The {family.name} family with the {family.link} link has no stable fit to these "
                 "data. Try another link, or fewer terms."
             )
-        return Solution(surrogate, point, converged)
+        reason = "the coefficients " + ("settled" if converged else "did not settle")
+        return Solution(surrogate, point, Convergence(converged, reason))
 
     def _visit(self, origin: Solution, x: Array) -> Solution | None:
         """The true criterion at x, starting from what the surrogate at `origin` predicts."""
@@ -163,22 +172,44 @@ class Search:
             return None
 
     def _refine(self, current: Solution) -> Solution:
-        """Step to each surrogate's optimum, as far as the true criterion falls."""
-        for iteration in range(1, 101):
+        """Step to each surrogate's optimum within a trust region (Nocedal and Wright 2006, 4.1).
+
+        The region is a box. It shrinks when the true criterion falls less than was predicted.
+        """
+        radius = np.inf
+        for step in range(1, _MOST_STEPS + 1):
             surrogate, point = current.surrogate, current.point
-            target = minimise(surrogate, point, *self._box(surrogate))
-            gain = point.value - target.value
+            low, high = self._box(surrogate)
+            shape = np.ones(len(point.x))
+            shape[surrogate.m :][: surrogate.t] = _THETA_SHARE
             noise = 1e-13 * abs(point.value) + 1e-8
-            if gain < 10 * noise + self.irls.tolerance(self.family, surrogate.working):
-                return Solution(surrogate, target, current.converged, iteration)
-            for shrink in (1.0, 0.5, 0.2, 0.05, 0.01):
-                trial = self._visit(current, point.x + shrink * (target.x - point.x))
-                if trial and trial.point.value < point.value - 0.1 * shrink * gain + noise:
-                    break
-            else:
-                return Solution(surrogate, point, current.converged and gain < 1e-3, iteration)
-            current = trial
-        return replace(current, converged=False, iterations=iteration)
+            tolerance = 10 * noise + self.irls.tolerance(self.family, surrogate.working)
+
+            reach = radius * shape
+            near = np.clip([point.x - reach, point.x + reach], low, high)
+            target = minimise(surrogate, point, *near)
+            gain = point.value - target.value
+            length = (abs(target.x - point.x) / shape).max(initial=0)
+            if gain < tolerance:
+                if not current.converged:
+                    return self._ended(surrogate, target, False, current.convergence.reason, step)
+                if radius >= 1 or length < 0.9 * radius:
+                    return self._ended(surrogate, target, True, _AT_MINIMUM, step)
+                near = np.clip([point.x - shape, point.x + shape], low, high)
+                flat = point.value - minimise(surrogate, point, *near).value < 1e-3 + tolerance
+                reason = _AT_MINIMUM if flat else "no step lowered the criterion"
+                return self._ended(surrogate, point, flat, reason, step)
+
+            trial = self._visit(current, target.x)
+            usable = trial is not None and (trial.converged or not current.converged)
+            agreement = (point.value - trial.point.value + noise) / gain if trial and usable else 0
+            if trial and agreement > 0.1:
+                current = trial
+            if not agreement > 0.25:
+                radius = min(length, 8.0) / 3
+            elif agreement > 0.6:
+                radius = max(radius, 2 * length)
+        return self._ended(current.surrogate, current.point, False, "too many steps", step)
 
     def _best_basin(self, best: Solution) -> Solution:
         """Try the other valleys that are in sight, until none is lower."""

@@ -1,0 +1,20 @@
+"""How a fit's iterations ended."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """Whether a fit converged, why it stopped, and after how many steps.
+
+    `gradient` is the largest slope left in the criterion, for a method that has one.
+    """
+
+    converged: bool
+    reason: str
+    iterations: int = 0
+    gradient: float = math.nan
+
+
+DIRECT = Convergence(True, "the solution is found directly")

@@ -1,0 +1,189 @@
+"""The route to a fit that is not least squares: a start, working models, then the true criterion.
+
+Choosing smoothness anew for each working model is Gu's (1992) performance iteration. With expected
+information it is cheap and sure-footed, so it leads the exact search to its valley. It also stands
+in for that search where Laplace's approximation breaks down.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.design.frame import RESPONSE, WEIGHT
+from batten.engine.likelihood import Working, correction_pass
+from batten.engine.model_matrix import ModelMatrix
+from batten.errors import BattenError
+from batten.families import Family
+from batten.solvers.convergence import Convergence
+from batten.solvers.criteria import Problem
+from batten.solvers.irls import Irls, is_valid
+from batten.solvers.smoothness import Search, Solution, middling_rho
+
+_PILOT_ROWS = 20_000
+_NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
+_SETTLED = 1e-6  # the same, for a final answer
+_WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
+_COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
+
+
+@dataclass(frozen=True)
+class _State:
+    family: Family
+    work: Working
+    rho: Array
+
+
+def iterate(irls: Irls, problem: Problem, family: Family, first: Working) -> tuple[Solution, Array]:
+    """The solution and the family's free parameters, from least squares on the link scale.
+
+    A large fit starts from a sample's solution.
+    """
+    matrix = irls.matrix
+    penalty = problem.penalty(middling_rho(problem, first.gram))
+    factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
+    starts = [first.beta + factored[0] @ first.score] if factored else []
+    starts.append(first.beta)
+    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.design.size < _PILOT_ROWS / 10:
+        with suppress(BattenError):
+            pilot, theta = _pilot(irls, problem, family, starts)
+            route = _Route(irls, problem, cold=False)
+            return route.solve(family.with_free(theta), [pilot.point.beta, *starts], pilot.rho)
+    return _Route(irls, problem, cold=True).solve(family, starts)
+
+
+def _pilot(
+    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]
+) -> tuple[Solution, Array]:
+    """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
+    sample = Rows(irls.matrix.rows.sample(_PILOT_ROWS))
+    rough = replace(irls, matrix=ModelMatrix(irls.matrix.design, sample, reused=True), rough=True)
+    work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
+    ridge = np.zeros(len(work.beta))
+    for k in range(family.predictors):
+        own = irls.matrix.design.positions(
+            [i for i, term in enumerate(irls.matrix.design.terms) if term.predictor == k]
+        )
+        ridge[own] = abs(work.gram.diagonal()[own]).max(initial=0) / len(sample)
+    small = replace(problem, rows=len(sample), fixed=problem.fixed + ridge * ~problem.penalised)
+    return _Route(rough, small, cold=True).solve(family, starts)
+
+
+def _first_state(
+    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], rho: Array | None = None
+) -> _State:
+    """The first of `starts` that the family allows. Without `rho`, its parameters are guessed."""
+    for beta in starts:
+        own = _guessed(family, irls.matrix, beta) if rho is None else family
+        if is_valid(work := irls.expand(own, beta)):
+            return _State(own, work, middling_rho(problem, work.gram) if rho is None else rho)
+    raise BattenError(
+        f"No starting values keep the mean in the range that the {family.name} family allows "
+        f"with the {family.link} link. Add an intercept, or use another link."
+    )
+
+
+def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
+    """The family with rough values of its free parameters, for rows in memory or a sample."""
+    if not family.free:
+        return family
+    if matrix.rows.streamed or len(matrix.rows) > _PILOT_ROWS:
+        matrix = ModelMatrix(matrix.design, Rows(matrix.rows.sample(_PILOT_ROWS)))
+    block, mu = matrix.rows.block, family.mean(matrix.eta(beta))
+    theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
+    bounded = [np.clip(theta[j], *family.theta_bounds[j]) for j in family.free]
+    return family.with_free(np.array(bounded))
+
+
+class _Route:
+    """A `cold` route starts far from the optimum, and guesses the family's parameters anew."""
+
+    def __init__(self, irls: Irls, problem: Problem, cold: bool) -> None:
+        self.irls, self.problem, self.cold = irls, problem, cold
+        self.least: Array | None = None
+
+    def _search(self, state: _State) -> Search:
+        return Search(self.irls, self.problem, state.family, state.work.gram, self.least)
+
+    def solve(
+        self, family: Family, starts: Sequence[Array], rho: Array | None = None
+    ) -> tuple[Solution, Array]:
+        scoring = self.irls
+        if self.cold or family.can_collapse:
+            scoring = replace(scoring, information="scoring")
+        start = _first_state(scoring, self.problem, family, starts, rho)
+        if family.takes_levels:
+            # Laplace's approximation rewards a curve that separates the outcomes, without end.
+            precision = scoring.scale(start.family, start.work) / _WILDEST**2
+            self.least = middling_rho(self.problem, scoring.mean_squares) + np.log(precision)
+        if len(start.rho) or family.free or family.can_collapse:
+            start = self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
+
+        work = start.work
+        if scoring is not self.irls and not family.is_canonical:
+            work = self.irls.expand(start.family, work.beta)
+        try:
+            exact = self._search(start).exact(work, start.rho)
+        except BattenError:
+            if found := self._stand_in(start):
+                return found
+            raise
+        sound = exact.converged and not self._collapsed(start, exact)
+        return (None if sound else self._stand_in(start)) or (exact, exact.theta)
+
+    def _working_models(
+        self, scoring: Irls, state: _State, tolerance: float, most: int
+    ) -> tuple[_State, Solution]:
+        """Iterate until a step is shorter than `tolerance`. Also gives the last working model."""
+        family, work, rho = state.family, state.work, state.rho
+        count = 0
+        while count < most:
+            count += 1
+            work = scoring.newton_step(family, work, self.problem.penalty(rho))[0]
+            irls = scoring
+            if family.can_collapse:
+                inverse = irls.inverse(work, self.problem.penalty(rho))
+                correction = correction_pass(irls.matrix, family, work.beta, inverse)
+                irls = replace(irls, correction=correction)
+            target = irls.corrected(work)
+            model = self._search(_State(family, work, rho)).working_model(
+                target, rho, tolerance / 3000
+            )
+            step, rho = model.point.beta - work.beta, model.rho
+            settled = step @ (work.gram @ step) < tolerance * irls.scale(family, work)
+            if moved := irls.advance(family, target, step, model.point.penalty):
+                work = irls.corrected(moved, -1)
+
+            guess = _guessed(family, irls.matrix, work.beta) if self.cold else family
+            change = abs(np.subtract(guess.theta, family.theta)).max(initial=0)
+            if change > 0.3 and is_valid(anew := scoring.expand(guess, work.beta)):
+                rho = rho + middling_rho(self.problem, anew.gram)
+                rho -= middling_rho(self.problem, work.gram)
+                family, work = guess, anew
+            elif settled or not moved:
+                break
+        reason = "the working models " + ("settled" if settled else "did not settle")
+        ended = Convergence(bool(settled), reason, count)
+        return _State(family, work, rho), replace(model, convergence=ended)
+
+    def _collapsed(self, start: _State, exact: Solution) -> bool:
+        """Whether some row's spread has run far below its restricted estimate."""
+        if not start.family.can_collapse:
+            return False
+        matrix = self.irls.matrix
+        fall = matrix.layout.spread_vector(start.work.beta - exact.point.beta)
+        return matrix.batches.reduce(lambda batch: batch.x.times(fall)[1].max(), max) > _COLLAPSE
+
+    def _stand_in(self, start: _State) -> tuple[Solution, Array] | None:
+        """The fixed point of the working models, if they reach one."""
+        if start.family.free or not start.family.can_collapse:
+            return None
+        scoring = replace(self.irls, information="scoring")
+        with suppress(BattenError):
+            solution = self._working_models(scoring, start, _SETTLED, 300)[1]
+            if solution.converged:
+                return solution, np.empty(0)
+        return None
