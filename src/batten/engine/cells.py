@@ -1,0 +1,109 @@
+"""A pass that sums the residuals of a fit in a grid of cells, for `solvers.spectrum`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.bases.spline import Spline
+from batten.data.rows import Block, add_each
+from batten.design.frame import RESPONSE, WEIGHT
+from batten.engine.model_matrix import Batch, ModelMatrix
+from batten.families import Family
+
+_MOST_SEARCHED = 12_000  # rows, past which a kernel finds their cells faster than NumPy does
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """One direction of a grid: a number's intervals between `breaks`, or a factor's levels.
+
+    A number is first moved into the period of its `cycle`, if it has one.
+    """
+
+    key: str
+    size: int
+    breaks: Array | None = None
+    cycle: Spline | None = None
+
+    @classmethod
+    def through(cls, key: str, values: Array, most: int, cycle: Spline | None = None) -> "Ruler":
+        """At most `most` intervals, which hold equally many of the sorted distinct `values`."""
+        if cycle:
+            values = np.unique(cycle.wrapped(values[:: 1 + len(values) // 20_000]))
+        size = min(len(values), most)
+        firsts = np.arange(1, size) * len(values) // size
+        between = (values[firsts - 1] + values[firsts]) / 2
+        return cls(key, size, np.concatenate([values[:1], between, values[-1:]]), cycle)
+
+    def __call__(self, block: Block) -> Array:
+        if self.breaks is None:
+            return block[self.key].codes
+        x = self.cycle.wrapped(block[self.key]) if self.cycle else block[self.key]
+        if len(x) <= _MOST_SEARCHED or self.size == 1:
+            return self.breaks[1:-1].searchsorted(x, side="right")
+        from batten.engine.runs import find_cells
+
+        return find_cells(self.breaks, x)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells `along` some variables, in each cell `across` others.
+
+    The score is that of one linear `predictor`, times the variables that multiply the term.
+    """
+
+    along: tuple[Ruler, ...]
+    across: tuple[Ruler, ...] = ()
+    multipliers: tuple[str, ...] = ()
+    predictor: int = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return math.prod(ruler.size for ruler in self.across), *(r.size for r in self.along)
+
+    def sums(self, block: Block, score: Array, information: Array) -> "CellSums":
+        first, *others = *self.across, *self.along
+        cells = first(block)
+        for ruler in others:
+            cells = cells * np.intp(ruler.size) + ruler(block)
+        score, information = score[self.predictor], information[self.predictor, self.predictor]
+        for key in self.multipliers:
+            score, information = score * block[key], information * np.square(block[key])
+        squares, count = score * score, math.prod(self.shape)
+        totals = (np.bincount(cells, v, count) for v in (score, information, squares))
+        return CellSums(np.array(list(totals)).reshape(3, *self.shape), squares @ squares)
+
+
+@dataclass(frozen=True)
+class CellSums:
+    """In each cell the score, the information and the squared score; and sum(score^4)."""
+
+    cells: Array
+    fourth_powers: float
+
+    def __add__(self, other: "CellSums") -> "CellSums":
+        return CellSums(self.cells + other.cells, self.fourth_powers + other.fourth_powers)
+
+
+def block_sums(
+    grids: Sequence[Grid], family: Family, block: Block, eta: Array
+) -> tuple[CellSums, ...]:
+    """Each grid's sums for rows whose linear predictors are `eta`."""
+    mu = family.mean(eta)
+    score, information = family.working(block[RESPONSE], eta, mu, block[WEIGHT], expected=True)
+    return tuple(grid.sums(block, score, information) for grid in grids)
+
+
+def cell_pass(
+    matrix: ModelMatrix, family: Family, beta: Array, grids: Sequence[Grid]
+) -> tuple[CellSums, ...]:
+    spread = matrix.layout.spread_vector(beta)
+
+    def task(batch: Batch) -> tuple[CellSums, ...]:
+        return block_sums(grids, family, batch.block, batch.eta(spread))
+
+    return matrix.batches.reduce(task, add_each)
