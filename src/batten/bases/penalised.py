@@ -52,6 +52,10 @@ class Request:
             values = even_quantiles(values, MOST_POINTS)
         return values[:, None]
 
+    @property
+    def distinct_count(self) -> int:
+        return len(self.x.distinct if len(self.variables) == 1 else self.points)
+
     def order(self, position: int, default: int) -> int:
         """One of the orders `m`; a single value serves for all."""
         if not self.m or np.isnan(given := self.m[min(position, len(self.m) - 1)]):

@@ -38,6 +38,13 @@ class BuiltMargin:
     basis: str
     notes: tuple[Note, ...]
 
+    @property
+    def can_grow(self) -> bool:
+        """Whether k is open: not stated, not set by the user's knots, and only an upper limit."""
+        knots = self.request.knots
+        has_knots = knots is not None and len(knots) > 2
+        return not (self.spec.k or self.spec.fixed or has_knots or self.basis == "linear")
+
 
 def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array]) -> BuiltMargin:
     """The margin's basis, with k made to suit the data."""
@@ -46,11 +53,12 @@ def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array
     request = Request(training.rows, variables, 0, spec.m, given)
     name, notes = spec.basis or "tp", []
     if spec.shape:
-        request.k = max(spec.k or 10, 5)
+        request.k = max(spec.k or spec.start or 10, 5)
         within_limit("basis functions in a term", request.k)
         penalised = shaped_spline(request, spec.shape, spec.slack, _bulk_is_narrow(variables))
         return BuiltMargin(spec, request, penalised, "ps", ())
     if len(variables) == 1 and len(request.x.distinct) == 2 and given is None:
+        request.k = 2
         note = Note(f"{request.x.name!r} has only two values, so its smooth is a straight line.")
         return BuiltMargin(spec, request, _line(request.x), "linear", (note,))
     if spec.basis is None and not spec.m and given is None and _bulk_is_narrow(variables):
@@ -91,11 +99,11 @@ def _basis_size(spec: MarginSpec, name: str, request: Request, notes: list[Note]
     if kind.radial:
         free = null_size(dimensions, penalty_order(dimensions, request.order(0, 0)))
         least, usual = free + 1, free + (8, 27, 100)[min(dimensions, 3) - 1]
-    k, subject = spec.k or usual, ", ".join(repr(x.name) for x in request.variables)
+    k, subject = spec.k or spec.start or usual, ", ".join(repr(x.name) for x in request.variables)
     if k < least:
         notes.append(Note(f"k = {k} is too small for the smooth of {subject}, so {least} is used."))
         k = least
-    distinct = len(request.x.distinct if dimensions == 1 else request.points)
+    distinct = request.distinct_count
     if kind.needs_distinct and request.knots is None and distinct < k:
         if distinct < least and kind.radial:
             raise BattenError(f"{subject}: {distinct} distinct values are too few for this smooth.")

@@ -37,7 +37,10 @@ _PARAMETERS = {
 
 @dataclass(frozen=True)
 class MarginSpec:
-    """One basis of a smooth. `basis` and `k` are None where the formula leaves them open."""
+    """One basis of a smooth. `basis` and `k` are None where the formula leaves them open.
+
+    An open k is `start`, if that is set, and otherwise the basis's usual size.
+    """
 
     keys: tuple[str, ...]
     basis: str | None
@@ -47,6 +50,7 @@ class MarginSpec:
     centred: bool = False
     shape: tuple[str, ...] = ()
     slack: Array | None = None  # see `bases.shaped.slack`
+    start: int | None = None
 
 
 @dataclass(frozen=True)
@@ -184,6 +188,6 @@ def _tensor_margins(
         own, keys = tuple(keys[:size]), keys[size:]
         name = "tp" if not BASES[one_of("basis", basis, BASES)].radial and size > 1 else basis
         margins.append(
-            MarginSpec(own, name, _basis_size(k) or 5**size, m, bool(fixed), bool(centred))
+            MarginSpec(own, name, _basis_size(k), m, bool(fixed), bool(centred), start=5**size)
         )
     return tuple(margins)

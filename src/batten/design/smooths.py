@@ -14,7 +14,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.penalised import Penalised, Request
 from batten.bases.registry import BASES
-from batten.design.margins import BuiltMargin, Note, build_margin
+from batten.design.margins import BuiltMargin, build_margin
 from batten.design.parametric import require_two_levels
 from batten.design.smooth_spec import SmoothSpec
 from batten.design.term import Expansion, Indicator, Margin, Smooth, Term, Values
@@ -34,13 +34,26 @@ class _Shape:
     transform: Array | None = None
 
 
+@dataclass(frozen=True)
+class BuiltSmooth:
+    spec: SmoothSpec
+    margins: list[BuiltMargin]
+    term: Term
+
+    @property
+    def k(self) -> str:
+        """The size of each margin, as a formula would state it."""
+        sizes = ", ".join(str(margin.request.k) for margin in self.margins)
+        return f"c({sizes})" if len(self.margins) > 1 else sizes
+
+
 def smooth_term(
     spec: SmoothSpec,
     training: Training,
     column_means: ColumnMeans,
     knots: Mapping[str, Array],
     select: bool,
-) -> tuple[Term, list[Note]]:
+) -> BuiltSmooth:
     """Build one smooth. `column_means` averages a product of margins over the training rows."""
     built = [build_margin(margin, training, knots) for margin in spec.margins]
     within_limit("basis functions in a term", math.prod(b.penalised.basis.size for b in built))
@@ -69,7 +82,7 @@ def smooth_term(
         shape=spec.margins[0].shape if spec.margins else (),
     )
     term = _with_by(replace(shape, penalties=penalties), smooth, training)
-    return _with_sp(term, spec), [note for b in built for note in b.notes]
+    return BuiltSmooth(spec, built, _with_sp(term, spec))
 
 
 def _penalised(margin: BuiltMargin) -> Penalised:

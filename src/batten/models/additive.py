@@ -1,6 +1,6 @@
 """From the formulas of a `glm` or `gam` to the terms of each linear predictor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from batten.data.frames import read_vector
 from batten.design.margins import Note
 from batten.design.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.design.smooth_spec import SMOOTH_FUNCTIONS, SmoothSpec, request_smooth
-from batten.design.smooths import smooth_term, with_smoothing
+from batten.design.smooths import BuiltSmooth, smooth_term, with_smoothing
 from batten.design.term import Term
 from batten.design.training import FrameBuilder, Training
 from batten.engine.model_matrix import column_means
@@ -42,6 +42,17 @@ class _Side:
             with concerning(call):
                 specs.append(request_smooth(builder, call))
         return cls(written.intercept, ingredients, specs)
+
+
+@dataclass(frozen=True)
+class Built:
+    """A model's `terms`. For each, `sources` has the number of its smooth, or None."""
+
+    builder: Callable[[SmoothSpec], BuiltSmooth]
+    smooths: list[BuiltSmooth]
+    terms: list[Term]
+    sources: list[int | None]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
@@ -91,47 +102,68 @@ class Additive:
                 raise BattenError(f"The knots of {name!r} must be finite numbers.")
         return checked
 
-    def terms(
-        self,
-        knots: Mapping[str, Array] | None = None,
-        select: bool = False,
-        sp: Any = None,
-        first: PenalisedFit | None = None,
-    ) -> tuple[list[Term], list[Note]]:
-        """Every linear predictor's terms. `first` is the fit that shaped smooths adapt to."""
-        training, family = self.training, self.training.family
+    def build(self, knots: Any = None, select: bool = False) -> Built:
+        """Every linear predictor's terms."""
         specs = [spec for side in self.sides for spec in side.specs]
-        if first is not None:
-            fitted = [i for i, term in enumerate(first.design.terms) if term.smooths]
-            specs = [
-                _adapted(spec, first, i) if _adapts(spec) else spec
-                for spec, i in zip(specs, fitted, strict=True)
-            ]
+        builder = partial(
+            smooth_term,
+            training=self.training,
+            column_means=partial(column_means, self.training.rows),
+            knots=self.checked_knots(knots),
+            select=select,
+        )
+        return self._assembled(builder, specs, [])
 
-        def build(spec: SmoothSpec) -> tuple[Term, list[Note]]:
-            with concerning(spec.label):
-                return smooth_term(
-                    spec, training, partial(column_means, training.rows), knots or {}, select
-                )
+    def rebuilt(self, built: Built, specs: Sequence[SmoothSpec]) -> Built:
+        """With these smooths, building only those that have changed."""
+        return replace(self._assembled(built.builder, specs, built.smooths), notes=built.notes)
 
-        built = training.rows.together([partial(build, spec) for spec in specs])
-        smooths, by_side = iter(term for term, _ in built), []
+    def _assembled(
+        self,
+        builder: Callable[[SmoothSpec], BuiltSmooth],
+        specs: Sequence[SmoothSpec],
+        known: Sequence[BuiltSmooth],
+    ) -> Built:
+        def build(i: int) -> BuiltSmooth:
+            if known and known[i].spec is specs[i]:
+                return known[i]
+            with concerning(specs[i].label):
+                return builder(specs[i])
+
+        training = self.training
+        smooths = training.rows.together([partial(build, i) for i in range(len(specs))])
+        numbered, by_side = enumerate(smooth.term for smooth in smooths), []
         for side in self.sides:
-            own = [next(smooths) for _ in side.specs]
-            labels = [term.label for term in own]
+            own = [next(numbered) for _ in side.specs]
+            labels = [term.label for _, term in own]
             for label in (label for label in labels if labels.count(label) > 1):
                 raise BattenError(
                     f"{label} is in the formula twice, with different options. Keep one."
                 )
-            by_side.append(
-                [*parametric_terms(side.ingredients, side.intercept, training.frame), *own]
-            )
-        terms = [
-            _for_predictor(term, k, prefix)
-            for k, prefix in enumerate(family.prefixes)
-            for term in by_side[k % len(by_side)]
+            plain = parametric_terms(side.ingredients, side.intercept, training.frame)
+            by_side.append([*((None, term) for term in plain), *own])
+        placed = [
+            (source, _for_predictor(term, k, prefix))
+            for k, prefix in enumerate(training.family.prefixes)
+            for source, term in by_side[k % len(by_side)]
         ]
-        return _with_sp(terms, sp), [note for _, notes in built for note in notes]
+        return Built(
+            builder=builder,
+            smooths=smooths,
+            terms=[term for _, term in placed],
+            sources=[source for source, _ in placed],
+            notes=[note for s in smooths for margin in s.margins for note in margin.notes],
+        )
+
+    def adapted(self, built: Built, first: PenalisedFit) -> Built:
+        """With the penalty of each shaped smooth suited to a `first` fit."""
+        specs = [
+            _adapted(smooth.spec, first, built.sources.index(i))
+            if _adapts(smooth.spec)
+            else smooth.spec
+            for i, smooth in enumerate(built.smooths)
+        ]
+        return self.rebuilt(built, specs)
 
 
 def _adapts(spec: SmoothSpec) -> bool:
@@ -146,14 +178,8 @@ def _adapted(spec: SmoothSpec, fit: PenalisedFit, index: int) -> SmoothSpec:
         if i == index
     ]
     (margin,) = spec.margins
-    return replace(
-        spec,
-        margins=(
-            replace(
-                margin, slack=slack(term.smooths[0].knots[0], margin.shape, np.array(curves).T)
-            ),
-        ),
-    )
+    freedom = slack(term.smooths[0].knots[0], margin.shape, np.array(curves).T)
+    return replace(spec, margins=(replace(margin, slack=freedom),))
 
 
 def _for_predictor(term: Term, predictor: int, prefix: str) -> Term:
@@ -181,7 +207,8 @@ def _numbers(values: Any, name: str) -> Array:
     return column
 
 
-def _with_sp(terms: list[Term], sp: Any) -> list[Term]:
+def with_sp(terms: list[Term], sp: Any) -> list[Term]:
+    """The terms with `gam`'s argument `sp` given to the penalties that have none of their own."""
     if sp is None:
         return terms
     values, counts = _numbers(sp, "sp"), [len(term.sp) for term in terms]

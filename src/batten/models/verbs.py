@@ -1,32 +1,22 @@
 """`lm`, `glm` and `gam`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from batten.data.rows import Rows
 from batten.data.threads import computing
-from batten.design.margins import Note
 from batten.design.smooth_spec import SMOOTH_FUNCTIONS
-from batten.design.term import Term
-from batten.design.training import Training
-from batten.engine.goodness import final_pass
-from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
 from batten.families.family import MeanFamily
-from batten.families.quantile import Quantile
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, is_call, walk
-from batten.inference.statistics import fit_statistics
 from batten.limits import number_between
-from batten.models.additive import Additive
-from batten.models.assembly import common_fields, fit_notes, parametric_training, require_no_smooths
+from batten.models.additive import Additive, with_sp
+from batten.models.assembly import parametric_training, require_no_smooths
 from batten.models.backfit import BackfitModel, backfit, is_classical
+from batten.models.fitter import Fitter
+from batten.models.growth import grown
 from batten.models.likelihood import LikelihoodModel
-from batten.solvers.penalised import fit_penalised, survey
-from batten.solvers.quantiles import calibrate
 
 
 @computing()
@@ -42,7 +32,7 @@ def lm(formula: str, data: Any, *, weights: Any = None, missing: str = "warn") -
     training, terms = parametric_training(
         formula, data, resolve("gaussian"), weights, missing, streams=True
     )
-    return _fit("lm", training, terms)
+    return Fitter(training).approach(terms).model("lm")
 
 
 @computing()
@@ -71,7 +61,7 @@ def glm(
     for text in _formulas(formula, chosen):
         require_no_smooths(text)
     additive = Additive.read(_formulas(formula, chosen), data, chosen, weights, missing)
-    return _fit("glm", additive.training, additive.terms()[0])
+    return Fitter(additive.training).approach(additive.build().terms).model("glm")
 
 
 @computing()
@@ -84,6 +74,7 @@ def gam(
     method: str = "REML",
     gamma: float = 1.0,
     select: bool = False,
+    grow: bool = True,
     knots: Mapping[str, Any] | None = None,
     sp: Any = None,
     weights: Any = None,
@@ -102,6 +93,8 @@ def gam(
         method: The smoothness criterion: `"REML"`, `"ML"`, or `"GCV"` (UBRE if the scale is known).
         gamma: Above one, each degree of freedom costs more, for smoother fits.
         select: Also penalise the straight part of each smooth, so that terms can vanish.
+        grow: Enlarge each smooth that has no stated `k` where the data clearly need it. If false,
+            such smooths keep mgcv's sizes.
         knots: Knots by column. For a cyclic smooth, the two ends of the period.
         sp: A smoothing parameter for each penalty, on mgcv's scale. A negative one is estimated.
         weights: As for `glm`.
@@ -120,19 +113,16 @@ def gam(
     additive = Additive.read(_formulas(formula, chosen), data, chosen, weights, missing)
     if method == "GCV" and (chosen.free or not isinstance(chosen, MeanFamily)):
         raise BattenError(f"GCV is not defined for the {chosen.name} family. Use 'REML'.")
-    build = partial(additive.terms, additive.checked_knots(knots), select, sp)
-    terms, notes = build()
-    training = fitting = additive.training
-    if isinstance(chosen, Quantile):
-        tuned, rows = calibrate(terms, chosen, training.rows)
-        training = replace(training, family=tuned)
-        fitting = replace(training, rows=rows)
-    if additive.adapts and sp is None:
-        first = fit_penalised(
-            survey(terms, fitting.family, fitting.rows), fitting.family, method, gamma
-        )[0]
-        terms = build(first)[0]
-    return _fit("gam", fitting, terms, notes, method, gamma, training.rows)
+    built = additive.build(knots, select)
+    fitter = Fitter(additive.training, method, gamma)
+    attempt = None
+    if grow:
+        built, attempt = grown(additive, built, fitter)
+    if additive.adapts:
+        built = additive.adapted(built, (attempt or fitter.approach(built.terms)).finish()[0])
+    if attempt is None or additive.adapts or sp is not None:
+        attempt = fitter.approach(with_sp(built.terms, sp))
+    return attempt.model("gam", built.notes)
 
 
 def _formulas(formula: Any, family: Family) -> list[str]:
@@ -158,26 +148,3 @@ def _is_for_backfit(formula: str) -> bool:
             "s(x), or s(x, k = 5, fx = TRUE) for a fixed size."
         )
     return True in kinds
-
-
-def _fit(
-    verb: str,
-    training: Training,
-    terms: Sequence[Term],
-    notes: Sequence[Note] = (),
-    method: str = "likelihood",
-    gamma: float = 1.0,
-    judged: Rows | None = None,
-) -> LikelihoodModel:
-    """`judged` are the rows for the statistics, if their weights differ from those fitted with."""
-    found = survey(terms, training.family, training.rows)
-    fit, eta = fit_penalised(found, training.family, method, gamma)
-    if judged is not None and judged is not training.rows:
-        fit = replace(
-            fit, goodness=final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
-        )
-    notes = [*notes, *fit_notes(training, fit.design, fit.goodness.at_boundary, fit.converged)]
-    fields = common_fields(verb, replace(training, family=fit.family), eta, notes)
-    return LikelihoodModel(
-        **fields, fit=fit, values=fit_statistics(fit, judged or training.rows, verb)
-    )

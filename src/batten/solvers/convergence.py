@@ -1,7 +1,7 @@
 """How a fit's iterations ended."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,9 @@ class Convergence:
     reason: str
     iterations: int = 0
     gradient: float = math.nan
+
+    def failed(self, reason: str) -> "Convergence":
+        return replace(self, converged=False, reason=reason)
 
 
 DIRECT = Convergence(True, "the solution is found directly")

@@ -45,9 +45,13 @@ class Irls:
         """
         if self.rough:
             return 1.0
-        rows = len(self.matrix.rows)
-        informative = min(rows, work.loss) if family.boundaries and family.scale_known else rows
+        informative = self.informative_rows(family, work)
         return float(np.clip(2e-11 * (informative / max(len(work.beta), 20)) ** 2, 1e-9, 1e-2))
+
+    def informative_rows(self, family: Family, work: Working) -> float:
+        """Fewer than the rows where most responses are fitted at a boundary."""
+        rows = len(self.matrix.rows)
+        return min(rows, work.loss) if family.boundaries and family.scale_known else rows
 
     def scale(self, family: Family, work: Working) -> float:
         """A rough dispersion."""

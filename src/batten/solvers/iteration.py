@@ -8,11 +8,13 @@ in for that search where Laplace's approximation breaks down.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
+from batten.design.design import Design
 from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.likelihood import Working, correction_pass
 from batten.engine.model_matrix import ModelMatrix
@@ -37,11 +39,10 @@ class _State:
     rho: Array
 
 
-def iterate(irls: Irls, problem: Problem, family: Family, first: Working) -> tuple[Solution, Array]:
-    """The solution and the family's free parameters, from least squares on the link scale.
-
-    A large fit starts from a sample's solution.
-    """
+def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Route":
+    """Start from the `first` pass, least squares on the link scale; a large fit, from a sample."""
+    if family.is_linear:
+        return LeastSquares(irls, problem, family, first)
     matrix = irls.matrix
     penalty = problem.penalty(middling_rho(problem, first.gram))
     factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
@@ -49,27 +50,22 @@ def iterate(irls: Irls, problem: Problem, family: Family, first: Working) -> tup
     starts.append(first.beta)
     if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.design.size < _PILOT_ROWS / 10:
         with suppress(BattenError):
-            pilot, theta = _pilot(irls, problem, family, starts)
-            route = _Route(irls, problem, cold=False)
-            return route.solve(family.with_free(theta), [pilot.point.beta, *starts], pilot.rho)
-    return _Route(irls, problem, cold=True).solve(family, starts)
+            pilot, guess = _pilot(irls, problem, family, starts).finish()
+            return Iteration(irls, problem, guess, [pilot.point.beta, *starts], pilot.rho)
+    return Iteration(irls, problem, family, starts)
 
 
-def _pilot(
-    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]
-) -> tuple[Solution, Array]:
+def _pilot(irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]) -> "Route":
     """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
-    sample = Rows(irls.matrix.rows.sample(_PILOT_ROWS))
-    rough = replace(irls, matrix=ModelMatrix(irls.matrix.design, sample, reused=True), rough=True)
+    design, sample = irls.matrix.design, Rows(irls.matrix.rows.sample(_PILOT_ROWS))
+    rough = replace(irls, matrix=ModelMatrix(design, sample, reused=True), rough=True)
     work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
-    ridge = np.zeros(len(work.beta))
+    ridge = np.zeros(design.size)
     for k in range(family.predictors):
-        own = irls.matrix.design.positions(
-            [i for i, term in enumerate(irls.matrix.design.terms) if term.predictor == k]
-        )
+        own = design.positions([i for i, term in enumerate(design.terms) if term.predictor == k])
         ridge[own] = abs(work.gram.diagonal()[own]).max(initial=0) / len(sample)
     small = replace(problem, rows=len(sample), fixed=problem.fixed + ridge * ~problem.penalised)
-    return _Route(rough, small, cold=True).solve(family, starts)
+    return Iteration(rough, small, family, starts)
 
 
 def _first_state(
@@ -98,41 +94,84 @@ def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
     return family.with_free(np.array(bounded))
 
 
-class _Route:
-    """A `cold` route starts far from the optimum, and guesses the family's parameters anew."""
+class Route:
+    """A fit that has come near its optimum: `beta` for `family`, with about the right `edf`."""
 
-    def __init__(self, irls: Irls, problem: Problem, cold: bool) -> None:
-        self.irls, self.problem, self.cold = irls, problem, cold
-        self.least: Array | None = None
+    irls: Irls
+    problem: Problem
+    family: Family
+    beta: Array
+    start: _State
 
-    def _search(self, state: _State) -> Search:
-        return Search(self.irls, self.problem, state.family, state.work.gram, self.least)
+    @property
+    def design(self) -> Design:
+        return self.irls.matrix.design
 
-    def solve(
-        self, family: Family, starts: Sequence[Array], rho: Array | None = None
-    ) -> tuple[Solution, Array]:
-        scoring = self.irls
-        if self.cold or family.can_collapse:
-            scoring = replace(scoring, information="scoring")
-        start = _first_state(scoring, self.problem, family, starts, rho)
+    @cached_property
+    def edf(self) -> Array:
+        penalty = self.problem.penalty(self.start.rho)
+        return 1 - penalty * self.irls.inverse(self.start.work, penalty).diagonal()
+
+    @property
+    def informative_rows(self) -> float:
+        return self.irls.informative_rows(self.family, self.start.work)
+
+    def finish(self) -> tuple[Solution, Family]:
+        """The optimum, and the family with its parameters there."""
+        raise NotImplementedError
+
+
+class LeastSquares(Route):
+    def __init__(self, irls: Irls, problem: Problem, family: Family, first: Working) -> None:
+        self.irls, self.problem, self.family = irls, problem, family
+        self._solution = Search(irls, problem, family, first.gram).least_squares(first)
+        self.beta = self._solution.point.beta
+        self.start = _State(family, first, self._solution.rho)
+
+    def finish(self) -> tuple[Solution, Family]:
+        return self._solution, self.family
+
+
+class Iteration(Route):
+    """With no `rho` it starts cold: far from the optimum, and guessing the family's parameters."""
+
+    def __init__(
+        self,
+        irls: Irls,
+        problem: Problem,
+        family: Family,
+        starts: Sequence[Array],
+        rho: Array | None = None,
+    ) -> None:
+        self.irls, self.problem, self.cold = irls, problem, rho is None
+        self._by_scoring = self.cold or family.can_collapse
+        scoring = replace(irls, information="scoring") if self._by_scoring else irls
+        start = _first_state(scoring, problem, family, starts, rho)
+        self._least = None
         if family.takes_levels:
             # Laplace's approximation rewards a curve that separates the outcomes, without end.
-            precision = scoring.scale(start.family, start.work) / _WILDEST**2
-            self.least = middling_rho(self.problem, scoring.mean_squares) + np.log(precision)
-        if len(start.rho) or family.free or family.can_collapse:
+            precision = irls.scale(start.family, start.work) / _WILDEST**2
+            self._least = middling_rho(problem, irls.mean_squares) + np.log(precision)
+        if len(start.rho) or family.free or not family.is_canonical:
             start = self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
+        self.start, self.family, self.beta = start, start.family, start.work.beta
 
-        work = start.work
-        if scoring is not self.irls and not family.is_canonical:
-            work = self.irls.expand(start.family, work.beta)
+    def _search(self, state: _State) -> Search:
+        return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
+
+    def finish(self) -> tuple[Solution, Family]:
+        work = self.start.work
+        if self._by_scoring and not self.family.is_canonical:
+            work = self.irls.expand(self.family, work.beta)
         try:
-            exact = self._search(start).exact(work, start.rho)
+            exact = self._search(self.start).exact(work, self.start.rho)
         except BattenError:
-            if found := self._stand_in(start):
-                return found
+            if settled := self._stand_in():
+                return settled, self.family
             raise
-        sound = exact.converged and not self._collapsed(start, exact)
-        return (None if sound else self._stand_in(start)) or (exact, exact.theta)
+        if (not exact.converged or self._collapsed(exact)) and (settled := self._stand_in()):
+            return settled, self.family
+        return exact, self.family.with_free(exact.theta)
 
     def _working_models(
         self, scoring: Irls, state: _State, tolerance: float, most: int
@@ -169,21 +208,21 @@ class _Route:
         ended = Convergence(bool(settled), reason, count)
         return _State(family, work, rho), replace(model, convergence=ended)
 
-    def _collapsed(self, start: _State, exact: Solution) -> bool:
+    def _collapsed(self, exact: Solution) -> bool:
         """Whether some row's spread has run far below its restricted estimate."""
-        if not start.family.can_collapse:
+        if not self.family.can_collapse:
             return False
         matrix = self.irls.matrix
-        fall = matrix.layout.spread_vector(start.work.beta - exact.point.beta)
+        fall = matrix.layout.spread_vector(self.beta - exact.point.beta)
         return matrix.batches.reduce(lambda batch: batch.x.times(fall)[1].max(), max) > _COLLAPSE
 
-    def _stand_in(self, start: _State) -> tuple[Solution, Array] | None:
+    def _stand_in(self) -> Solution | None:
         """The fixed point of the working models, if they reach one."""
-        if start.family.free or not start.family.can_collapse:
+        if not self.family.can_collapse:
             return None
         scoring = replace(self.irls, information="scoring")
         with suppress(BattenError):
-            solution = self._working_models(scoring, start, _SETTLED, 300)[1]
+            solution = self._working_models(scoring, self.start, _SETTLED, 300)[1]
             if solution.converged:
-                return solution, np.empty(0)
+                return solution
         return None

@@ -8,6 +8,7 @@ from batten.arrays import Array
 from batten.solvers.criteria import WIDEST_LINE, Line, Point, Surrogate
 
 _LONGEST_STEP = 5.0
+_FARTHEST_SCAN = 28  # fall in rho, past which rounding spoils a `Line`
 
 
 def minimise(
@@ -54,11 +55,20 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
     return step
 
 
-def other_basins(surrogate: Surrogate, point: Point, low: Array, high: Array) -> Iterator[Array]:
-    """Starts in other valleys that lie along the axis of any one smoothing parameter."""
+def other_basins(
+    surrogate: Surrogate, point: Point, low: Array, high: Array, roughest: Array
+) -> Iterator[Array]:
+    """Starts in other valleys that lie along the axis of any one smoothing parameter.
+
+    Where a scan cannot reach down to the `roughest` fits, there is a start among those.
+    """
     problem = surrogate.problem
+    for j in np.flatnonzero(point.x[: surrogate.m] - _FARTHEST_SCAN > roughest + 2):
+        start = point.x.copy()
+        start[j] = roughest[j] + 2
+        yield start
     for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
-        below, above = min(point.x[j] - low[j], 28), min(high[j] - point.x[j], 40)
+        below, above = min(point.x[j] - low[j], _FARTHEST_SCAN), min(high[j] - point.x[j], 40)
         shifts = np.arange(-np.floor(2 * below), np.floor(2 * above) + 1) / 2
         if len(shifts) < 3 or not (shifts == 0).any():
             continue

@@ -28,9 +28,8 @@ from batten.families import Family
 from batten.limits import within_limit
 from batten.solvers.criteria import Problem
 from batten.solvers.irls import Irls, is_valid
-from batten.solvers.iteration import iterate
+from batten.solvers.iteration import Route, begin
 from batten.solvers.shapes import Shapes
-from batten.solvers.smoothness import Search
 
 
 @dataclass(frozen=True)
@@ -147,63 +146,79 @@ def fit_penalised(
     found: Survey, family: Family, method: str = "likelihood", gamma: float = 1.0
 ) -> tuple[PenalisedFit, Array]:
     """Fit the model; also return every row's linear predictors."""
-    matrix, design = found.matrix, found.matrix.design
+    return finish(found, approach(found, family, method, gamma))
+
+
+def approach(found: Survey, family: Family, method: str, gamma: float) -> Route:
+    """The first, cheap part of a fit."""
+    design = found.matrix.design
     estimated = np.isnan(design.sp)
     problem = Problem(
-        design.penalties[estimated],
-        design.sp[~estimated] @ design.penalties[~estimated],
-        len(matrix.rows),
-        method,
-        gamma,
-        family.scale_known,
-        _negligible_loss(found),
+        free=design.penalties[estimated],
+        fixed=design.sp[~estimated] @ design.penalties[~estimated],
+        rows=len(found.matrix.rows),
+        method=method,
+        gamma=gamma,
+        scale_known=family.scale_known,
+        floor=_negligible_loss(found),
     )
-    irls = Irls(matrix, found.mean_squares, problem.floor)
-    if family.is_linear:
-        solution = Search(irls, problem, family, found.first.gram).least_squares(found.first)
-    else:
-        solution, theta = iterate(irls, problem, family.nudged(found.response.mean), found.first)
-        family = family.with_free(theta)
+    irls = Irls(found.matrix, found.mean_squares, problem.floor)
+    return begin(irls, problem, family.nudged(found.response.mean), found.first)
+
+
+def finish(found: Survey, route: Route) -> tuple[PenalisedFit, Array]:
+    """The rest of the fit; also every row's linear predictors."""
+    matrix, design, irls, problem = found.matrix, route.design, route.irls, route.problem
+    solution, nudged = route.finish()
+    family = replace(nudged, nudge=0.0)
     point, surrogate = solution.point, solution.surrogate
-    work, beta, held, nudged = (
-        surrogate.working,
-        point.beta,
-        True,
-        family.nudged(found.response.mean),
-    )
+    work = surrogate.working
+    beta = point.beta
+    convergence = solution.convergence
     if shapes := Shapes.of(design):
-        work, beta, active, held = shapes.fit(irls, nudged, work, point.penalty)
+        work, beta, active, shapes_hold = shapes.fit(irls, nudged, work, point.penalty)
+        if not shapes_hold:
+            convergence = convergence.failed("the shape constraints did not settle")
     if not (family.is_canonical or family.reports_observed):
         fisher = working_pass(matrix, nudged, beta, "expected")
         work = fisher if is_valid(fisher) else work
-    gram, inverse = (
-        work.gram,
-        point.inverse if work is surrogate.working else irls.inverse(work, point.penalty),
-    )
+    inverse = point.inverse if work is surrogate.working else irls.inverse(work, point.penalty)
     goodness, eta = final_pass(matrix, family, beta)
+    if not np.isfinite(goodness.loss):
+        convergence = convergence.failed("a mean is outside the family's range")
+
+    estimated = np.isnan(design.sp)
     sp = design.sp.copy()
     sp[estimated] = np.exp(solution.rho)
-    has_scale = not family.scale_known and method != "GCV"
+    has_scale = not family.scale_known and problem.method != "GCV"
+    constant = _omitted_constant(matrix.rows, family, found.response, problem.method)
     fit = PenalisedFit(
-        design,
-        family,
-        beta,
-        inverse,
-        gram,
-        shapes.lost_edf(active, inverse, gram) if shapes else 0.0,
-        sp,
-        surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
-        found.aliasing,
-        method,
-        gamma,
-        point.value - _omitted_constant(matrix.rows, family, found.response, method) / gamma,
-        float(np.exp(point.x[-1])) if has_scale else 1.0,
-        solution.converged and held and bool(np.isfinite(goodness.loss)),
-        solution.convergence.iterations,
-        found.response,
-        goodness,
+        design=design,
+        family=family,
+        beta=beta,
+        inverse=inverse,
+        gram=work.gram,
+        lost_edf=shapes.lost_edf(active, inverse, work.gram) if shapes else 0.0,
+        sp=sp,
+        rho_hessian=surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
+        aliasing=found.aliasing,
+        method=problem.method,
+        gamma=problem.gamma,
+        score=point.value - constant / problem.gamma - _whitening_share(design, problem.method),
+        criterion_scale=float(np.exp(point.x[-1])) if has_scale else 1.0,
+        converged=convergence.converged,
+        iterations=convergence.iterations,
+        response=found.response,
+        goodness=goodness,
     )
     return fit, eta
+
+
+def _whitening_share(design: Design, method: str) -> float:
+    """What whitening the parametric columns adds to REML's log|X'WX + S| / 2."""
+    if method != "REML":
+        return 0.0
+    return float(sum(np.log(abs(own.matrix.diagonal())).sum() for own in design.whitening))
 
 
 def _negligible_loss(found: Survey) -> float:

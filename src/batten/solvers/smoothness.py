@@ -64,9 +64,9 @@ class Search:
         self.criterion = Prediction if problem.method == "GCV" else Marginal
         self.has_scale = not problem.scale_known and problem.method != "GCV"
         self._scale_matters = problem.method in ("REML", "ML") and not family.plain_scale
-        self.rho_bounds = np.array(
-            [(ratios.min() - 23, ratios.max() + 16) for ratios in _log_ratios(problem, gram)]
-        ).reshape(-1, 2)
+        ends = [(ratios.min(), ratios.max()) for ratios in _log_ratios(problem, gram)]
+        self.roughest = np.reshape(ends, (-1, 2))[:, 0]  # where a penalty starts to bite
+        self.rho_bounds = np.reshape(ends, (-1, 2)) + [-23, 16]
         if least is not None:
             self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
 
@@ -218,7 +218,8 @@ class Search:
             return best
         for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
             origin = best
-            for start in other_basins(origin.surrogate, origin.point, *self._box(origin.surrogate)):
+            low, high = self._box(origin.surrogate)
+            for start in other_basins(origin.surrogate, origin.point, low, high, self.roughest):
                 rival = replace(origin, point=self._descend(origin.surrogate, start, 1e-10))
                 moved = abs(rival.point.x - origin.point.x).max() > 0.5
                 if not exact and moved and rival.point.value < best.point.value + self._doubt():

@@ -1,0 +1,58 @@
+"""From terms to the model that `lm`, `glm` and `gam` return, in two stages.
+
+The first is cheap, and enough to judge whether the terms should change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from batten.arrays import Array
+from batten.design.margins import Note
+from batten.design.term import Term
+from batten.design.training import Training
+from batten.engine.goodness import final_pass
+from batten.engine.model_matrix import ModelMatrix
+from batten.families.quantile import Quantile
+from batten.inference.statistics import fit_statistics
+from batten.models.assembly import common_fields, fit_notes
+from batten.models.likelihood import LikelihoodModel
+from batten.solvers.iteration import Route
+from batten.solvers.penalised import PenalisedFit, Survey, approach, finish, survey
+from batten.solvers.quantiles import calibrate
+
+
+@dataclass(frozen=True)
+class Fitter:
+    training: Training
+    method: str = "likelihood"
+    gamma: float = 1.0
+
+    def approach(self, terms: Sequence[Term]) -> "Attempt":
+        family, rows = self.training.family, self.training.rows
+        if isinstance(family, Quantile):
+            family, rows = calibrate(terms, family, rows)
+        found = survey(terms, family, rows)
+        return Attempt(self.training, found, approach(found, family, self.method, self.gamma))
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A fit near its optimum. The rows of `found` may have other weights than the user's."""
+
+    training: Training
+    found: Survey
+    route: Route
+
+    def finish(self) -> tuple[PenalisedFit, Array]:
+        return finish(self.found, self.route)
+
+    def model(self, verb: str, notes: Sequence[Note] = ()) -> LikelihoodModel:
+        fit, eta = self.finish()
+        judged, fitted = self.training.rows, self.found.matrix.rows
+        if judged is not fitted:
+            goodness = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
+            fit = replace(fit, goodness=goodness)
+        training = replace(self.training, family=fit.family, rows=fitted)
+        notes = [*notes, *fit_notes(training, fit.design, fit.goodness.at_boundary, fit.converged)]
+        fields = common_fields(verb, training, eta, notes)
+        return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))

@@ -1,0 +1,116 @@
+"""Enlarging the smooths that have no stated k, where the data clearly need it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.design.margins import BuiltMargin, Note
+from batten.design.smooth_spec import SmoothSpec
+from batten.design.smooths import BuiltSmooth
+from batten.engine.cells import cell_pass
+from batten.models.additive import Additive, Built
+from batten.models.fitter import Attempt, Fitter
+from batten.solvers.iteration import Route
+from batten.solvers.probes import Probe, probes
+
+_LEVEL = 0.15  # of the test, for a basis that the fit uses to the full
+_MOST_FUNCTIONS = {1: 320, 2: 240}  # in a basis, by its number of variables; 440 for more
+_MOST_IN_A_TERM = 1000
+_MOST_FOR_A_LEVEL = 40  # of a factor smooth
+_MOST_IN_A_MODEL = 3000
+
+
+@dataclass(frozen=True)
+class _Margin:
+    """A probed margin, and the number of its smooth among those of the formulas."""
+
+    smooth: int
+    built: BuiltMargin
+    probe: Probe
+
+
+def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Attempt]:
+    """Rebuild the smooths until none needs more. Also gives the last rough fit."""
+    first, attempt = built, fitter.approach(built.terms)
+    exhausted: set[int] = set()  # smooths that grew and made no use of it
+    while specs := _enlarged(additive, built, attempt.route, exhausted):
+        before = _edf_by_smooth(built, attempt.route)
+        changed = [i for i, spec in enumerate(specs) if spec is not built.smooths[i].spec]
+        built = additive.rebuilt(built, specs)
+        attempt = fitter.approach(built.terms)
+        gains = _edf_by_smooth(built, attempt.route) - before
+        exhausted |= {i for i in changed if gains[i] < 0.5}
+    notes = [
+        Note(f"{old.term.label} grew from k = {old.k} to {new.k}, as the data need.", loud=False)
+        for old, new in zip(first.smooths, built.smooths, strict=True)
+        if old.k != new.k
+    ]
+    return replace(built, notes=[*built.notes, *notes]), attempt
+
+
+def _edf_by_smooth(built: Built, route: Route) -> Array:
+    totals = np.zeros(len(built.smooths))
+    for source, slots in zip(built.sources, route.design.slots, strict=True):
+        if source is not None:
+            totals[source] += route.edf[slots].sum()
+    return totals
+
+
+def _enlarged(
+    additive: Additive, built: Built, route: Route, exhausted: set[int]
+) -> list[SmoothSpec] | None:
+    """Every smooth's specification, if some should grow."""
+    if not any(margin.can_grow for smooth in built.smooths for margin in smooth.margins):
+        return None
+    training, design = additive.training, route.design
+    margins = [
+        _Margin(source, built.smooths[source].margins[probe.margin], probe)
+        for probe in probes(design, len(training.rows), lambda k: training.numbers[k].distinct)
+        if (source := built.sources[probe.term]) is not None and source not in exhausted
+    ]
+    margins = [m for m in margins if m.built.can_grow and built.smooths[m.smooth].spec.sp is None]
+    room = min(_MOST_IN_A_MODEL, route.informative_rows / 2) - design.core_size
+    if not margins or room <= 0:
+        return None
+    sums = cell_pass(route.irls.matrix, route.family, route.beta, [m.probe.grid for m in margins])
+    counts = [
+        m.probe.doublings(design, route.edf, own, _LEVEL)
+        for m, own in zip(margins, sums, strict=True)
+    ]
+    wanted = [(m, count) for m, count in zip(margins, counts, strict=True) if count]
+
+    specs = [smooth.spec for smooth in built.smooths]
+    sizes = [[margin.request.k for margin in smooth.margins] for smooth in built.smooths]
+    growing: list[set[str]] = []
+    for margin, count in sorted(
+        wanted, key=lambda pair: len(design.terms[pair[0].probe.term].keys)
+    ):
+        i, j, term = margin.smooth, margin.probe.margin, design.terms[margin.probe.term]
+        if any(keys < set(term.keys) and keys >= set(margin.built.spec.keys) for keys in growing):
+            continue  # what this sees may be the lack of a simpler smooth, which grows first
+        copies = 0 if margin.probe.term in design.grouped else built.sources.count(i)
+        each = copies * term.size / np.prod([m.request.k for m in built.smooths[i].margins])
+        others = np.prod(sizes[i]) / sizes[i][j]
+        most = min(_most(built.smooths[i], margin.built), _MOST_IN_A_TERM / others)
+        k = min(margin.built.request.k << count, most)
+        k = int(min(k, sizes[i][j] + room / (each * others)) if each else k)
+        if k > 1.2 * sizes[i][j]:
+            room -= each * others * (k - sizes[i][j])
+            sizes[i][j] = k
+            specs[i] = _with_size(specs[i], j, k)
+            growing.append(set(term.keys))
+    return specs if growing else None
+
+
+def _most(smooth: BuiltSmooth, margin: BuiltMargin) -> int:
+    limit = _MOST_FUNCTIONS.get(len(margin.spec.keys), 440)
+    return min(_MOST_FOR_A_LEVEL if smooth.spec.group else limit, margin.request.distinct_count)
+
+
+def _with_size(spec: SmoothSpec, position: int, k: int) -> SmoothSpec:
+    margins = [
+        replace(margin, start=k) if j == position else margin
+        for j, margin in enumerate(spec.margins)
+    ]
+    return replace(spec, margins=tuple(margins))
