@@ -34,6 +34,7 @@ class Whitening:
 class Design:
     terms: tuple[Term, ...]
     whitening: tuple[Whitening, ...]  # one for each linear predictor
+    given_grouped: tuple[int, ...] | None = None  # as a finished fit has them; else chosen here
 
     @property
     def predictors(self) -> int:
@@ -46,6 +47,8 @@ class Design:
     @cached_property
     def grouped(self) -> list[int]:
         """The terms whose block-diagonal part is eliminated and never factored densely."""
+        if self.given_grouped is not None:
+            return list(self.given_grouped)
         sizes: Counter[tuple[str, int]] = Counter()
         owners = {}
         for i, term in enumerate(self.terms):
@@ -171,7 +174,7 @@ class Design:
             replace(w, matrix=w.matrix * ~mask[self.positions(w.terms), None])
             for w in self.whitening
         )
-        return replace(self, whitening=tuple(whitening))
+        return replace(self, whitening=tuple(whitening), given_grouped=tuple(self.grouped))
 
 
 def same_label(first: str, second: object) -> bool:
