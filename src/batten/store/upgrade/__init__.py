@@ -1,0 +1,1 @@
+"""Upgrades of a plain tree from each released format to the next."""
