@@ -5,6 +5,7 @@ Run this file once for each new format version. Files that exist are never repla
 
 import contextlib
 import json
+import zipfile
 from functools import partial
 
 import numpy as np
@@ -69,7 +70,7 @@ SAVED = MODELS | FURTHER
 def answers(model):
     """The numbers that a user reads from a model, by member and column."""
     new = table()[5:395:20]
-    members = {
+    readers = {
         "predict": lambda: {"fit": model.predict(new)},
         "coef": lambda: {"value": model.coef},
         "interval": lambda: model.interval(new, scale="link", unconditional=False),
@@ -79,11 +80,17 @@ def answers(model):
         "glance": model.glance,
     }
     found = {}
-    for member, read in members.items():
+    for member, read in readers.items():
         with contextlib.suppress(bt.BattenError):  # a member with no meaning for this model
             for column, values in read().items():
                 found[f"{member}.{column}"] = np.ravel(values).tolist()
     return found
+
+
+def members(path):
+    """A file's parsed `model.json`, and its `arrays.bin`."""
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("model.json")), archive.read("arrays.bin")
 
 
 if __name__ == "__main__":

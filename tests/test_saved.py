@@ -1,35 +1,79 @@
 """Files saved by released versions open with the answers that they gave then."""
 
+import ast
+import inspect
 import json
 import re
-import zipfile
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved_models import FOLDER, answers
+from saved_models import FOLDER, answers, members
 
 import batten as bt
-from batten.models.saving import CLASSES
+from batten.models.saving import SCHEMA
+from batten.store.tree import Packer, unpack
+from batten.store.upgrade import v1
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some rows are outside")
 
 FILES = sorted(FOLDER.glob("*/*.batten"))
+every_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
-@pytest.mark.filterwarnings("ignore:Some rows are outside")
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_saved_model_gives_its_recorded_answers(path):
-    model = bt.load(path)
+def assert_recorded_answers(model, path):
     found = answers(model)
     for name, recorded in json.loads(path.with_suffix(".json").read_text()).items():
         if name.endswith((".term", ".level")):
             assert pd.Series(found[name]).equals(pd.Series(recorded)), name
         else:
             assert_allclose(found[name], recorded, rtol=1e-7, atol=1e-9, err_msg=name)
+
+
+@every_file
+def test_a_saved_model_gives_its_recorded_answers(path):
+    model = bt.load(path)
+    assert_recorded_answers(model, path)
     assert model.formula in str(model.summary())
     assert model.plot().axes
 
 
-def test_every_saved_class_has_a_file():
-    texts = (zipfile.ZipFile(path).read("model.json").decode() for path in FILES)
-    saved = {name for text in texts for name in re.findall(r'"class": "(\w+)"', text)}
-    assert {kind.__name__ for kind in CLASSES} <= saved
+@every_file
+def test_no_answer_depends_on_when_a_random_effect_goes_in_blocks(path, tmp_path, monkeypatch):
+    """Neither from the old file, nor from the same model saved in the present format."""
+    bt.load(path).save(tmp_path / "model")
+    for least in (2, 120):
+        monkeypatch.setattr("batten.design.design._LEAST_GROUPED", least)
+        assert_recorded_answers(bt.load(path), path)
+        assert_recorded_answers(bt.load(tmp_path / "model"), path)
+
+
+def as_text(tree):
+    return json.dumps(Packer().pack(tree))
+
+
+def format_1_tree(path):
+    header, buffer = members(path)
+    return unpack(header["model"], buffer)
+
+
+def test_every_tag_has_a_file():
+    texts = (as_text(v1.upgrade(format_1_tree(path))) for path in FOLDER.glob("1/*.batten"))
+    assert {tag for text in texts for tag in re.findall(r'"tag": "(\w+)"', text)} == set(
+        SCHEMA.by_tag
+    )
+
+
+def test_the_upgrade_leaves_its_input_as_it_was():
+    for path in FOLDER.glob("1/*.batten"):
+        tree = format_1_tree(path)
+        before = as_text(tree)
+        v1.upgrade(tree)
+        assert as_text(tree) == before
+
+
+def test_the_upgrade_imports_nothing_that_can_change():
+    nodes = list(ast.walk(ast.parse(inspect.getsource(v1))))
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {node.names[0].name for node in nodes if isinstance(node, ast.Import)}
+    assert modules == {"collections", "collections.abc", "math", "numpy", "typing"}

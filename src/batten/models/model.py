@@ -217,10 +217,9 @@ class Model(Predicting):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file for `batten.load`. The training rows are left out."""
-        from batten.models.saving import CLASSES
-        from batten.store import archive
+        from batten.models.saving import save
 
-        archive.write(path, self, CLASSES)
+        save(self, path)
 
     def __repr__(self) -> str:
         return f"<{self.verb}: {self.formula}; {self.statistics['nobs']:,} rows>"

@@ -1,89 +1,62 @@
-"""`load`, and the classes that a model file may hold. Their names and fields are the format."""
+"""`save` and `load`: between a model and the tagged records of its file."""
 
 import os
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 
-from batten.bases import bins, polynomial, spline, thin_plate
-from batten.data.columns import Factor
 from batten.data.rows import Block
 from batten.data.threads import computing
-from batten.design import codings, design, expressions, frame, term
-from batten.engine import goodness, matrices
-from batten.families import FAMILIES
-from batten.families.quantile import Tuning
+from batten.design.frame import Frame
+from batten.errors import BattenError
 from batten.inference.effects import typical_variables
-from batten.inference.predictor import LinearPredictor
-from batten.limits import within_limit
-from batten.models import smoothers, trees
-from batten.models.backfit import BackfitModel
-from batten.models.boosting import BoostedModel
-from batten.models.core import Learnt
-from batten.models.elastic_net import ElasticNetModel
-from batten.models.likelihood import LikelihoodModel
+from batten.models import records
 from batten.models.model import Model
-from batten.models.nonlinear import FormulaPredictor, NonlinearModel
-from batten.models.robust import RobustModel
-from batten.solvers import (
-    backfitting,
-    boosting,
-    imputation,
-    kd_tree,
-    local_fits,
-    penalised,
-    smoothing_spline,
-)
-from batten.solvers.loess import LoessSurface
-from batten.solvers.trees import Trees
 from batten.store import archive
-
-CLASSES: tuple[type, ...] = (
-    *(
-        LikelihoodModel,
-        BackfitModel,
-        BoostedModel,
-        RobustModel,
-        ElasticNetModel,
-        NonlinearModel,
-        Learnt,
-    ),
-    *(smoothers.SplineModel, smoothers.LoessModel, smoothers.Squares),
-    *(trees.TreeModel, trees.TreePredictor, trees.Feature, Trees),
-    *(LinearPredictor, FormulaPredictor, penalised.PenalisedFit, penalised.Aliasing),
-    *(backfitting.Backfit, backfitting.Bend, boosting.Learner, boosting.Path),
-    *(smoothing_spline.SplineCurve, smoothing_spline.Cells, LoessSurface, kd_tree.Tree),
-    *(local_fits.Cloud, local_fits.Neighbourhoods, local_fits.LocalFits),
-    *(imputation.Imputer, imputation.Filler, goodness.Goodness, goodness.ResponseSummary),
-    *(matrices.Arrow, matrices.Dense, matrices.LowRank, design.Design, design.Whitening),
-    *(term.Term, term.Smooth, term.Indicator, term.Values, term.Expansion),
-    *(frame.Frame, frame.Variable, frame.Domain, Factor),
-    *(
-        expressions.Field,
-        expressions.Constant,
-        expressions.Apply,
-        expressions.Expanded,
-        expressions.Coded,
-    ),
-    *(codings.Relevel, codings.Interaction, codings.ToText, codings.ToNumbers),
-    *(spline.Spline, thin_plate.Radial, polynomial.Polynomial, polynomial.Coordinates, bins.Bins),
-    *(type(make()) for make in FAMILIES.values()),
-    Tuning,
+from batten.store.records import (
+    bases,
+    coefficients,
+    families,
+    fits,
+    frames,
+    smoothers,
+    terms,
+    trees,
 )
+from batten.store.schema import Schema, Scope
+from batten.store.tree import Node, require
+
+_SUBJECTS = (records, bases, coefficients, families, fits, frames, smoothers, terms, trees)
+SCHEMA = Schema(record for subject in _SUBJECTS for record in subject.RECORDS)
 
 
-def _verify(model: Any) -> None:
-    """A model that holds together can predict a typical row."""
-    if not isinstance(model, Model):
-        raise ValueError("it holds something else")
-    for variable in model.frame.variables.values():
-        within_limit("basis functions in a term", variable.width)
-    eta = model.predictor.eta(typical_variables(model.frame, Block({}, range(1))))
-    if np.shape(eta) != (model.family.predictors, 1):
-        raise ValueError("its family does not suit its terms")
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    archive.write(path, records.MODEL.write(model, Scope(SCHEMA)))
 
 
 @computing()
 def load(path: str | os.PathLike[str]) -> Model:
     """A model from the file that its `save` wrote. Nothing in the file is executed."""
-    return archive.read(path, CLASSES, _verify)
+    return archive.read(path, _model)
+
+
+def _model(record: Node) -> Model:
+    """Each record checks itself. That they work together shows in predicting a typical row."""
+    model = records.MODEL.read(record, Scope(SCHEMA))
+    _try_expressions(model.frame)
+    count = model.family.predictors
+    require(len(model.frame.offsets) in (1, count), "the family does not suit the offsets")
+    eta = model.predictor.eta(typical_variables(model.frame, Block({}, range(1))))
+    require(np.shape(eta) == (count, 1), "the family does not suit the terms")
+    return model
+
+
+def _try_expressions(frame: Frame) -> None:
+    row = Block({name: domain.filled(1) for name, domain in frame.columns.items()}, range(1))
+    for key, variable in frame.variables.items():
+        shape = None
+        with suppress(BattenError):  # a sound expression, such as 1 / x, may refuse a typical value
+            values = variable.coded(variable.raw(row), row, strict=False)
+            shape = values.shape if isinstance(values, np.ndarray) else None
+        needed = (1, variable.width) if variable.width > 1 else (1,)
+        require(shape in (None, needed), f"the variable {key!r} has another width")
