@@ -26,24 +26,26 @@ def cyclic_cubic(request: Request) -> Penalised:
     if knots is None or len(knots) == 2:
         low, high = period(request, knots)
         values = request.x.distinct
+        if values[0] < low or values[-1] > high:
+            phases = np.round((values - low) / (high - low) % 1, 9)
+            values = low + (high - low) * np.unique(phases)
         inside = values[(values > low) & (values < high)]
         knots = even_quantiles(np.concatenate([[low], inside, [high]]), request.k)
     return _through_knots(knots, periodic=True)
 
 
 def period(request: Request, knots: Array | None) -> tuple[float, float]:
-    """The ends of the cycle: as given, or else the range, unless that must be too short."""
+    """The ends of the cycle: the outer knots, or else whole multiples of the period."""
     if knots is not None:
         return knots[0], knots[-1]
     low, high = request.x.range
-    steps = np.diff(request.x.distinct)
-    if np.ptp(steps) < 1e-6 * steps[0]:
+    if request.period is None:
         raise BattenError(
-            f"{request.x.name!r} runs from {low:g} to {high:g} in even steps, and with no period "
-            f"those two would be made equal. Give the period: "
-            f'knots={{"{request.x.name}": [{low:g}, {high + steps[0]:g}]}}.'
+            f"a cyclic smooth needs its period, which the data ({low:g} to {high:g}) cannot show. "
+            f'Write period = ... in the term, or pass knots={{"{request.x.name}": [start, end]}}.'
         )
-    return low, high
+    start = request.period * np.floor(low / request.period)
+    return start, start + request.period
 
 
 def _through_knots(knots: Array, periodic: bool) -> Penalised:

@@ -18,13 +18,14 @@ MOST_POINTS = 10_000
 
 @dataclass
 class Request:
-    """The variables of a smooth, its basis size `k`, its orders `m`, and the user's knots."""
+    """A smooth's variables, its basis size `k`, its orders `m`, and the user's knots or period."""
 
     rows: Rows
     variables: Sequence[Numbers]
     k: int
     m: tuple[float, ...] = ()
     knots: Array | None = None
+    period: float | None = None
 
     @property
     def x(self) -> Numbers:

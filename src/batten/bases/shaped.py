@@ -22,13 +22,13 @@ def _derivatives(knots: Array) -> tuple[Array, Array]:
     return slopes, np.diff(slopes, axis=0) * 2 / (knots[4:-2] - knots[2:-4])[:, None]
 
 
-def _signs(shape: tuple[str, ...]) -> tuple[int, int]:
+def signs(shape: tuple[str, ...]) -> tuple[int, int]:
     return sum(SLOPES.get(name, 0) for name in shape), sum(BENDS.get(name, 0) for name in shape)
 
 
 def inequalities(knots: Array, shape: tuple[str, ...]) -> Array:
     """Independent rows A, for which A @ coefficients >= 0 gives the shape."""
-    (slope, bend), (slopes, bends) = _signs(shape), _derivatives(knots)
+    (slope, bend), (slopes, bends) = signs(shape), _derivatives(knots)
     if not bend:
         return slope * slopes
     flattest = [slope * slopes[0 if slope == bend else -1]] if slope else []
@@ -37,7 +37,7 @@ def inequalities(knots: Array, shape: tuple[str, ...]) -> Array:
 
 def _signed(knots: Array, shape: tuple[str, ...]) -> Array:
     """The derivative whose changes are penalised: the slope if signed, else the curvature."""
-    return _derivatives(knots)[0 if _signs(shape)[0] else 1]
+    return _derivatives(knots)[0 if signs(shape)[0] else 1]
 
 
 def slack(knots: Array, shape: tuple[str, ...], coefficients: Array) -> Array:

@@ -97,7 +97,10 @@ def thin_plate(request: Request) -> Penalised:
         columns, counts = basis(*request.points.T), request.repeats
     scales = np.sqrt(counts.sum() / (counts @ np.square(columns)))
     listed = places[:, 0] if dimensions == 1 else places
-    return Penalised(basis, root, k - wiggly, listed).times(np.diag(scales))
+    whole = Penalised(basis, root, k - wiggly, listed)
+    if request.m[1:] == (0,):  # of the polynomials only the constant stays, for centring to use
+        return replace(whole.times(np.diag(scales)[:, : wiggly + 1]), null_size=1)
+    return whole.times(np.diag(scales))
 
 
 def _knots(request: Request) -> tuple[Array, Array]:

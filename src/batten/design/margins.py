@@ -20,6 +20,7 @@ from batten.limits import within_limit
 # A thin plate basis spreads its detail over the range. Where the middle half of the values takes
 # up less than this share of it, the bulk is lost, and knots at quantiles do far better.
 _LEAST_BULK = 0.015
+_LEAST_SHAPED_BULK = 0.17  # the same for the even knots of a shape, which adapt even less
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,26 @@ def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array
     """The margin's basis, with k made to suit the data."""
     variables = [training.varying(key) for key in spec.keys]
     given = _given_knots([training.frame.variables[key].label for key in spec.keys], knots)
-    request = Request(training.rows, variables, 0, spec.m, given)
+    request = Request(training.rows, variables, 0, spec.m, given, spec.period)
+    if spec.period and given is not None and not np.isclose(np.ptp(given), spec.period):
+        raise BattenError(f"the knots span {np.ptp(given):g}, but the period is {spec.period:g}.")
     name, notes = spec.basis or "tp", []
     if spec.shape:
-        request.k = max(spec.k or spec.start or 10, 5)
+        request.k = _at_least(5, spec.k or spec.start or 10, repr(request.x.name), notes)
         within_limit("basis functions in a term", request.k)
-        penalised = shaped_spline(request, spec.shape, spec.slack, _bulk_is_narrow(variables))
-        return BuiltMargin(spec, request, penalised, "ps", ())
+        skewed = _bulk_is_narrow(variables, _LEAST_SHAPED_BULK)
+        penalised = shaped_spline(request, spec.shape, spec.slack, skewed)
+        return BuiltMargin(spec, request, penalised, "ps", tuple(notes))
     if len(variables) == 1 and len(request.x.distinct) == 2 and given is None:
         request.k = 2
         note = Note(f"{request.x.name!r} has only two values, so its smooth is a straight line.")
         return BuiltMargin(spec, request, _line(request.x), "linear", (note,))
-    if spec.basis is None and not spec.m and given is None and _bulk_is_narrow(variables):
+    if (
+        spec.basis is None
+        and not spec.m
+        and given is None
+        and _bulk_is_narrow(variables, _LEAST_BULK)
+    ):
         name = "cr"
         text = f'{request.x.name!r} has far outliers or a long tail, so its smooth uses bs = "cr".'
         notes.append(Note(text, loud=False))
@@ -80,12 +89,12 @@ def _given_knots(labels: list[str], knots: Mapping[str, Array]) -> Array | None:
     return found[0] if len(found) == 1 else np.column_stack(found)
 
 
-def _bulk_is_narrow(variables: list[Numbers]) -> bool:
+def _bulk_is_narrow(variables: list[Numbers], share: float) -> bool:
     values = variables[0].distinct
     if len(variables) > 1 or len(values) < 10:
         return False
     low, high = sorted_quantiles(values, np.array([0.25, 0.75]))
-    return bool(high - low < _LEAST_BULK * (values[-1] - values[0]))
+    return bool(high - low < share * (values[-1] - values[0]))
 
 
 def _line(x: Numbers) -> Penalised:
@@ -93,16 +102,26 @@ def _line(x: Numbers) -> Penalised:
     return Penalised(Spline(clamped(ends, 1), 1, np.eye(2)), np.zeros((1, 2)), 2, ends, True)
 
 
+def _at_least(least: int, k: int, subject: str, notes: list[Note]) -> int:
+    if k < least:
+        notes.append(Note(f"k = {k} is too small for the smooth of {subject}, so {least} is used."))
+    return max(k, least)
+
+
 def _basis_size(spec: MarginSpec, name: str, request: Request, notes: list[Note]) -> int:
     kind, dimensions = BASES[name], len(request.variables)
     least, usual = kind.least_k, 10
     if kind.radial:
-        free = null_size(dimensions, penalty_order(dimensions, request.order(0, 0)))
+        asked = request.order(0, 0)
+        order = penalty_order(dimensions, asked)
+        if asked not in (0, order):
+            notes.append(
+                Note(f"m = {asked} is too low in {dimensions} dimensions, so it is {order}.")
+            )
+        free = null_size(dimensions, order)
         least, usual = free + 1, free + (8, 27, 100)[min(dimensions, 3) - 1]
     k, subject = spec.k or spec.start or usual, ", ".join(repr(x.name) for x in request.variables)
-    if k < least:
-        notes.append(Note(f"k = {k} is too small for the smooth of {subject}, so {least} is used."))
-        k = least
+    k = _at_least(least, k, subject, notes)
     distinct = request.distinct_count
     if kind.needs_distinct and request.knots is None and distinct < k:
         if distinct < least and kind.radial:

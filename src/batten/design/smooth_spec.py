@@ -14,7 +14,7 @@ from batten.design.training import FrameBuilder
 from batten.errors import BattenError, one_of
 from batten.formula.functions import numbers
 from batten.formula.syntax import Call, Literal, Name, Node
-from batten.limits import whole_number
+from batten.limits import number_between, whole_number
 
 SMOOTH_FUNCTIONS = ("s", "te", "ti")
 _SCAM_BASES = {
@@ -27,7 +27,7 @@ _SCAM_BASES = {
     "mdcx": ("decreasing", "convex"),
     "mdcv": ("decreasing", "concave"),
 }
-_SHARED = ["...", "k", "fx", "bs", "m", "by", "sp"]
+_SHARED = ["...", "k", "fx", "bs", "m", "by", "sp", "period"]
 _PARAMETERS = {
     "s": [*_SHARED, "xt", "shape"],
     "te": [*_SHARED, "d", "np"],
@@ -51,6 +51,7 @@ class MarginSpec:
     shape: tuple[str, ...] = ()
     slack: Array | None = None  # see `bases.shaped.slack`
     start: int | None = None
+    period: float | None = None
 
 
 @dataclass(frozen=True)
@@ -87,17 +88,43 @@ def request_smooth(builder: FrameBuilder, call: Call) -> SmoothSpec:
     if bases and len(bases) > 1:
         raise BattenError("s() takes one basis. For one to each variable, use te().")
     if shape := _shape(given, bases[0] if bases else "ps", len(nodes)):
+        _refuse_options(given, "a smooth with a shape", "m", "xt")
         margin = replace(_single_margin(builder, given, nodes, "ps"), shape=shape)
         return SmoothSpec(label, "s", (margin,), by, sp)
     basis = one_of("basis", bases[0], [*BASES, "re", "fs"]) if bases else None
     if basis not in ("re", "fs"):
+        _refuse_options(given, f'bs = "{basis or "tp"}"', "xt")
         return SmoothSpec(label, "s", (_single_margin(builder, given, nodes, basis),), by, sp)
     group, numeric = _grouping(builder, nodes, basis)
+    if given.flag("fx"):
+        raise BattenError(f'bs = "{basis}" is always penalised, so fx does not apply to it.')
     if basis == "re":
+        _refuse_options(given, 'bs = "re"', "k", "m", "xt", "period")
         slopes = tuple(builder.add_node(node, "number") for node in numeric)
         return SmoothSpec(label, "re", (), by, sp, group, slopes)
     margin = _single_margin(builder, given, numeric, _inner_basis(given))
     return SmoothSpec(label, "fs", (margin,), by, sp, group)
+
+
+def _refuse_options(given: Arguments, subject: str, *names: str) -> None:
+    for name in (name for name in names if name in given.named):
+        raise BattenError(f"{name} does not apply to {subject}. Leave it out.")
+
+
+def _checked(margin: MarginSpec) -> MarginSpec:
+    """Refuse an order or a period that the basis would not read."""
+    name = margin.basis or "tp"
+    kind, m = BASES[name], [order for order in margin.m if not np.isnan(order)]
+    if not kind.orders and set(m) - {2}:
+        raise BattenError(f'bs = "{name}" has only m = 2. For other orders use "tp" or "ps".')
+    if len(m) > 2 or (kind.radial and m[1:] not in ([], [0])):
+        allowed = "one order, then 0 to leave out the polynomials" if kind.radial else "two orders"
+        raise BattenError(f'for bs = "{name}", m takes at most {allowed}.')
+    if margin.period is not None and not kind.cyclic:
+        raise BattenError('period is for a cyclic basis: bs = "cc" or "cp".')
+    if margin.period is not None:
+        number_between("period", margin.period, 0)
+    return margin
 
 
 def _shape(given: Arguments, basis: str, variables: int) -> tuple[str, ...]:
@@ -151,7 +178,8 @@ def _single_margin(
     keys = tuple(builder.add_node(node, "number") for node in nodes)
     orders = given.vector("m")
     m = () if orders is None else tuple(orders.tolist())
-    return MarginSpec(keys, basis, _basis_size(given.number("k")), m, given.flag("fx"))
+    k = _basis_size(given.number("k"))
+    return _checked(MarginSpec(keys, basis, k, m, given.flag("fx"), period=given.number("period")))
 
 
 def _tensor_margins(
@@ -180,14 +208,26 @@ def _tensor_margins(
         orders = each("m", [tuple(numbers(given.constant(part)).tolist()) for part in parts])
     else:
         orders = [(m,) for m in option("m", np.nan)]
-    options = option("k", np.nan), option("fx", 0), option("mc", given.call.function == "ti")
+    names = [one_of("basis", basis, BASES) for basis in each("bs", list(bases))]
+    ks, fixed, periods = option("k", np.nan), option("fx", 0), option("period", np.nan)
+    centred = option("mc", given.call.function == "ti")
+    cyclic = [BASES[name].cyclic for name in names]
+    if len(set(periods)) == 1 and any(cyclic):  # one period is that of the cyclic margins
+        periods = np.where(cyclic, periods, np.nan).tolist()
     margins = []
-    for size, basis, m, k, fixed, centred in zip(
-        sizes, each("bs", list(bases)), orders, *options, strict=True
-    ):
+    for j, size in enumerate(sizes):
         own, keys = tuple(keys[:size]), keys[size:]
-        name = "tp" if not BASES[one_of("basis", basis, BASES)].radial and size > 1 else basis
-        margins.append(
-            MarginSpec(own, name, _basis_size(k), m, bool(fixed), bool(centred), start=5**size)
+        margin = MarginSpec(
+            keys=own,
+            basis="tp" if size > 1 and not BASES[names[j]].radial else names[j],
+            k=_basis_size(ks[j]),
+            m=orders[j],
+            fixed=bool(fixed[j]),
+            centred=bool(centred[j]),
+            start=5**size,
+            period=None if np.isnan(periods[j]) else periods[j],
         )
+        if margin.basis != names[j] and (names[j] != "cr" or len(bases) > 1):
+            raise BattenError(f'bs = "{names[j]}" takes one variable. For several, use "tp".')
+        margins.append(_checked(margin))
     return tuple(margins)
