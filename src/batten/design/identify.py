@@ -1,7 +1,7 @@
 """Conditioning and aliasing of the unpenalised columns.
 
 Cross-products square the condition number, so the dense parametric columns are first made
-nearly orthonormal by the QR decomposition of a sample of rows.
+nearly orthonormal by the QR decomposition of a sample of rows, or of all where that fails.
 """
 
 from collections.abc import Sequence
@@ -11,20 +11,36 @@ from scipy.linalg import lapack, solve_triangular
 
 from batten.arrays import Array
 from batten.bases.spline import Spline
-from batten.data.rows import Rows
+from batten.data.rows import Block, Rows
 from batten.design.design import Design, Whitening, has_factor
-from batten.design.term import Expansion, Indicator, Term
+from batten.design.term import Expansion, Indicator, Term, plain_term
 
 # A column is aliased when what earlier columns leave of it is below one of these shares of:
 _OF_SPREAD = 1e-7  # its standard deviation (R's tolerance, but R takes it of the norm)
 _OF_SIZE = 1e-14  # its root mean square, where only rounding is left
 _OF_WORKING = 1e-5  # its working column, where cross-products cannot tell
 _WIDEST = 128
+SAMPLE_ROWS = 2000
+_WORST_CONDITION = 1e4  # of the whitened columns' cross-products, if the sample stood for all rows
 
 
-def whitened(terms: Sequence[Term], predictors: int, rows: Rows) -> Design:
-    """The design of these terms, with each predictor's dense parametric columns whitened."""
-    return Design(tuple(terms), tuple(_whitening(terms, k, rows) for k in range(predictors)))
+def whitened(terms: Sequence[Term], predictors: int, rows: Rows, exact: bool = False) -> Design:
+    """The design of these terms, with each predictor's dense parametric columns whitened.
+
+    An `exact` whitening is from every row.
+    """
+    whitening = (_whitening(terms, k, rows, exact) for k in range(predictors))
+    return Design(tuple(terms), tuple(whitening))
+
+
+def is_poorly_whitened(design: Design, gram: Array) -> bool:
+    """Whether the rows outside the sample are unlike it, or some column may be aliased."""
+    for whitening in (own for own in design.whitening if own.floors.any()):
+        where = design.positions(whitening.terms)
+        values = np.linalg.eigvalsh(gram[np.ix_(where, where)])
+        if not values[-1] < _WORST_CONDITION * values[0]:
+            return True
+    return False
 
 
 def standardised(terms: Sequence[Term], rows: Rows) -> Design:
@@ -33,7 +49,7 @@ def standardised(terms: Sequence[Term], rows: Rows) -> Design:
     The first term is the intercept.
     """
     chosen = (0, *(i for i, term in enumerate(terms) if _has_numbers(term)))
-    sample = rows.sample(2000)
+    sample = rows.sample(SAMPLE_ROWS)
     columns = np.hstack([terms[i](sample) for i in chosen])
     spreads = np.ptp(columns, axis=0)
     matrix = np.diag(1 / np.where(spreads > 0, spreads, 1.0))
@@ -41,7 +57,7 @@ def standardised(terms: Sequence[Term], rows: Rows) -> Design:
     return Design(tuple(terms), (Whitening(chosen, matrix, np.zeros(len(matrix))),))
 
 
-def _whitening(terms: Sequence[Term], predictor: int, rows: Rows) -> Whitening:
+def _whitening(terms: Sequence[Term], predictor: int, rows: Rows, exact: bool) -> Whitening:
     own = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
     numeric = [i for i, term in own.items() if _has_numbers(term)]
     has_intercept = any(not term.margins for term in own.values())
@@ -56,8 +72,22 @@ def _whitening(terms: Sequence[Term], predictor: int, rows: Rows) -> Whitening:
     width = sum(len(terms[i].selection) for i in chosen)
     if not width or not numeric:
         return Whitening(chosen, np.eye(width), np.zeros(width))
-    sample = rows.sample(max(2000, 4 * width))
-    return Whitening(chosen, *_orthonormaliser(np.hstack([terms[i](sample) for i in chosen])))
+    parts = [plain_term(()), *(terms[i] for i in chosen)]
+
+    def triangle(block: Block) -> Array:
+        return _triangle(np.hstack([term(block) for term in parts]))
+
+    rows = rows if exact else Rows(rows.sample(max(SAMPLE_ROWS, 4 * width)))
+    whole = rows.batches(triangle).reduce(np.asarray, _triangle_of_both)
+    return Whitening(chosen, *_orthonormaliser(whole / np.sqrt(len(rows))))
+
+
+def _triangle(columns: Array) -> Array:
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
+def _triangle_of_both(upper: Array, lower: Array) -> Array:
+    return _triangle(np.vstack([upper, lower]))
 
 
 def _has_numbers(term: Term) -> bool:
@@ -68,23 +98,25 @@ def _has_numbers(term: Term) -> bool:
     )
 
 
-def _orthonormaliser(columns: Array) -> tuple[Array, Array]:
-    """An upper triangular P with columns @ P orthonormal in mean square, and the floors.
+def _orthonormaliser(factored: Array) -> tuple[Array, Array]:
+    """An upper triangular P that makes the columns orthonormal in mean square, and the floors.
 
-    A column that is dependent in this sample keeps its residual, and no later one uses it.
+    `factored` is R of the QR decomposition of [1, columns] / sqrt(n). A column that is dependent
+    keeps its residual, and no later one uses it.
     """
-    count, width = columns.shape
+    columns = factored[:, 1:]
+    width = columns.shape[1]
     sizes = abs(columns).max(axis=0)
     sizes[sizes == 0] = 1.0
     columns = columns / sizes
-    spreads = columns.std(axis=0)
+    spreads = np.linalg.norm(columns[1:], axis=0)
     least = np.maximum(_OF_SPREAD * spreads, _OF_SIZE)
     triangle = np.zeros((width, width))
-    triangle[:count] = np.linalg.qr(columns, mode="r") / np.sqrt(count)
+    triangle[: len(columns)] = _triangle(columns)
     good, factor = np.arange(width), triangle
     while (weak := np.flatnonzero(abs(factor.diagonal()) <= least[good])).size:
         good = np.delete(good, weak[0])
-        factor = np.asarray(np.linalg.qr(triangle[:, good], mode="r"))
+        factor = _triangle(triangle[:, good])
     matrix = np.zeros((width, width))
     if len(good):
         matrix[np.ix_(good, good)] = solve_triangular(factor, np.diag(np.sign(factor.diagonal())))

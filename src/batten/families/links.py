@@ -23,6 +23,7 @@ class Link:
     inverse: Callable[[Array], Array]
     slope: Callable[[Array, Array], Any]
     bend: Callable[[Array, Array], Any]
+    increasing: bool = True
 
 
 def _probability(p: Array) -> Array:
@@ -66,12 +67,14 @@ LINKS = {
         lambda eta: 1 / eta,
         lambda eta, mu: -(mu**2),
         lambda eta, mu: -2 * mu,
+        increasing=False,
     ),
     "inverse_squared": Link(
         lambda mu: np.divide(1, mu**2),
         lambda eta: 1 / np.sqrt(eta),
         lambda eta, mu: -(mu**2) * mu / 2,
         lambda eta, mu: -1.5 / eta,
+        increasing=False,
     ),
     "sqrt": Link(
         np.sqrt,

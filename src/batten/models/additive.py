@@ -12,6 +12,7 @@ from batten.bases.shaped import slack
 from batten.data.frames import read_vector
 from batten.design.margins import Note
 from batten.design.parametric import Ingredient, parametric_terms, request_ingredients
+from batten.design.shaped_sums import require_shapes_can_hold
 from batten.design.smooth_spec import SMOOTH_FUNCTIONS, SmoothSpec, request_smooth
 from batten.design.smooths import BuiltSmooth, smooth_term, with_smoothing
 from batten.design.term import Term
@@ -147,6 +148,7 @@ class Additive:
             for k, prefix in enumerate(training.family.prefixes)
             for source, term in by_side[k % len(by_side)]
         ]
+        require_shapes_can_hold([term for _, term in placed], training.frame)
         return Built(
             builder=builder,
             smooths=smooths,

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import solve_triangular
 
 from batten.arrays import Array
 from batten.bases.shaped import inequalities
 from batten.design.design import Design
+from batten.design.shaped_sums import sum_inequalities
 from batten.design.term import Expansion, Smooth, Term
 from batten.engine.likelihood import Working, working_pass
 from batten.engine.matrices import Arrow, Symmetric
@@ -31,19 +32,28 @@ class Shapes:
     rows: Array
 
     @classmethod
-    def of(cls, design: Design) -> "Shapes | None":
-        shaped = [
-            (design.terms[i], smooth, where) for i, smooth, where in design.smooths if smooth.shape
+    def of(cls, design: Design, family: Family) -> "Shapes | None":
+        """Each shaped smooth has its shape, and so has the sum of the terms in its variable."""
+        parts = [
+            (where, inequalities(s.knots[0], s.shape) @ to_b_splines(design.terms[i], s))
+            for i, s, where in design.smooths
+            if s.shape
         ]
-        if not shaped:
+        if not parts:
             return None
-        rows = block_diag(
-            *(inequalities(s.knots[0], s.shape) @ to_b_splines(term, s) for term, s, _ in shaped)
-        )
-        return cls(
-            np.concatenate([where for *_, where in shaped]),
-            rows / np.linalg.norm(rows, axis=1)[:, None],
-        )
+        for key, shape in dict.fromkeys(
+            (s.keys[0], s.shape) for _, s, _ in design.smooths if s.shape
+        ):
+            if sum(key in term.keys for term in design.terms) > 1:
+                parts.append(sum_inequalities(design, key, shape))
+        where = np.unique(np.concatenate([own for own, _ in parts]))
+        rows = np.zeros((sum(len(block) for _, block in parts), len(where)))
+        start = 0
+        for own, block in parts:
+            rows[start : (start := start + len(block)), where.searchsorted(own)] = block
+        sizes = np.linalg.norm(rows, axis=1)
+        direction = 1 if family.inverse_link.increasing else -1
+        return cls(where, direction * rows[sizes > 0] / sizes[sizes > 0, None])
 
     def project(self, beta: Array, inverse: Symmetric) -> tuple[Array, Array]:
         """The nearest allowed coefficients in the metric of the fit, and the active rows."""
