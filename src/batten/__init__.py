@@ -21,12 +21,14 @@ from batten.selection.glmnet import glmnet
 from batten.selection.resampling import holdout, kfold, leave_one_out, split, time_ordered
 from batten.selection.subsets import regsubsets
 from batten.selection.workflow import Workflow
+from batten.solvers.convergence import Convergence
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BattenError",
     "BattenWarning",
+    "Convergence",
     "Model",
     "Workflow",
     "anova",

@@ -107,9 +107,17 @@ def working_pass(
 
 
 def sensitivity_pass(
-    matrix: ModelMatrix, family: Family, beta: Array, log_scale: float, trace_of: Symmetric | None
+    matrix: ModelMatrix,
+    family: Family,
+    beta: Array,
+    log_scale: float,
+    trace_of: Symmetric | None,
+    expected: bool = False,
 ) -> Sensitivity:
-    """One pass gives the exact gradient of the criterion, for any number of penalties."""
+    """One pass gives the exact gradient of the criterion, for any number of penalties.
+
+    The trace is with the observed information, or the `expected`.
+    """
     layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
     weighting = None if trace_of is None else layout.spread_matrix(trace_of.arrow())
     theta = np.array(family.theta)[list(family.free)]
@@ -122,7 +130,8 @@ def sensitivity_pass(
         leverage = None if weighting is None else batch.x.quadratic(weighting)
         tilt, turns, crosses = None, np.zeros(len(theta)), []
         if leverage is not None:
-            tilt = batch.x.transposed_times(_information_slope(family, y, eta, weight, leverage))
+            slopes = _information_slope(family, y, eta, weight, leverage, expected)
+            tilt = batch.x.transposed_times(slopes)
         for j, pair in enumerate(shifted):
             up, down = (member.working(y, eta, mu, weight) for member in pair)
             crosses.append(batch.x.transposed_times((up[0] - down[0]) / (2 * _STEP)))
@@ -191,7 +200,7 @@ def _differences(function: Callable[[Array], float], point: Array) -> Quadratic:
 
 
 def _information_slope(
-    family: Family, y: Array, eta: Array, weight: Array, leverage: Array
+    family: Family, y: Array, eta: Array, weight: Array, leverage: Array, expected: bool
 ) -> Array:
     """The gradient in each row's eta of trace(leverage @ information), (K, n)."""
     if family.is_canonical and family.link in ("log", "logit") and family.boundaries:
@@ -206,7 +215,7 @@ def _information_slope(
         up, down = eta.copy(), eta.copy()
         up[k] += step
         down[k] -= step
-        high, low = (family.working(y, e, family.mean(e), weight)[1] for e in (up, down))
+        high, low = (family.working(y, e, family.mean(e), weight, expected)[1] for e in (up, down))
         change = (leverage * (high - low)).sum(axis=(0, 1))
         slopes[k] = np.where(up[k] > down[k], change / (up[k] - down[k]), 0.0)
     return slopes

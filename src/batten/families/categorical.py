@@ -46,8 +46,8 @@ class Categorical(Family):
     def predicted(self, eta: Array) -> Array:
         return self.probabilities(self.mean(eta))
 
-    def at_edge(self, mu: Array) -> int:
-        return int(np.count_nonzero(self.probabilities(mu).max(axis=0) > 1 - 1e-8))
+    def at_edge(self, mu: Array, within: float = 1e-8) -> int:
+        return int(np.count_nonzero(self.probabilities(mu).max(axis=0) > 1 - within))
 
     def variance(self, mu: Array) -> float:
         return 1.0

@@ -54,6 +54,7 @@ class Family:
     reports_observed: ClassVar[bool] = False  # the covariance is from the observed information
     takes_trials: ClassVar[bool] = False
     can_collapse: ClassVar[bool] = False  # the likelihood is unbounded as a row's spread vanishes
+    predicts_with_theta: ClassVar[bool] = False  # so its errors are part of every error
     discrete: ClassVar[bool] = False
     boundaries: ClassVar[tuple[float, ...]] = ()  # responses that only an infinite eta fits
 
@@ -120,9 +121,9 @@ class Family:
         """Response residuals."""
         return y - mu
 
-    def at_edge(self, mu: Array) -> int:
+    def at_edge(self, mu: Array, within: float = 1e-8) -> int:
         """How many means are as near one of the `boundaries` as only separation brings them."""
-        return sum(int(np.count_nonzero(abs(mu - edge) < 1e-8)) for edge in self.boundaries)
+        return sum(int(np.count_nonzero(abs(mu - edge) < within)) for edge in self.boundaries)
 
     def allowed(self, mu: Array) -> Array:
         """Means moved into the range that the distribution allows."""

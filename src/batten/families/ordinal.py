@@ -17,6 +17,7 @@ class Ordinal(Categorical):
     """As in mgcv the first cut point is -1. The working parameters are the logs of the gaps."""
 
     name = "ordinal"
+    predicts_with_theta = True
     theta_bounds = ((-12.0, 5.0),) * 100
 
     @property

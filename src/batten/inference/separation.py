@@ -1,4 +1,4 @@
-"""Finding the levels whose responses are all at a boundary, such as all zero."""
+"""Separation: outcomes that the predictors tell apart so well that no estimate is finite."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,19 @@ from batten.arrays import Array
 from batten.data.rows import Block, Rows
 from batten.design.frame import RESPONSE, Frame
 from batten.design.term import Indicator, Term
+from batten.engine.model_matrix import Batch
 from batten.families import Family
+from batten.solvers.penalised import PenalisedFit, Survey
+
+PRIOR_SD = 2.5  # of the effect of one standard deviation, in log odds (Gelman et al. 2008)
+_MOST_UNFOUNDED = 0.03  # share of the rows
 
 
-def separated_levels(terms: Sequence[Term], frame: Frame, family: Family, rows: Rows) -> list[str]:
-    """A phrase for each cell of a parametric factor term whose estimate is infinite."""
-    found = []
+def separated_levels(
+    terms: Sequence[Term], frame: Frame, family: Family, rows: Rows
+) -> dict[str, int]:
+    """A phrase, and the rows, for each cell of a factor term whose estimate is infinite."""
+    found = {}
     for term in terms:
         if (
             term.smooths
@@ -34,5 +41,31 @@ def separated_levels(terms: Sequence[Term], frame: Frame, family: Family, rows: 
             for cell in np.flatnonzero((count == total) & (total > 0)):
                 where = zip(variables, np.unravel_index(cell, shape), strict=True)
                 named = [f"{v.label} is {(v.domain.levels or ())[i]!r}" for v, i in where]
-                found.append(f"the response is always {edge:g} where {' and '.join(named[::-1])}")
+                phrase = f"the response is always {edge:g} where {' and '.join(named[::-1])}"
+                found[phrase] = int(total[cell])
     return found
+
+
+def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | None:
+    """A weak prior on the unpenalised slopes, if many rows are fitted as certain without cause.
+
+    Such a row has a probability at the edge, and yet a band that reaches past even odds. Rows in a
+    separated level do not count, since they leave the other estimates alone.
+    """
+    family, design, matrix = fit.family, fit.design, found.matrix
+    if not (family.takes_levels and fit.goodness.at_boundary):
+        return None
+    scale = 1.0 if family.scale_known else fit.response.weight / fit.response.rows
+    beta = matrix.layout.spread_vector(fit.beta)
+    inverse = matrix.layout.spread_matrix(fit.inverse.arrow())
+
+    def count(batch: Batch) -> int:
+        eta, variance = batch.eta(beta), scale * batch.x.quadratic(inverse).diagonal().T
+        return family.at_edge(family.mean(eta[:, (eta**2 < 4 * variance).any(axis=0)]), 1e-4)
+
+    in_levels = sum(separated_levels(design.terms, frame, family, matrix.rows).values())
+    if matrix.batches.reduce(count) - in_levels <= _MOST_UNFOUNDED * (len(matrix.rows) - in_levels):
+        return None
+    slopes = ~design.penalised
+    slopes[design.positions([i for i, term in enumerate(design.terms) if not term.margins])] = False
+    return scale * slopes * found.mean_squares.diagonal() / PRIOR_SD**2 if slopes.any() else None

@@ -48,14 +48,10 @@ def smooth_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
     design, rows = fit.design, []
     reference = reference_edf(fit) if design.smooths else np.empty(0)
     random = design.positions([i for i, term in enumerate(design.terms) if term.group])
-    for i, smooth, where in design.smooths:
-        term = design.terms[i]
+    for _, smooth, where in design.smooths:
         if not len(where):
             statistic, rank, p = np.nan, 0.0, np.nan
-        elif (
-            term.penalties[:, smooth.start : smooth.stop].any(axis=0).all()
-            and fit.penalty[where].all()
-        ):
+        elif design.penalised[where].all() and fit.penalty[where].all():
             statistic, rank, p = _variance_test(fit, where, np.setdiff1d(random, where), scale, df)
         else:
             statistic, rank, p = _function_test(fit, where, reference[where].sum(), scale, df)

@@ -54,7 +54,7 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     if not family.shares_formula:
         del values["null_deviance"], values["deviance_explained"]
     plain = {name: value if name == "nobs" else float(value) for name, value in values.items()}
-    return plain | {"converged": fit.converged}
+    return plain | {"converged": fit.convergence.converged}
 
 
 def information_criteria(loglik: float, size: float, rows: int) -> dict[str, float]:

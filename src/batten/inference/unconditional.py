@@ -21,7 +21,7 @@ def unconditional_inverse(fit: PenalisedFit, scale: float) -> Symmetric:
     estimated, penalties = np.isnan(fit.design.sp), fit.design.penalties
     if not estimated.any() or not scale > 0:
         return fit.inverse
-    fixed = fit.sp[~estimated] @ penalties[~estimated]
+    fixed = fit.sp[~estimated] @ penalties[~estimated] + fit.ridge
     problem = Problem(penalties[estimated], fixed, 1, "REML", scale, True, 0.0)
     work = Working(fit.beta, 0.0, fit.penalty * fit.beta, fit.gram)
     criterion = Marginal(problem, work, plain_sensitivity(1, len(fit.beta)), np.zeros(1))

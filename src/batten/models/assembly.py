@@ -24,6 +24,7 @@ from batten.formula.syntax import is_call, walk
 from batten.inference.new_data import Prepared, split_offset
 from batten.inference.sample import Sample
 from batten.inference.separation import separated_levels
+from batten.solvers.convergence import DIRECT, Convergence
 from batten.solvers.penalised import null_deviance
 
 
@@ -61,7 +62,11 @@ def parametric_training(
 
 
 def common_fields(
-    verb: str, training: Training, eta: Array, notes: Sequence[Note]
+    verb: str,
+    training: Training,
+    eta: Array,
+    notes: Sequence[Note],
+    convergence: Convergence = DIRECT,
 ) -> dict[str, Any]:
     """The fields of every `Model`. Loud notes are given as warnings now."""
     notes = list(dict.fromkeys(notes))
@@ -80,6 +85,7 @@ def common_fields(
         "family": training.family,
         "kind": training.table.kind,
         "notes": tuple(note.text for note in notes),
+        "convergence": convergence,
         "sample": Sample(training.table, training.rows, training.rows.block, eta, weightless),
     }
 
@@ -129,7 +135,7 @@ def response_notes(training: Training) -> list[Note]:
 def separation_notes(training: Training, terms: Sequence[Term], at_boundary: int) -> list[Note]:
     if not at_boundary:
         return []
-    levels = separated_levels(terms, training.frame, training.family, training.rows)
+    levels = list(separated_levels(terms, training.frame, training.family, training.rows))
     if levels:
         more = f" (and in {len(levels) - 5} more levels)" if len(levels) > 5 else ""
         text = (

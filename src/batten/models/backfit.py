@@ -39,6 +39,7 @@ from batten.models.smoothers import degeneracy_notes, lam_for_spar, spline_smoot
 from batten.present import summary
 from batten.present.document import Section, text_table
 from batten.solvers.backfitting import Backfit, Backfitter, SmoothTerm
+from batten.solvers.convergence import Convergence
 from batten.solvers.loess import TiedLoessSmoother
 from batten.solvers.penalised import (
     Aliasing,
@@ -116,7 +117,7 @@ class BackfitModel(StoredStatistics, LinearModel):
             design.terms, np.split(self.fit.beta[order] @ root, ends), strict=True
         ):
             if term.margins and len(effects):
-                chi = effects @ effects / np.float64(self.values["pearson"] / df)
+                chi = effects @ effects / (np.float64(self.values["pearson"]) / df)
                 p = chi_squared_p(chi, len(effects), df)
                 rows.append((term.label, len(effects), effects @ effects, chi / len(effects), p))
         return columns_of(rows, term=str, df=int, sum_sq=float, statistic=float, p_value=float)
@@ -169,6 +170,8 @@ def _request(builder: FrameBuilder, call: Call) -> _Request:
         if call.function == "s":
             given = Arguments(builder.learner, call, ["x", "df", "spar"])
             nodes = [given.node("x")]
+            if {"df", "spar"} <= given.named.keys():
+                raise BattenError("give only one of df and spar.")
         else:
             given = Arguments(builder.learner, call, ["...", "span", "degree"])
             nodes = given.rest
@@ -326,5 +329,7 @@ def _fit(
         for note in degeneracy_notes(s.smoother)
     ]
     notes += assembly.fit_notes(training, design, goodness.at_boundary, fit.converged)
-    fields = assembly.common_fields("backfit", training, eta[None], notes)
+    reason = "the sweeps " + ("settled" if fit.converged else "did not settle")
+    ended = Convergence(fit.converged, reason, len(fit.betas) - 1)
+    fields = assembly.common_fields("backfit", training, eta[None], notes, ended)
     return BackfitModel(**fields, fit=fit, aliasing=found.aliasing, values=values)

@@ -41,6 +41,7 @@ from batten.solvers.boosting import (
     Path,
     weighted_quantile,
 )
+from batten.solvers.convergence import Convergence
 from batten.solvers.penalised import column_centres, fit_penalised, survey
 
 if TYPE_CHECKING:
@@ -92,14 +93,14 @@ class BoostedModel(LinearModel):
         }
         if self.loss == "gaussian":
             values["r_squared"] = explained
-        return values | {"mstop": self.mstop, "converged": bool(np.isfinite(risk))}
+        return values | {"mstop": self.mstop, "converged": self.convergence.converged}
 
     @computing()
     def at(self, mstop: int) -> "BoostedModel":
         """The model at an earlier step."""
         if whole_number("mstop", mstop) > self.mstop:
             raise BattenError(f"The path has {self.mstop} steps. Fit again with mstop={mstop}.")
-        earlier = replace(self, mstop=int(mstop))
+        earlier = replace(self, mstop=int(mstop), convergence=_after(int(mstop), self.path))
         if self.sample is None:
             return earlier
         eta = ModelMatrix(self.design, self.sample.rows).eta(earlier.linear.beta)
@@ -307,6 +308,11 @@ def _family(family: str | Family) -> tuple[Family, str]:
     return chosen, family if isinstance(family, str) else str(chosen)
 
 
+def _after(mstop: int, path: Path) -> Convergence:
+    finite = bool(np.isfinite(path.risks[mstop]))
+    return Convergence(finite, "mstop was reached" if finite else "the risk overflowed", mstop)
+
+
 @computing()
 def gamboost(
     formula: str,
@@ -355,7 +361,7 @@ def gamboost(
     eta = run.eta + run.matrix.times(path.coefficients(design.size, mstop))
     return BoostedModel(
         **assembly.common_fields(
-            "gamboost", training, eta[None], assembly.response_notes(training)
+            "gamboost", training, eta[None], assembly.response_notes(training), _after(mstop, path)
         ),
         design=design,
         means=column_centres(design, Arrow(run.booster.gram)),

@@ -19,6 +19,7 @@ from batten.inference.predictor import Predictor
 from batten.inference.sample import Sample
 from batten.present.document import Section
 from batten.present.summary import coefficient_section
+from batten.solvers.convergence import DIRECT, Convergence
 from batten.solvers.imputation import Imputer
 
 
@@ -42,6 +43,7 @@ class Core:
     kind: str
     notes: tuple[str, ...]
     sample: Sample | None = field(metadata={"saved": False})
+    convergence: Convergence = field(default=DIRECT, kw_only=True)
     workflow: Learnt | None = field(default=None, kw_only=True)
     lenient: bool = field(
         default=False, kw_only=True, metadata={"saved": False}

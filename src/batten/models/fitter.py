@@ -13,12 +13,19 @@ from batten.design.training import Training
 from batten.engine.goodness import final_pass
 from batten.engine.model_matrix import ModelMatrix
 from batten.families.quantile import Quantile
+from batten.inference.separation import PRIOR_SD, holding_ridge
 from batten.inference.statistics import fit_statistics
 from batten.models.assembly import common_fields, fit_notes
 from batten.models.likelihood import LikelihoodModel
 from batten.solvers.iteration import Route
 from batten.solvers.penalised import PenalisedFit, Survey, approach, finish, survey
 from batten.solvers.quantiles import calibrate
+
+_HELD = Note(
+    "Separation: the predictors tell the outcomes apart completely, or nearly, so the likeliest "
+    f"fit would be certain without cause. The slopes are held by a weak prior (sd {PRIOR_SD:g} for "
+    "each standard deviation), and their sizes and tests depend on it."
+)
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,16 @@ class Attempt:
 
     def model(self, verb: str, notes: Sequence[Note] = ()) -> LikelihoodModel:
         fit, eta = self.finish()
+        if (ridge := holding_ridge(fit, self.found, self.training.frame)) is not None:
+            route = approach(self.found, fit.family, fit.method, fit.gamma, ridge)
+            fit, eta = finish(self.found, route, ridge)
+            notes = [*notes, _HELD]
         judged, fitted = self.training.rows, self.found.matrix.rows
         if judged is not fitted:
             goodness = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
             fit = replace(fit, goodness=goodness)
         training = replace(self.training, family=fit.family, rows=fitted)
-        notes = [*notes, *fit_notes(training, fit.design, fit.goodness.at_boundary, fit.converged)]
-        fields = common_fields(verb, training, eta, notes)
+        at_boundary = fit.goodness.at_boundary if ridge is None else 0
+        notes = [*notes, *fit_notes(training, fit.design, at_boundary, fit.convergence.converged)]
+        fields = common_fields(verb, training, eta, notes, fit.convergence)
         return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))

@@ -25,7 +25,7 @@ from batten.models.core import StoredStatistics
 from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section
-from batten.solvers.penalised import PenalisedFit, column_centres, fit_penalised, survey
+from batten.solvers.penalised import PenalisedFit, approach, column_centres, finish, survey
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,10 +116,10 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         found = survey(self.fit.design.terms, self.family, self._fitted.training.rows)
 
         def refit(gamma: float) -> tuple[Array, Family]:
-            fit = fit_penalised(
-                found, self.family, self.fit.method, number_between("gamma", gamma, 0)
-            )[0]
-            if not fit.converged:
+            cost = number_between("gamma", gamma, 0)
+            route = approach(found, self.family, self.fit.method, cost, self.fit.ridge)
+            fit = finish(found, route, self.fit.ridge)[0]
+            if not fit.convergence.converged:
                 raise BattenError("The fit did not converge.")
             return fit.beta, fit.family
 

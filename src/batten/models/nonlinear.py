@@ -228,13 +228,16 @@ def nls(
             )
         return float(weight @ losses if losses.ndim else losses)
 
-    estimates, converged = nonlinear.least_squares(errors, starts)
+    estimates, evaluations = nonlinear.least_squares(errors, starts)
     sizes = nonlinear.parameter_sizes(errors, estimates)
-    root = nonlinear.covariance_root(nonlinear.jacobian(errors, estimates, sizes), names)
+    slopes = nonlinear.jacobian(errors, estimates, sizes)
+    root = nonlinear.covariance_root(slopes, names)
+    rounding = 1e-22 * float(weight @ np.square(y))
+    ended = nonlinear.at_minimum(errors(estimates), slopes, rounding, evaluations)
     df = np.float64(len(y) - count)
     if loss != "squared":
         axes = root * np.sqrt(np.square(errors(estimates)).sum() / max(df, 1))
-        estimates, converged = nonlinear.minimise_loss(total, np.vstack([estimates, starts]), axes)
+        estimates, ended = nonlinear.minimise_loss(total, np.vstack([estimates, starts]), axes)
     eta = function.at(block, estimates)[None]
     values = assembly.deviances(training, eta) | {"edf": float(count), "df_residual": float(df)}
     scale = float(values["deviance"] / df) if df else np.nan
@@ -249,9 +252,13 @@ def nls(
         expression, tuple(names), estimates, sizes, covariance, float(eta.mean())
     )
     common = assembly.common_fields(
-        "nls", replace(training, formula=str(written)), eta, assembly.convergence_notes(converged)
+        "nls",
+        replace(training, formula=str(written)),
+        eta,
+        assembly.convergence_notes(ended.converged),
+        ended,
     )
     label = loss if isinstance(loss, str) else getattr(loss, "__name__", "own")
     return NonlinearModel(
-        **common, function=function, loss=label, values=values | {"converged": converged}
+        **common, function=function, loss=label, values=values | {"converged": ended.converged}
     )

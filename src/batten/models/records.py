@@ -20,7 +20,7 @@ from batten.models.smoothers import LoessModel, SplineModel, Squares
 from batten.models.trees import Feature, TreeModel, TreePredictor
 from batten.store.records.coefficients import ByTerm
 from batten.store.records.families import FAMILY
-from batten.store.records.fits import ALIASING, DESIGN
+from batten.store.records.fits import ALIASING, CONVERGENCE, DESIGN
 from batten.store.records.frames import EXPRESSION, VARIABLE_KEY, variable_of
 from batten.store.records.trees import require_features
 from batten.store.schema import Key, Record, Scope, Tagged
@@ -87,6 +87,7 @@ def _model(tag: str, cls: type[Model], **keys: Any) -> Record:
         family=FAMILY,
         tables=Key(among(("pandas", "polars", "pyarrow")), "kind"),
         notes=TEXTS,
+        convergence=CONVERGENCE,
         workflow=Maybe(Tagged("workflow")),
         build=partial(cls, sample=None),
         **keys,

@@ -84,13 +84,13 @@ def _model(
     eta = found.matrix.eta(fit.beta)
     sizes = {"nobs": n, "edf": float(design.size), "df_residual": float(n - design.size)}
     values = sizes | assembly.deviances(training, eta, values.pop("null_deviance", None)) | values
-    notes = assembly.fit_notes(training, design, 0, fit.converged)
-    fields = assembly.common_fields(verb, training, eta, notes)
+    notes = assembly.fit_notes(training, design, 0, fit.convergence.converged)
+    fields = assembly.common_fields(verb, training, eta, notes, fit.convergence)
     return RobustModel(
         **fields,
         estimates=estimates,
         description=description,
-        values=values | {"converged": fit.converged},
+        values=values | {"converged": fit.convergence.converged},
     )
 
 

@@ -107,7 +107,7 @@ class SplineModel(SmootherModel):
     def statistics(self) -> dict[str, Any]:
         values = self._statistics(self.squares.rows - self.smoother.edf)
         lam = self.smoother.lam * self.squares.rows / self.squares.weight
-        return values | {"score": self.score, "lam": lam, "converged": True}
+        return values | {"score": self.score, "lam": lam, "converged": self.convergence.converged}
 
     @property
     def spar(self) -> float:
@@ -150,7 +150,9 @@ class LoessModel(SmootherModel):
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
-        return self._statistics(self.smoother.traces.first) | {"converged": True}
+        return self._statistics(self.smoother.traces.first) | {
+            "converged": self.convergence.converged
+        }
 
     @property
     def _test_df(self) -> float:

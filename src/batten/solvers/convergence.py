@@ -20,4 +20,4 @@ class Convergence:
         return replace(self, converged=False, reason=reason)
 
 
-DIRECT = Convergence(True, "the solution is found directly")
+DIRECT = Convergence(True, "the method takes a bounded number of steps")

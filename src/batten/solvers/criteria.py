@@ -15,7 +15,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.engine.likelihood import Sensitivity, Working
-from batten.engine.matrices import Symmetric
+from batten.engine.matrices import Arrow, Symmetric
 from batten.families.special import LOG_2PI
 
 WIDEST_LINE = 400  # coefficients under one penalty, past which a `Line` costs too much
@@ -54,17 +54,29 @@ class Point:
     penalty: Array
     inverse: Symmetric
     loss: float
-    restricted: Symmetric | None = None  # the inverse whose determinant the criterion holds
+    restricted: Symmetric | None = None  # the inverse whose determinant or trace is counted
+
+    @property
+    def counted(self) -> Symmetric:
+        return self.restricted or self.inverse
 
 
 class Surrogate:
-    """A criterion expanded about `working`, `sensitivity` and `centre` (theta, log scale)."""
+    """A criterion expanded about `working`, `sensitivity` and `centre` (theta, log scale).
+
+    `expected` is X'WX with the expected information, for a criterion that needs it.
+    """
 
     def __init__(
-        self, problem: Problem, working: Working, sensitivity: Sensitivity, centre: Array
+        self,
+        problem: Problem,
+        working: Working,
+        sensitivity: Sensitivity,
+        centre: Array,
+        expected: Arrow | None = None,
     ) -> None:
         self.problem, self.working, self.sensitivity = problem, working, sensitivity
-        self.centre = centre
+        self.centre, self.expected = centre, expected
         self.m, self.t = len(problem.free), sensitivity.cross.shape[1]
         self.tilt = sensitivity.tilt[: len(working.beta)]
 
@@ -260,7 +272,8 @@ class Marginal(Surrogate):
 class Prediction(Surrogate):
     """Prediction error: GCV, n loss / (n - gamma edf)^2, or UBRE where the scale is known.
 
-    Values are on the scale of a log-likelihood: n/2 log(GCV), and n/2 (UBRE + 1).
+    Values are on the scale of a log-likelihood: n/2 log(GCV), and n/2 (UBRE + 1). The edf is that
+    of the expected information.
     """
 
     def _value(self, loss: Array | float, edf: Array | float) -> Array:
@@ -279,14 +292,19 @@ class Prediction(Surrogate):
             return None
         step, penalty, inverse, _, loss = solved
         beta = self.working.beta + step
-        value = float(self._value(loss, self._edf(beta, penalty, inverse)))
-        return Point(x, value, beta, penalty, inverse, loss)
+        counted = inverse
+        if self.expected:
+            if (found := self.expected.inverse(penalty)) is None:
+                return None
+            counted = found[0]
+        value = float(self._value(loss, self._edf(beta, penalty, counted)))
+        return Point(x, value, beta, penalty, inverse, loss, counted)
 
     def trace_matrix(self, point: Point) -> Symmetric:
-        return point.inverse.around(point.penalty)
+        return point.counted.around(point.penalty)
 
     def derivatives(self, point: Point) -> tuple[Array, Array]:
-        n, gamma, inverse = self.problem.rows, self.problem.gamma, point.inverse
+        n, gamma, inverse = self.problem.rows, self.problem.gamma, point.counted
         scaled, pulls, moves = self._responses(point)
         loss_1, loss_2 = self._linear(point, scaled, moves, -2 * point.penalty * point.beta)
         loss_2 += 2 * moves.T @ (pulls - point.penalty[:, None] * moves)
@@ -313,5 +331,5 @@ class Prediction(Surrogate):
         inner = line.directions.T @ (self.working.gram @ line.directions)
         loss = point.loss + ((line.steps @ inner) * line.steps).sum(axis=1)
         loss -= 2 * line.steps @ ((point.penalty * point.beta) @ line.directions)
-        edf = self._edf(point.beta, point.penalty, point.inverse) - line.gains @ inner.diagonal()
+        edf = self._edf(point.beta, point.penalty, point.counted) - line.gains @ inner.diagonal()
         return self._value(loss, edf + line.steps @ (self.tilt @ line.directions)) - point.value

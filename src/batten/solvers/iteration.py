@@ -27,7 +27,8 @@ from batten.solvers.smoothness import Search, Solution, middling_rho
 
 _PILOT_ROWS = 20_000
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
-_SETTLED = 1e-6  # the same, for a final answer
+_SETTLED = 1e-4  # the same, for a final answer
+_UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
 _WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
 _COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
 
@@ -94,6 +95,13 @@ def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
     return family.with_free(np.array(bounded))
 
 
+def _damped(model: Solution, before: Array, share: float) -> Solution:
+    """The working model's fit with rho moved only this share of the way from where it was."""
+    x = model.point.x.copy()
+    x[: len(before)] = before + share * (model.rho - before)
+    return replace(model, point=model.surrogate.at(x) or model.point)
+
+
 class Route:
     """A fit that has come near its optimum: `beta` for `family`, with about the right `edf`."""
 
@@ -116,8 +124,8 @@ class Route:
     def informative_rows(self) -> float:
         return self.irls.informative_rows(self.family, self.start.work)
 
-    def finish(self) -> tuple[Solution, Family]:
-        """The optimum, and the family with its parameters there."""
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
+        """The optimum or the working models' fixed point, and the family's parameters there."""
         raise NotImplementedError
 
 
@@ -128,7 +136,7 @@ class LeastSquares(Route):
         self.beta = self._solution.point.beta
         self.start = _State(family, first, self._solution.rho)
 
-    def finish(self) -> tuple[Solution, Family]:
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
         return self._solution, self.family
 
 
@@ -159,19 +167,26 @@ class Iteration(Route):
     def _search(self, state: _State) -> Search:
         return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
 
-    def finish(self) -> tuple[Solution, Family]:
-        work = self.start.work
-        if self._by_scoring and not self.family.is_canonical:
-            work = self.irls.expand(self.family, work.beta)
-        try:
-            exact = self._search(self.start).exact(work, self.start.rho)
-        except BattenError:
-            if settled := self._stand_in():
-                return settled, self.family
-            raise
-        if (not exact.converged or self._collapsed(exact)) and (settled := self._stand_in()):
-            return settled, self.family
-        return exact, self.family.with_free(exact.theta)
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
+        solution = self._fixed_point() if by_working_models else None
+        if solution is None:
+            try:
+                solution = self._exact(self.start)
+            except BattenError:
+                if (solution := self._fixed_point()) is None:
+                    raise
+            else:
+                if not solution.converged or self._collapsed(solution):
+                    solution = self._fixed_point() or solution
+        return solution, self.family.with_free(solution.theta)
+
+    def _exact(self, state: _State, hold_rho: bool = False) -> Solution:
+        work, search = state.work, self._search(state)
+        if (self._by_scoring or hold_rho) and not state.family.is_canonical:
+            work = self.irls.expand(state.family, work.beta)
+        if hold_rho:
+            search.rho_bounds[:] = state.rho[:, None]
+        return search.exact(work, state.rho)
 
     def _working_models(
         self, scoring: Irls, state: _State, tolerance: float, most: int
@@ -191,6 +206,8 @@ class Iteration(Route):
             model = self._search(_State(family, work, rho)).working_model(
                 target, rho, tolerance / 3000
             )
+            if count > _UNDAMPED:
+                model = _damped(model, rho, 0.8 ** (count - _UNDAMPED))
             step, rho = model.point.beta - work.beta, model.rho
             settled = step @ (work.gram @ step) < tolerance * irls.scale(family, work)
             if moved := irls.advance(family, target, step, model.point.penalty):
@@ -216,13 +233,19 @@ class Iteration(Route):
         fall = matrix.layout.spread_vector(self.beta - exact.point.beta)
         return matrix.batches.reduce(lambda batch: batch.x.times(fall)[1].max(), max) > _COLLAPSE
 
-    def _stand_in(self) -> Solution | None:
-        """The fixed point of the working models, if they reach one."""
-        if not self.family.can_collapse:
-            return None
+    def _uncorrected(self, state: _State, model: Solution) -> Solution:
+        """The working model, with the true loss in place of the corrected one in its score."""
+        point = model.point
+        rise = (state.work.loss - point.loss) / (2 * self.problem.gamma)
+        return replace(model, point=replace(point, value=point.value + rise))
+
+    def _fixed_point(self) -> Solution | None:
+        """The smoothness at which the working models settle, and the fit for that, if they do."""
         scoring = replace(self.irls, information="scoring")
         with suppress(BattenError):
-            solution = self._working_models(scoring, self.start, _SETTLED, 300)[1]
-            if solution.converged:
-                return solution
+            state, model = self._working_models(scoring, self.start, _SETTLED, 200)
+            if self.family.can_collapse:
+                return self._uncorrected(state, model) if model.converged else None
+            if model.converged and (fit := self._exact(state, hold_rho=True)).converged:
+                return replace(fit, convergence=model.convergence)
         return None

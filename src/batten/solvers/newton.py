@@ -1,6 +1,7 @@
 """Minimising a smoothness criterion: Newton's method in a box, and a search for other basins."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -11,8 +12,16 @@ _LONGEST_STEP = 5.0
 _FARTHEST_SCAN = 28  # fall in rho, past which rounding spoils a `Line`
 
 
+class Objective(Protocol):
+    """A criterion that can be evaluated and differentiated."""
+
+    def at(self, x: Array) -> Point | None: ...
+
+    def derivatives(self, point: Point) -> tuple[Array, Array]: ...
+
+
 def minimise(
-    surrogate: Surrogate, point: Point, low: Array, high: Array, tolerance: float = 1e-10
+    surrogate: Objective, point: Point, low: Array, high: Array, tolerance: float = 1e-10
 ) -> Point:
     """Descend from `point` until a step would gain less than `tolerance`."""
     for _ in range(200 if len(point.x) else 0):
@@ -56,17 +65,26 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
 
 
 def other_basins(
-    surrogate: Surrogate, point: Point, low: Array, high: Array, roughest: Array
+    surrogate: Surrogate, point: Point, low: Array, high: Array, biting: Array
 ) -> Iterator[Array]:
-    """Starts in other valleys that lie along the axis of any one smoothing parameter.
-
-    Where a scan cannot reach down to the `roughest` fits, there is a start among those.
-    """
-    problem = surrogate.problem
-    for j in np.flatnonzero(point.x[: surrogate.m] - _FARTHEST_SCAN > roughest + 2):
+    """Starts in other valleys. `biting` has the range of each rho in which it changes the fit."""
+    yield from _along_axes(surrogate, point, low, high)
+    rho, on = point.x[: surrogate.m], surrogate.problem.free > 0
+    for j in np.flatnonzero(rho > biting[:, 1]):
         start = point.x.copy()
-        start[j] = roughest[j] + 2
-        yield start
+        if rho[j] - _FARTHEST_SCAN > biting[j, 0] + 2:  # the scan did not reach its rough fits
+            start[j] = biting[j, 0] + 2
+            yield start.copy()
+        # A tensor product that is straight one way may be better straight the other way.
+        if (partners := np.flatnonzero((on & on[j]).any(axis=1))).size > 1:
+            start[partners] = biting[partners, 1] + 2
+            start[j] = biting[j].mean()
+            yield start
+
+
+def _along_axes(surrogate: Surrogate, point: Point, low: Array, high: Array) -> Iterator[Array]:
+    """The valleys that lie along the axis of any one smoothing parameter."""
+    problem = surrogate.problem
     for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
         below, above = min(point.x[j] - low[j], _FARTHEST_SCAN), min(high[j] - point.x[j], 40)
         shifts = np.arange(-np.floor(2 * below), np.floor(2 * above) + 1) / 2

@@ -10,8 +10,10 @@ import numpy as np
 from batten.arrays import Array
 from batten.errors import BattenError, listing
 from batten.limits import number_between, within_limit
+from batten.solvers.convergence import Convergence
 
 _RANDOM_STARTS = 500
+_MOST_OFFSET = 1e-3
 
 
 def candidate_starts(start: Mapping[str, Any]) -> Array:
@@ -53,17 +55,21 @@ def parameter_sizes(errors: Callable[[Array], Array], point: Array) -> Array:
     )
 
 
-def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Array, bool]:
-    """Descend from the best few starts, and keep the best end. Also says whether it converged."""
+def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Array, int]:
+    """Descend from the best few starts. Gives the best end, and the evaluations that it took."""
     totals = np.array([np.square(errors(start)).sum() for start in starts])
     usable = [starts[i] for i in np.argsort(totals)[:5] if np.isfinite(totals[i])]
     if not usable:
         raise BattenError("The formula is not finite at the starting values. Choose others.")
-    ends = [_descend(errors, _descend(errors, point)[0]) for point in usable]
+    ends = []
+    for point in usable:
+        nearer, first = _descend(errors, point)
+        end, second = _descend(errors, nearer)
+        ends.append((end, first + second))
     return min(ends, key=lambda end: np.square(errors(end[0])).sum())
 
 
-def _descend(errors: Callable[[Array], Array], origin: Array) -> tuple[Array, bool]:
+def _descend(errors: Callable[[Array], Array], origin: Array) -> tuple[Array, int]:
     """Levenberg and Marquardt's method, with its steps scaled for the point that it starts at."""
     from scipy import optimize
 
@@ -75,11 +81,28 @@ def _descend(errors: Callable[[Array], Array], origin: Array) -> tuple[Array, bo
         return values if np.isfinite(values.sum()) else np.full(len(values), 1e50)
 
     precise = {"ftol": 1e-14, "xtol": 1e-10, "epsfcn": 1e-14, "maxfev": 1000 * (len(origin) + 1)}
-    z, *_, status = optimize.leastsq(scaled, np.ones(len(origin)), full_output=True, **precise)
-    return origin + sizes * (z - 1), status != 5
+    z, _, details, *_ = optimize.leastsq(scaled, np.ones(len(origin)), full_output=True, **precise)
+    return origin + sizes * (z - 1), details["nfev"]
 
 
-def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) -> tuple[Array, bool]:
+def at_minimum(errors: Array, slopes: Array, negligible: float, evaluations: int) -> Convergence:
+    """Bates and Watts's (1981) relative offset: the Gauss-Newton step, in standard errors.
+
+    It stays large where parameters run away along a valley that only flattens.
+    """
+    rows, count = slopes.shape
+    explained = np.square(errors @ np.linalg.qr(slopes)[0]).sum()
+    variance = (errors @ errors + negligible) / max(rows - count, 1)
+    offset = float(np.sqrt(explained / count / variance)) if explained > negligible else 0.0
+    if offset < _MOST_OFFSET:
+        return Convergence(True, "the sum of squares is at a minimum", evaluations, offset)
+    reason = "the sum of squares was still falling; try other starting values"
+    return Convergence(False, reason, evaluations, offset)
+
+
+def minimise_loss(
+    loss: Callable[[Array], float], starts: Array, axes: Array
+) -> tuple[Array, Convergence]:
     """Nelder and Mead's search along `axes` from the best start, restarted until it settles."""
     from scipy import optimize
 
@@ -106,8 +129,8 @@ def minimise_loss(loss: Callable[[Array], float], starts: Array, axes: Array) ->
         )
         gain, best, point = best - found.fun, found.fun, point + axes @ found.x
         if attempt and gain <= 1e-10 * abs(best):
-            return point, True
-    return point, False
+            return point, Convergence(True, "a restart found no lower loss", attempt + 1)
+    return point, Convergence(False, "every restart found a lower loss", attempt + 1)
 
 
 def covariance_root(slopes: Array, names: list[str]) -> Array:

@@ -10,7 +10,7 @@ from batten.arrays import Array
 from batten.data.rows import Rows
 from batten.design.design import Design
 from batten.design.frame import OFFSET, RESPONSE, WEIGHT, offset_of
-from batten.design.identify import aliased_columns, whitened
+from batten.design.identify import SAMPLE_ROWS, aliased_columns, is_poorly_whitened, whitened
 from batten.design.term import Term, plain_term
 from batten.engine.goodness import (
     Goodness,
@@ -26,10 +26,12 @@ from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError
 from batten.families import Family
 from batten.limits import within_limit
+from batten.solvers.convergence import Convergence
 from batten.solvers.criteria import Problem
 from batten.solvers.irls import Irls, is_valid
 from batten.solvers.iteration import Route, begin
 from batten.solvers.shapes import Shapes
+from batten.solvers.smoothness import Solution
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,23 @@ class Aliasing:
 
 
 @dataclass(frozen=True)
+class CutErrors:
+    """How the family's t parameters, and the coefficients with them, move with t unit errors.
+
+    The covariance of the coefficients gains beta' beta, for `beta` of (t, p). `theta` is (t, t).
+    """
+
+    beta: Array
+    theta: Array
+
+
+@dataclass(frozen=True)
 class PenalisedFit:
     """`inverse` is (X'WX + S)^-1 and `gram` is X'WX, both with expected information.
 
     `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters, and
-    `lost_edf` is what shape constraints take from each coefficient.
+    `lost_edf` is what shape constraints take from each coefficient. `ridge` is the part of the
+    penalty that holds separated outcomes.
     """
 
     design: Design
@@ -61,14 +75,15 @@ class PenalisedFit:
     gamma: float
     score: float
     criterion_scale: float
-    converged: bool
-    iterations: int
+    convergence: Convergence
     response: ResponseSummary
     goodness: Goodness
+    ridge: Array | float = 0.0
+    cut_errors: CutErrors | None = None
 
     @cached_property
     def penalty(self) -> Array:
-        return self.sp @ self.design.penalties
+        return self.sp @ self.design.penalties + self.ridge
 
     @cached_property
     def edf(self) -> Array:
@@ -115,6 +130,7 @@ def survey(terms: Sequence[Term], family: Family, rows: Rows) -> Survey:
             f"The model has {free:,} unpenalised coefficients but only {len(rows):,} rows, so they "
             "cannot all be estimated. Use fewer terms, or penalised ones such as s()."
         )
+    exact = len(rows) <= SAMPLE_ROWS
     while True:
         matrix = ModelMatrix(design, rows, reused=True)
         first = least_squares_pass(matrix, family, _flat(design, family, response), response.mean)
@@ -124,12 +140,16 @@ def survey(terms: Sequence[Term], family: Family, rows: Rows) -> Survey:
                 "large that its square overflows."
             )
         dropped, probe = aliased_columns(design, first.gram.core / response.weight)
+        if not exact and is_poorly_whitened(design, first.gram.core):
+            exact = True
+            design = whitened(design.terms, family.predictors, rows, exact)
+            continue
         if not dropped.any():
             return Survey(matrix, first, response, aliasing)
         if dropped.all():
             raise BattenError("Every column of the model is zero.")
         aliasing = aliasing or Aliasing(design, probe)
-        design = whitened(design.without(dropped), family.predictors, rows)
+        design = whitened(design.without(dropped), family.predictors, rows, exact)
 
 
 def _flat(design: Design, family: Family, response: ResponseSummary) -> Array:
@@ -149,13 +169,15 @@ def fit_penalised(
     return finish(found, approach(found, family, method, gamma))
 
 
-def approach(found: Survey, family: Family, method: str, gamma: float) -> Route:
+def approach(
+    found: Survey, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
+) -> Route:
     """The first, cheap part of a fit."""
     design = found.matrix.design
     estimated = np.isnan(design.sp)
     problem = Problem(
         free=design.penalties[estimated],
-        fixed=design.sp[~estimated] @ design.penalties[~estimated],
+        fixed=design.sp[~estimated] @ design.penalties[~estimated] + ridge,
         rows=len(found.matrix.rows),
         method=method,
         gamma=gamma,
@@ -166,16 +188,19 @@ def approach(found: Survey, family: Family, method: str, gamma: float) -> Route:
     return begin(irls, problem, family.nudged(found.response.mean), found.first)
 
 
-def finish(found: Survey, route: Route) -> tuple[PenalisedFit, Array]:
-    """The rest of the fit; also every row's linear predictors."""
+def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[PenalisedFit, Array]:
+    """The rest of the fit; also every row's linear predictors.
+
+    Where a `ridge` holds separated outcomes, Laplace's approximation is no guide to smoothness.
+    """
     matrix, design, irls, problem = found.matrix, route.design, route.irls, route.problem
-    solution, nudged = route.finish()
+    solution, nudged = route.finish(by_working_models=bool(np.any(ridge)))
     family = replace(nudged, nudge=0.0)
     point, surrogate = solution.point, solution.surrogate
     work = surrogate.working
     beta = point.beta
     convergence = solution.convergence
-    if shapes := Shapes.of(design):
+    if shapes := Shapes.of(design, family):
         work, beta, active, shapes_hold = shapes.fit(irls, nudged, work, point.penalty)
         if not shapes_hold:
             convergence = convergence.failed("the shape constraints did not settle")
@@ -206,12 +231,25 @@ def finish(found: Survey, route: Route) -> tuple[PenalisedFit, Array]:
         gamma=problem.gamma,
         score=point.value - constant / problem.gamma - _whitening_share(design, problem.method),
         criterion_scale=float(np.exp(point.x[-1])) if has_scale else 1.0,
-        converged=convergence.converged,
-        iterations=convergence.iterations,
+        convergence=convergence,
         response=found.response,
         goodness=goodness,
+        ridge=ridge,
+        cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
     )
     return fit, eta
+
+
+def _cut_errors(solution: Solution) -> CutErrors:
+    """From the joint information [[H, -C], [-C', L]] of beta and theta:
+
+    var(theta) = (L - C' H^-1 C)^-1, and d beta / d theta = H^-1 C
+    """
+    sensitivity = solution.surrogate.sensitivity
+    moves = solution.point.inverse @ sensitivity.cross
+    values, vectors = np.linalg.eigh(sensitivity.loss.hessian / 2 - sensitivity.cross.T @ moves)
+    root = (vectors / np.sqrt(np.maximum(values, 1e-8))).T
+    return CutErrors(beta=root @ moves.T, theta=root)
 
 
 def _whitening_share(design: Design, method: str) -> float:

@@ -13,11 +13,12 @@ from batten.solvers.convergence import DIRECT, Convergence
 from batten.solvers.criteria import Marginal, Point, Prediction, Problem, Surrogate
 from batten.solvers.irls import Irls, is_valid
 from batten.solvers.newton import held_at_bounds, minimise, other_basins
+from batten.solvers.trust_region import TrustRegion
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
-_THETA_SHARE = 0.25  # of the trust region's radius, for a family parameter
+_PLAIN_STEPS = 3  # enough for most fits, and taken on the surrogates as they are
+_FLAT = 2e-3  # a slope of the criterion that is not worth following
 _MOST_STEPS = 200
-_AT_MINIMUM = "the criterion is at a minimum"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Solution:
     @property
     def converged(self) -> bool:
         return self.convergence.converged
+
+    def failed(self, reason: str) -> "Solution":
+        return replace(self, convergence=self.convergence.failed(reason))
 
     @property
     def rho(self) -> Array:
@@ -65,8 +69,8 @@ class Search:
         self.has_scale = not problem.scale_known and problem.method != "GCV"
         self._scale_matters = problem.method in ("REML", "ML") and not family.plain_scale
         ends = [(ratios.min(), ratios.max()) for ratios in _log_ratios(problem, gram)]
-        self.roughest = np.reshape(ends, (-1, 2))[:, 0]  # where a penalty starts to bite
-        self.rho_bounds = np.reshape(ends, (-1, 2)) + [-23, 16]
+        self.biting = np.reshape(ends, (-1, 2))  # from a penalty's first effect to its last
+        self.rho_bounds = self.biting + [-23, 16]
         if least is not None:
             self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
 
@@ -82,14 +86,14 @@ class Search:
         low, high = np.vstack([self.rho_bounds, *bounds]).T
         return low, high
 
-    def _ended(
-        self, surrogate: Surrogate, point: Point, converged: bool, reason: str, steps: int
-    ) -> Solution:
+    def _ended(self, surrogate: Surrogate, point: Point, steps: int) -> Solution:
         """The solution, with the largest slope of the criterion that no bound holds back."""
         gradient = surrogate.derivatives(point)[0] if len(point.x) else np.empty(0)
         moving = ~held_at_bounds(point.x, gradient, *self._box(surrogate))
         slope = float(abs(gradient[moving]).max(initial=0))
-        return Solution(surrogate, point, Convergence(converged, reason, steps, slope))
+        return Solution(
+            surrogate, point, Convergence(True, "the criterion is at a minimum", steps, slope)
+        )
 
     def _descend(self, surrogate: Surrogate, x: Array, tolerance: float = 1e-10) -> Point:
         """Minimise the surrogate from x, or from smoother fits if it is not defined there."""
@@ -125,7 +129,7 @@ class Search:
             work = working_pass(self.matrix, self.family, point.beta, known_gram=work.gram)
         if not len(rho):
             return solution
-        return self._ended(solution.surrogate, point, True, _AT_MINIMUM, attempt + 1)
+        return self._ended(solution.surrogate, point, attempt + 1)
 
     def exact(self, work: Working, rho: Array) -> Solution:
         """The minimum of the true criterion, from a fit that is near it."""
@@ -142,12 +146,17 @@ class Search:
         work, converged = self.irls.converge(family, work, problem.penalty(x[:m]))
         centre = np.append(theta, x[-1] if self.has_scale else 0.0)
         flat = plain_sensitivity(problem.rows, len(work.beta))
-        surrogate = self.criterion(problem, work, flat, centre[-1:])
+        expected = None
+        if m and problem.method == "GCV" and not family.is_canonical:
+            expected = working_pass(self.matrix, family, work.beta, "expected").gram
+        surrogate = self.criterion(problem, work, flat, np.zeros(1), expected)
         point = surrogate.at(np.delete(x, np.s_[m : m + len(theta)]))
         if point is not None and (m or len(theta) or self._scale_matters):
             trace_of = surrogate.trace_matrix(point)
-            sensitivity = sensitivity_pass(self.matrix, family, work.beta, centre[-1], trace_of)
-            surrogate = self.criterion(problem, work, sensitivity, centre)
+            sensitivity = sensitivity_pass(
+                self.matrix, family, work.beta, centre[-1], trace_of, expected is not None
+            )
+            surrogate = self.criterion(problem, work, sensitivity, centre, expected)
             point = surrogate.at(x)
         if point is None:
             raise BattenError(
@@ -172,44 +181,35 @@ class Search:
             return None
 
     def _refine(self, current: Solution) -> Solution:
-        """Step to each surrogate's optimum within a trust region (Nocedal and Wright 2006, 4.1).
-
-        The region is a box. It shrinks when the true criterion falls less than was predicted.
-        """
-        radius = np.inf
+        """Step to each surrogate's optimum within a trust region, until none is lower."""
+        region = TrustRegion(current.surrogate, len(current.point.x))
         for step in range(1, _MOST_STEPS + 1):
             surrogate, point = current.surrogate, current.point
-            low, high = self._box(surrogate)
-            shape = np.ones(len(point.x))
-            shape[surrogate.m :][: surrogate.t] = _THETA_SHARE
+            target = region.optimum(surrogate, point, *self._box(surrogate))
+            gain = point.value - target.value
+            length = region.length(target.x - point.x)
             noise = 1e-13 * abs(point.value) + 1e-8
             tolerance = 10 * noise + self.irls.tolerance(self.family, surrogate.working)
-
-            reach = radius * shape
-            near = np.clip([point.x - reach, point.x + reach], low, high)
-            target = minimise(surrogate, point, *near)
-            gain = point.value - target.value
-            length = (abs(target.x - point.x) / shape).max(initial=0)
             if gain < tolerance:
+                ended = self._ended(surrogate, target, step)
+                slope = ended.convergence.gradient
                 if not current.converged:
-                    return self._ended(surrogate, target, False, current.convergence.reason, step)
-                if radius >= 1 or length < 0.9 * radius:
-                    return self._ended(surrogate, target, True, _AT_MINIMUM, step)
-                near = np.clip([point.x - shape, point.x + shape], low, high)
-                flat = point.value - minimise(surrogate, point, *near).value < 1e-3 + tolerance
-                reason = _AT_MINIMUM if flat else "no step lowered the criterion"
-                return self._ended(surrogate, point, flat, reason, step)
+                    return ended.failed(current.convergence.reason)
+                hemmed_in = region.radius < 1 and length > 0.9 * region.radius
+                if hemmed_in and slope > _FLAT + np.sqrt(tolerance):
+                    return ended.failed("no step lowered the criterion")
+                return ended
 
-            trial = self._visit(current, target.x)
-            usable = trial is not None and (trial.converged or not current.converged)
-            agreement = (point.value - trial.point.value + noise) / gain if trial and usable else 0
-            if trial and agreement > 0.1:
-                current = trial
-            if not agreement > 0.25:
-                radius = min(length, 8.0) / 3
-            elif agreement > 0.6:
-                radius = max(radius, 2 * length)
-        return self._ended(current.surrogate, current.point, False, "too many steps", step)
+            trial, agreement = self._visit(current, target.x), 0.0
+            if trial and (trial.converged or not current.converged):
+                agreement = (point.value - trial.point.value + noise) / gain
+                if step > _PLAIN_STEPS:
+                    gradient = trial.surrogate.derivatives(trial.point)[0]
+                    region.learn(surrogate, point.x, target, gradient)
+                if agreement > 0.1:
+                    current = trial
+            region.resize(length, agreement)
+        return self._ended(current.surrogate, current.point, step).failed("too many steps")
 
     def _best_basin(self, best: Solution) -> Solution:
         """Try the other valleys that are in sight, until none is lower."""
@@ -219,7 +219,7 @@ class Search:
         for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
             origin = best
             low, high = self._box(origin.surrogate)
-            for start in other_basins(origin.surrogate, origin.point, low, high, self.roughest):
+            for start in other_basins(origin.surrogate, origin.point, low, high, self.biting):
                 rival = replace(origin, point=self._descend(origin.surrogate, start, 1e-10))
                 moved = abs(rival.point.x - origin.point.x).max() > 0.5
                 if not exact and moved and rival.point.value < best.point.value + self._doubt():

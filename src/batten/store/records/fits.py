@@ -6,7 +6,8 @@ from batten.engine.goodness import Goodness, ResponseSummary
 from batten.inference.predictor import LinearPredictor
 from batten.solvers.backfitting import Backfit, Bend
 from batten.solvers.boosting import Learner, Path
-from batten.solvers.penalised import Aliasing, PenalisedFit
+from batten.solvers.convergence import Convergence
+from batten.solvers.penalised import Aliasing, CutErrors, PenalisedFit
 from batten.store.records.coefficients import ByTerm, Columns, Indexed
 from batten.store.records.families import FAMILY
 from batten.store.records.frames import VARIABLE_KEY
@@ -28,6 +29,7 @@ from batten.store.types import (
     require_within,
 )
 
+CONVERGENCE = Tagged("convergence")
 DESIGN = Tagged("design")
 ALIASING = Maybe(Tagged("aliasing"))
 
@@ -36,6 +38,8 @@ def _check_penalised_fit(fit: PenalisedFit, scope: Scope) -> None:
     estimated = np.isnan(fit.design.sp)
     suits = len(fit.sp) == len(estimated) and len(fit.rho_hessian) >= estimated.sum()
     require(suits, "the smoothing parameters do not suit the penalties")
+    cuts = len(fit.cut_errors.theta) if fit.cut_errors else len(fit.family.free)
+    require(cuts == len(fit.family.free), "the cut points and their errors differ in number")
 
 
 def _check_curve(bend: Bend, scope: Scope) -> None:
@@ -66,12 +70,17 @@ RECORDS = (
         gamma=POSITIVE,
         score=NUMBER,
         criterion_scale=NOT_NEGATIVE,
-        converged=FLAG,
-        iterations=COUNT,
+        convergence=CONVERGENCE,
         response=Tagged("response_summary"),
         goodness=Tagged("goodness"),
+        ridge=Key(Maybe(ByTerm(), nothing=0.0), optional=True),
+        cut_errors=Key(Maybe(Tagged("cut_errors")), optional=True),
         check=_check_penalised_fit,
     ),
+    Record(
+        "convergence", Convergence, converged=FLAG, reason=TEXT, iterations=COUNT, gradient=NUMBER
+    ),
+    Record("cut_errors", CutErrors, beta=ByTerm("cuts"), theta=Floats("cuts", "cuts")),
     Record("aliasing", Aliasing, design=DESIGN, probe=ByTerm()),
     Record(
         "response_summary",

@@ -171,9 +171,21 @@ def _fields(name: str, old: Fields) -> Fields:
         del new["muted"]  # null in every fitted model
     if name == "PenalisedFit" and isinstance(old["lost_edf"], float):
         new["lost_edf"] = None  # it was 0.0 where no smooth had a shape
+    if name == "PenalisedFit":
+        new["convergence"] = _convergence(new.pop("converged"), new.pop("iterations"))
+    if name == "LikelihoodModel":
+        new["convergence"] = new["fit"]["convergence"]
+    elif name.endswith("Model"):
+        statistics = old["values"]["dict"] if "values" in old else {}
+        new["convergence"] = _convergence(statistics.get("converged", True), 0)
     if name in _VECTORS:
         _place_by_term(name, new, _slots(old["design"]["fields"]))
     return new
+
+
+def _convergence(converged: bool, iterations: int) -> Fields:
+    unknown = {"reason": "the file does not say", "gradient": math.nan}
+    return {"tag": "convergence", "converged": converged, "iterations": iterations, **unknown}
 
 
 def _place_by_term(name: str, new: Fields, slots: list[Any]) -> None:
