@@ -74,7 +74,7 @@ def answers(model):
         "predict": lambda: {"fit": model.predict(new)},
         "coef": lambda: {"value": model.coef},
         "interval": lambda: model.interval(new, scale="link", unconditional=False),
-        "effects": lambda: model.effects(points=4),
+        "effects": lambda: model.effects(points=4, unconditional=False),
         "smooths": model.smooths,
         "tidy": model.tidy,
         "glance": model.glance,

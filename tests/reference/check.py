@@ -20,9 +20,9 @@ import pandas as pd
 import batten as bt
 
 
-def fit_case(case: dict, data: pd.DataFrame):
+def fit_case(case: dict, data: pd.DataFrame, grow: bool):
     """Return what the case's checks read from: a model, a table, or a result with `.table`."""
-    args = case["args"]
+    args = case["args"] | ({"grow": grow} if case.get("verb") == "gam" else {})
     if case["kind"] == "subsets":
         return bt.regsubsets(case["formula"], data, **args)
     verb = getattr(bt, case["verb"])
@@ -40,9 +40,9 @@ READERS = {
     "glance": lambda fit, new: fit.glance(),
     "predict": lambda fit, new: fit.predict(new),
     "link_only": lambda fit, new: fit.predict(new, scale="link"),
-    "link": lambda fit, new: fit.interval(new, scale="link"),
-    "prediction": lambda fit, new: fit.interval(new, kind="prediction"),
-    "spread": lambda fit, new: fit.spread(new),
+    "link": lambda fit, new: fit.interval(new, scale="link", unconditional=False),
+    "prediction": lambda fit, new: fit.interval(new, kind="prediction", unconditional=False),
+    "spread": lambda fit, new: fit.spread(new, unconditional=False),
     "anova": lambda table, new: table,
     "table": lambda result, new: result.table,
 }
@@ -65,12 +65,12 @@ def compare(got, check: dict) -> str | None:
     return f"[{i}] is {got[i]:.8g}, R has {want[i]:.8g} +- {tol[i]:.2g} ({count})"
 
 
-def run_case(case: dict, root: Path) -> list[str]:
+def run_case(case: dict, root: Path, grow: bool = False) -> list[str]:
     data = pd.read_csv(
         root / "data" / f"{case['data']}.csv", keep_default_na=False, na_values=["NA"]
     )
     new = data.iloc[case["rows"]] if "rows" in case else pd.DataFrame(case.get("new"))
-    result = fit_case(case, data)
+    result = fit_case(case, data, grow)
     misses = []
     for check in case["checks"]:
         source, _, column = check["get"].partition(".")

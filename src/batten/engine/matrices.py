@@ -123,6 +123,10 @@ class Dense:
         """diag(factors) M diag(factors)."""
         return Dense(self.matrix * np.outer(factors, factors))
 
+    def plus_outer(self, root: Array) -> "Dense":
+        """M + root root'."""
+        return Dense(self.matrix + root @ root.T)
+
     def around(self, diagonal: Array) -> "Dense":
         """M diag(diagonal) M."""
         return Dense((self.matrix * diagonal) @ self.matrix)
@@ -191,6 +195,9 @@ class LowRank:
         tail = self._by_level(factors)
         blocks = self.blocks * tail * tail.swapaxes(1, 2)
         return LowRank(blocks, self.left * factors[:, None], self.right * factors[:, None])
+
+    def plus_outer(self, root: Array) -> "LowRank":
+        return LowRank(self.blocks, np.hstack([self.left, root]), np.hstack([self.right, root]))
 
     def around(self, diagonal: Array) -> "LowRank":
         weighted = diagonal[:, None] * self.left

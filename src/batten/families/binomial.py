@@ -92,3 +92,8 @@ class QuasiBinomial(Binomial):
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return quasi_constant(weight, scale)
+
+    def cdf_range(self, y: Array, mu: Array, weight: Array, scale: float) -> Array | None:
+        """Binary responses can only be Bernoulli's."""
+        binary = np.isin(y, (0, 1)).all()
+        return Binomial().cdf_range(y, mu, np.ones(len(y)), 1.0) if binary else None

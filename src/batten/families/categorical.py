@@ -55,6 +55,11 @@ class Categorical(Family):
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return 0.0
 
+    def cdf_range(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
+        chances, rows, level = self.probabilities(mu), np.arange(len(y)), y.astype(np.intp)
+        through = chances.cumsum(axis=0)[level, rows]
+        return np.array([through - chances[level, rows], through])
+
     def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
         below = self.probabilities(mu).cumsum(axis=0)[:-1]
         return (random.random(len(weight)) > below).sum(axis=0).astype(float)

@@ -83,6 +83,10 @@ class Family:
         return self.is_canonical and self.link == "identity"
 
     @property
+    def has_distribution(self) -> bool:
+        return type(self).cdf is not Family.cdf
+
+    @property
     def parameters(self) -> dict[str, float]:
         """The family's own parameters, by name, on their usual scale."""
         return {}
@@ -197,6 +201,15 @@ class Family:
     def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
         """The probability of a response at or below y."""
         raise self._no_distribution()
+
+    def cdf_range(self, y: Array, mu: Array, weight: Array, scale: float) -> Array | None:
+        """The probability of a response below y, and at or below it, (2, n), if that is known."""
+        if not self.has_distribution:
+            return None
+        if not (self.discrete or self.boundaries):
+            return np.tile(self.cdf(y, mu, weight, scale), (2, 1))
+        below = y - 0.5 / np.maximum(weight, 1) if self.discrete else np.where(y > 0, y, -1.0)
+        return np.array([self.cdf(own, mu, weight, scale) for own in (below, y)])
 
     def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
         """Random responses."""

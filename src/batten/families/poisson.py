@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import betainc, gammaincc
 
 from batten.arrays import Array
 from batten.families.family import NOT_NEGATIVE, NUDGE, Family, MeanFamily, quasi_constant
@@ -72,3 +72,11 @@ class QuasiPoisson(Poisson):
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return quasi_constant(weight, scale)
+
+    def cdf_range(self, y: Array, mu: Array, weight: Array, scale: float) -> Array | None:
+        """For whole counts, that of the negative binomial with this mean and variance."""
+        if (y % 1).any():
+            return None
+        excess = np.maximum(scale / weight - 1, 1e-6)
+        ends = betainc(mu / excess, np.array([np.maximum(y, 1), y + 1]), 1 / (1 + excess))
+        return ends * np.array([y > 0, np.ones(len(y))])

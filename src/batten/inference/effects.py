@@ -12,6 +12,7 @@ from batten.data.rows import Block
 from batten.design.design import same_label
 from batten.design.frame import Domain, Frame
 from batten.errors import BattenError, unknown
+from batten.families.links import Link
 from batten.inference.predictor import Curve, Part, Predictor
 from batten.limits import within_limit
 
@@ -134,7 +135,7 @@ def _from_columns(frame: Frame, grid: Block, keys: Sequence[str]) -> tuple[Block
 
 
 def effect_curve(
-    predictor: Predictor, frame: Frame, effect: Effect, points: int | None = None
+    predictor: Predictor, frame: Frame, effect: Effect, points: int | None, with_average: bool
 ) -> tuple[dict[str, Array], Curve]:
     """The grid's columns `x`, `x2` and `level`, and the effect there."""
     grid = _grid(effect.numeric, effect.factors, points)
@@ -147,14 +148,16 @@ def effect_curve(
         block = typical_variables(frame, grid)
     if smooth:
         multipliers = smooth.keys if smooth.kind == "re" else ()
-        block = block.with_columns({key: np.ones(len(block)) for key in multipliers})
+        ones = {key: np.ones(block[key].shape) for key in multipliers}
+        block = block.with_columns(ones)
     if smooth and smooth.by:
         domain = frame.variables[smooth.by].domain
         held = replace(domain, typical=1.0 if smooth.level is None else smooth.level)
         block = block.with_columns({smooth.by: held.filled(len(block))})
         level = domain.levels[smooth.level or 0] if domain.levels else None
     table = _coordinates(grid, effect.numeric, effect.factors, level)
-    return table, predictor.effect(effect.parts, block)
+    of_parts = predictor.effect_with_average if with_average else predictor.effect
+    return table, of_parts(effect.parts, block)
 
 
 def _coordinates(
@@ -178,28 +181,62 @@ def _column_axis(frame: Frame, name: str, factor: bool) -> Axis:
 
 
 def slope_curve(
-    predictor: Predictor, frame: Frame, column: str, points: int | None, k: int = 0
+    predictor: Predictor, frame: Frame, column: str, points: int | None, k: int, link: Link | None
 ) -> tuple[dict[str, Array], Curve]:
-    """The slope of the linear predictor in a column, at each level of factors that modify it."""
+    """The slope in a column, at each level of the factors that modify it.
+
+    It is that of linear predictor k or, if a `link` is given, of the mean.
+    """
     axis = _column_axis(frame, column, factor=False)
     parts = [part for part in predictor.parts if column in frame.needs(part.keys)]
     for key in (key for part in parts for key in part.keys):
         if frame.variables[key].domain.levels and column in frame.needs([key]):
             raise BattenError(f"{frame.variables[key].label} is a step function, with no slope.")
-    random = [part.label for part in predictor.parts if part.smooth and part.smooth.group]
-    names = frame.needs(key for part in parts if part.label not in random for key in part.keys)
-    factors = [Axis(n, n, frame.columns[n]) for n in names if frame.columns[n].levels]
+    keys = list(dict.fromkeys(key for part in parts for key in part.keys))
+    factors = [
+        Axis(key, frame.variables[key].label, frame.variables[key].domain)
+        for key in keys
+        if frame.variables[key].domain.levels
+    ]
     grid = _grid([axis], factors, points)
     x, (low, high) = grid[column], (axis.domain.low, axis.domain.high)
     step = max(1e-6 * (high - low), 1e-11 * max(abs(low), abs(high)))
     centre = np.clip(x, low + step, high - step)
-    keys = list(dict.fromkeys(key for part in parts for key in part.keys))
-    ends = [grid.with_columns({column: centre + sign * step}) for sign in (1, -1)]
-    blocks = [_from_columns(frame, end, keys)[0] for end in ends]
-    population = predictor.without(random) if random else predictor
-    return _coordinates(grid, [axis], factors), population.curve(
-        blocks, [0.5 / step, -0.5 / step], k
+    levels = {factor.name: grid[factor.name] for factor in factors}
+    if unrelated := [p.label for p in predictor.parts if p.is_random and p not in parts]:
+        predictor = predictor.without(unrelated)
+    up, down = (
+        _from_columns(frame, Block({column: centre + shift}, grid.positions), predictor.keys)[
+            0
+        ].with_columns(levels)
+        for shift in (step, -step)
     )
+    slope = predictor.curve([up, down], [0.5 / step, -0.5 / step], k)
+    if link:
+        ends = (predictor.curve([block], [1.0], k) for block in (up, down))
+        slope = _slope_of_mean(link, slope, *ends, step=step)
+    return _coordinates(grid, [axis], factors), slope
+
+
+def _slope_of_mean(link: Link, slope: Curve, up: Curve, down: Curve, *, step: float) -> Curve:
+    """mu'(eta) eta', from the slope eta' and from eta one step to either side.
+
+    Its error is mu' (d eta' + bend eta' d eta), and cov(eta, eta') is half the slope of var(eta).
+    """
+    eta = (up.fit + down.fit) / 2
+    mu = link.inverse(eta)
+    gain, weight = link.slope(eta, mu), link.bend(eta, mu) * slope.fit
+    covariance = (up.se**2 - down.se**2) / (4 * step)
+    variance = slope.se**2 + 2 * weight * covariance + np.square(weight * up.se)
+    se = abs(gain) * np.sqrt(np.maximum(variance, 0))
+
+    def joint() -> tuple[Array, Array]:
+        """With the correlations of the slope on the link scale."""
+        assert slope.joint
+        rows, matrix = slope.joint()
+        return rows * np.nan_to_num(se / slope.se)[:, None], matrix
+
+    return Curve(gain * slope.fit, se, joint if slope.joint else None)
 
 
 def difference_curve(
@@ -209,8 +246,9 @@ def difference_curve(
     factor: str,
     levels: Sequence[object],
     points: int | None,
+    k: int,
 ) -> tuple[dict[str, Array], Curve]:
-    """The linear predictor along a column at one level of a factor, less that at another."""
+    """Linear predictor k along a column at one level of a factor, less that at another."""
     axis = _column_axis(frame, column, factor=False)
     keys = [key for key in predictor.keys if {column, factor} & set(frame.needs([key]))]
     if factor not in frame.columns:
@@ -226,4 +264,6 @@ def difference_curve(
         if not defined.all():
             raise BattenError(f"The model is not defined where {factor} is {label}.")
         blocks.append(block)
-    return _coordinates(grid, [axis], [], " - ".join(labels)), predictor.curve(blocks, [1.0, -1.0])
+    return _coordinates(grid, [axis], [], " - ".join(labels)), predictor.curve(
+        blocks, [1.0, -1.0], k
+    )

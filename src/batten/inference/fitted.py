@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
+from batten.data.columns import as_factor
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
 from batten.data.sources import Source
@@ -61,6 +62,9 @@ class Fitted:
         return (
             replace(self, predictor=self.predictor.without(labels), whole=False) if labels else self
         )
+
+    def for_responses(self) -> "Fitted":
+        return replace(self, predictor=self.predictor.for_responses())
 
     @cached_property
     def used(self) -> Prepared:
@@ -122,11 +126,13 @@ class Fitted:
         rows = self.prepared(new)
         eta, covariance = self.eta(rows), self.predictor.variance(rows.block)
         if kind == "prediction":
+            for effect in self.predictor.group_effects:
+                k = effect.predictor
+                covariance[k, k] += np.square(effect.columns(rows.block)).sum(axis=1)
             values = self._prediction_band(eta, covariance, self.weights(new, rows), level, scale)
         else:
-            values = self._confidence_band(
-                eta, covariance, self._multiplier(rows, kind, level), scale
-            )
+            multiplier = self._multiplier(rows, kind, level, scale)
+            values = self._confidence_band(rows, eta, covariance, multiplier, scale)
         table = {name: rows.placed(self._unshared(column)) for name, column in values.items()}
         if table["fit"].ndim == 1:
             return table
@@ -139,25 +145,25 @@ class Fitted:
         }
         return places | {name: column.T.ravel() for name, column in table.items()}
 
-    def _multiplier(self, rows: Prepared, kind: str, level: float) -> float:
+    def _multiplier(self, rows: Prepared, kind: str, level: float, scale: str) -> float:
         pointwise = critical_value(level, self.find_df())
         if kind != "simultaneous" or not len(rows.block):
             return pointwise
-        block, count = (
-            Rows(rows.block).sample(1000),
-            self.family.predictors if self.family.outputs else 1,
-        )
-        each = 1 - (1 - level) / count
+        block, family = Rows(rows.block).sample(1000), self.family
+        count = family.predictors if family.outputs else 1
+        bands = len(family.outputs) if scale == "response" and len(family.outputs) > 2 else count
+        each = 1 - (1 - level) / bands
         curves = (self.predictor.curve([block], [1.0], k) for k in range(count))
         return max(
             pointwise, *(curve.simultaneous_multiplier(each, self.find_df()) for curve in curves)
         )
 
     def _confidence_band(
-        self, eta: Array, covariance: Array, multiplier: float, scale: str
+        self, rows: Prepared, eta: Array, covariance: Array, multiplier: float, scale: str
     ) -> dict[str, Array]:
         if self.family.outputs and scale == "response":
-            return output_bands(self.family, eta, covariance, multiplier)
+            cut_moves = self.predictor.cut_moves(rows.block)
+            return output_bands(self.family, eta, covariance, multiplier, cut_moves)
         own: Any = slice(None) if self.family.outputs and len(eta) > 1 else 0
         values = band(eta[own], np.sqrt(np.maximum(covariance.diagonal().T[own], 0)), multiplier)
         return on_response_scale(self.family, values) if scale == "response" else values
@@ -209,15 +215,37 @@ class Fitted:
         return np.where(weight > 0, weight, np.nan)[rows.block.selector]
 
     def simulate(self, new: Any, draws: int, seed: int | None) -> Array:
+        """In each draw, the rows of a new or excluded group share its random effect."""
         new = None if new is None else self.table(new)
         rows, random = self.prepared(new), np.random.default_rng(seed)
-        mu = self.family.allowed(self.family.mean(self.eta(rows)))
-        weight = self.weights(new, rows)
-        usable = np.nan_to_num(weight, nan=1.0)
-        values = np.array(
-            [self.family.draw(random, mu, usable, self.find_scale()) for _ in range(draws)]
-        )
+        eta, weight = self.eta(rows), self.weights(new, rows)
+        unknown = [
+            (effect.predictor, columns, self._members(new, rows, effect.group.keys[0]))
+            for effect in self.predictor.group_effects
+            if (columns := effect.columns(rows.block)).any()
+        ]
+
+        def draw() -> Array:
+            own = eta.copy()
+            for k, columns, members in unknown:
+                noise = random.standard_normal((members.max() + 1, columns.shape[1]))
+                own[k] += np.einsum("ij,ij->i", columns, noise[members])
+            mu = self.family.allowed(self.family.mean(own))
+            return self.family.draw(random, mu, np.nan_to_num(weight, nan=1.0), self.find_scale())
+
+        values = np.array([draw() for _ in range(draws)])
         return rows.placed(np.where(np.isnan(weight), np.nan, values)).T
+
+    def _members(self, new: Any, rows: Prepared, key: str) -> Array:
+        """Each row's group, numbered. A row with no label is a group of its own."""
+        if self.sample and rows is self.used:
+            return rows.block[key].codes
+        table, names, alone = self.table(new), self.frame.needs([key]), np.arange(len(rows.block))
+        if not set(names) <= set(table.names):
+            return alone
+        factor = as_factor(self.frame.variables[key].raw(table.block(names)))
+        codes = factor.codes[rows.block.selector]
+        return np.where(codes < 0, len(factor.levels) + alone, codes)
 
     def errors(self, new: Table | None, kind: str = "response") -> Array:
         """Residuals of a table that has the response."""
@@ -232,15 +260,11 @@ class Fitted:
             )
         )
 
-    def effect_on_response(self, values: dict[str, Array], k: int) -> dict[str, Array]:
-        """An effect added to the average linear predictor, less offsets, and the link undone."""
-        level = self.predictor.average(k)
-        shifted = {name: column + level * (name != "se") for name, column in values.items()}
+    def response_family(self, k: int) -> Family:
+        """The family whose link takes linear predictor k to the response's scale."""
         if self.family.needs_levels:
             raise BattenError(
                 "Effects on a response of levels are on the link scale. For probabilities, use "
                 "plot_fits()."
             )
-        return on_response_scale(
-            _LOG_LINK if k and not self.family.shares_formula else self.family, shifted
-        )
+        return _LOG_LINK if k and not self.family.shares_formula else self.family

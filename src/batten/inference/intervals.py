@@ -1,5 +1,6 @@
 """Confidence and prediction intervals from a linear predictor and its standard error."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,19 +38,29 @@ def on_response_scale(family: Family, link_band: dict[str, Array]) -> dict[str, 
 
 
 def output_bands(
-    family: Family, eta: Array, covariance: Array, multiplier: float
+    family: Family,
+    eta: Array,
+    covariance: Array,
+    multiplier: float,
+    cut_moves: tuple[Array, Array] | None,
 ) -> dict[str, Array]:
-    """A band for each of the family's outputs, (outputs, n); for probabilities, by log odds."""
+    """A band for each of the family's outputs, (outputs, n); for probabilities, by log odds.
+
+    `cut_moves` are those of `Predictor`. Their share in eta's own variance is in `covariance`.
+    """
     if not family.takes_levels:
         order = eta.argsort(axis=0)
         errors = np.take_along_axis(np.sqrt(covariance.diagonal().T), order, axis=0)
         return band(family.predicted(eta), errors, multiplier)
     steps = 1e-5 * np.eye(len(eta))[:, :, None]
     slopes = np.array([family.predicted(eta + d) - family.predicted(eta - d) for d in steps]) / 2e-5
-    p, se = (
-        family.predicted(eta),
-        np.sqrt(np.maximum(np.einsum("kcn,kln,lcn->cn", slopes, covariance, slopes), 0)),
-    )
+    variance = np.einsum("kcn,kln,lcn->cn", slopes, covariance, slopes)
+    for eta_move, theta_move in zip(*cut_moves, strict=True) if cut_moves else ():
+        step = 1e-5 / np.linalg.norm(theta_move)
+        up, down = (family.with_free(family.theta + d * theta_move) for d in (step, -step))
+        by_cuts = (up.predicted(eta) - down.predicted(eta)) / (2 * step)
+        variance += by_cuts * (by_cuts + 2 * slopes[0] * eta_move)
+    p, se = family.predicted(eta), np.sqrt(np.maximum(variance, 0))
     inside = np.clip(p, 1e-15, 1 - 1e-15)
     odds = band(logit(inside), se / (inside * (1 - inside)), multiplier)
     return {
@@ -72,28 +83,42 @@ def prediction_band(
     family: Family, eta: Array, se: Array, weight: Array, scale: float, level: float, df: float
 ) -> dict[str, Array]:
     """Quantiles of a new response, averaged over the uncertainty in its linear predictor."""
-    if type(family).cdf is Family.cdf:
+    if not family.has_distribution:
         raise family._no_distribution()
     mean = on_response_scale(family, band(eta, se, 0.0))
     mu = mean["fit"]
     spread = np.sqrt(mean["se"] ** 2 + scale * family.variance(mu) / weight)
     if family.is_linear:
         return band(mu, spread, critical_value(level, df))
-    narrow = np.nanmax(mean["se"] / spread, initial=0) < 0.15
-    nodes, masses = np.polynomial.hermite_e.hermegauss(3 if narrow else 15)
-    means = family.allowed(_mean(family, eta + se * nodes[:, None], eta))
-    grain = 1 / whole_trials(weight) if family.takes_trials else 1.0
-
-    def cdf(y: Array) -> Array:
-        return masses @ family.cdf(y, means, weight, scale) / masses.sum()
-
-    lower, upper = (
-        _quantile(cdf, share, mu, spread, grain if family.discrete else None)
-        for share in ((1 - level) / 2, (1 + level) / 2)
-    )
+    ends = np.full((2, len(mu)), np.nan)
+    tiers = np.searchsorted([0.15, 0.7], mean["se"] / spread)
+    for tier in np.unique(tiers[np.isfinite(spread)]):
+        own = (tiers == tier) & np.isfinite(spread)
+        nodes, masses = _normal_rule(tier)
+        means = family.allowed(_mean(family, eta[own] + se[own] * nodes[:, None], eta[own]))
+        cdf = partial(_mixture_cdf, family, means, masses / masses.sum(), weight[own], scale)
+        grain = 1 / whole_trials(weight[own]) if family.takes_trials else 1.0
+        for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
+            end[own] = _quantile(
+                cdf, share, mu[own], spread[own], grain if family.discrete else None
+            )
     if family.boundaries:
-        lower, upper = (np.where(end < 1e-8 * spread, 0.0, end) for end in (lower, upper))
-    return {"fit": mu, "se": spread, "lower": lower, "upper": upper}
+        ends[ends < 1e-8 * spread] = 0.0
+    return {"fit": mu, "se": spread, "lower": ends[0], "upper": ends[1]}
+
+
+def _normal_rule(tier: int) -> tuple[Array, Array]:
+    """Nodes and masses for a Gaussian: more of them as it makes up more of a response's spread."""
+    if tier < 2:
+        return np.polynomial.hermite_e.hermegauss(15 if tier else 3)
+    nodes = np.linspace(-4, 4, 101)
+    return nodes, np.exp(-np.square(nodes) / 2)
+
+
+def _mixture_cdf(
+    family: Family, means: Array, masses: Array, weight: Array, scale: float, y: Array
+) -> Array:
+    return masses @ family.cdf(y, means, weight, scale)
 
 
 def _quantile(cdf: Any, share: float, centre: Array, spread: Array, grain: Any) -> Array:

@@ -11,18 +11,25 @@ from batten.inference.distributions import chi_squared_p
 from batten.solvers.penalised import PenalisedFit, fit_penalised, survey
 
 
-def changes(df_residual: Array, deviance: Array, scale: float, test_df: float) -> dict[str, Array]:
-    """Each fit against the one before. There is no test where the larger one fits worse."""
+def changes(
+    df_residual: Array, deviance: Array, scale: float, test_df: float, least_df: float = 0.0
+) -> dict[str, Array]:
+    """Each fit against the one before. There is no test where the larger one fits worse.
+
+    A test has at least `least_df` degrees of freedom. A smooth that was shrunk to nearly nothing
+    gains nearly nothing, and the ratio of the two is no evidence.
+    """
     df, change = -np.diff(df_residual, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
     testable = (abs(df) > 1e-9) & (df * change >= 0)
     chi = np.where(testable, abs(change) / scale, np.nan)
+    rank = np.maximum(abs(df), least_df)
     return {
         "df_residual": df_residual,
         "deviance": deviance,
         "df": df,
         "deviance_change": change,
-        "statistic": chi if np.isinf(test_df) else chi / abs(df),
-        "p_value": chi_squared_p(chi, abs(df), test_df),
+        "statistic": chi if np.isinf(test_df) else chi / rank,
+        "p_value": chi_squared_p(chi, rank, test_df),
     }
 
 

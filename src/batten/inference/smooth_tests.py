@@ -6,7 +6,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import columns_of
-from batten.engine.matrices import LowRank
+from batten.engine.matrices import LowRank, Symmetric
 from batten.inference.coefficients import plain_covariance
 from batten.inference.distributions import chi_squared_p, mixture_p
 from batten.solvers.penalised import PenalisedFit
@@ -133,13 +133,13 @@ def _large_variance_test(
     return statistic, float(len(where)), float(p)
 
 
-def wald_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
+def wald_table(fit: PenalisedFit, inverse: Symmetric, scale: float, df: float) -> dict[str, Any]:
     """Each parametric term tested as a whole, given all the others, and then each smooth."""
     design, rows = fit.design, []
     plain = design.unwhitened(fit.beta)
     for term, where in zip(design.terms, design.slots, strict=True):
         if term.margins and not term.smooths and len(where):
-            covariance = plain_covariance(fit.design, fit.inverse, where)
+            covariance = plain_covariance(fit.design, inverse, where)
             sizes = np.sqrt(covariance.diagonal())
             z = plain[where] / sizes
             chi = z @ np.linalg.pinv(covariance / np.outer(sizes, sizes), 1e-15, True) @ z / scale

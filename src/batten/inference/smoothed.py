@@ -1,6 +1,6 @@
 """Predictors made from smoothers: one alone, or several on top of a linear part."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,7 +93,13 @@ class BackfitPredictor(Predictor):
         return self._bent(self.linear.curve(blocks, weights), self.bends, blocks, weights)
 
     def effect(self, parts: Sequence[Part], block: Block) -> Curve:
-        straight = self.linear.effect([replace(part, smooth=None) for part in parts], block)
+        return self._effect(self.linear.effect, parts, block)
+
+    def effect_with_average(self, parts: Sequence[Part], block: Block) -> Curve:
+        return self._effect(self.linear.effect_with_average, parts, block)
+
+    def _effect(self, of_line: Callable[..., Curve], parts: Sequence[Part], block: Block) -> Curve:
+        straight = of_line([replace(part, smooth=None) for part in parts], block)
         own = [bend for bend in self.bends if bend.label == parts[0].label]
         return self._bent(straight, own, [block], [1.0])
 

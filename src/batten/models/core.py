@@ -1,7 +1,7 @@
 """What a model holds, and the hooks by which each verb fills in its members."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -64,8 +64,11 @@ class Core:
         """The predictor with errors that allow for its smoothness having been estimated."""
         return self.predictor
 
-    def _for_band(self, kind: str, unconditional: bool = False) -> Predictor:
-        return self._unconditional if unconditional or kind == "simultaneous" else self.predictor
+    def _for_band(self, unconditional: bool) -> Predictor:
+        return self._unconditional if unconditional else self.predictor
+
+    def _fitted_for_band(self, unconditional: bool) -> Examined:
+        return replace(self._fitted, predictor=self._for_band(unconditional))
 
     @property
     def _test_df(self) -> float:
@@ -96,7 +99,13 @@ class Core:
     def _changes(self, models: tuple["Core", ...]) -> dict[str, Array]:
         """The table that compares nested models, of which this is the largest."""
         df, deviance = np.array([model._nested() for model in models]).T
-        return changes(df, deviance, self.statistics["scale"], self._test_df)
+        least_df = float(any(model._chose_smoothness for model in models))
+        return changes(df, deviance, self.statistics["scale"], self._test_df, least_df)
+
+    @property
+    def _chose_smoothness(self) -> bool:
+        """Whether the degrees of freedom were chosen from the response."""
+        return False
 
     def _anova(self) -> dict[str, Any]:
         raise self._lacks("anova() of one model", "Use summary(), or compare two models.")

@@ -12,11 +12,12 @@ from batten.arrays import Array
 from batten.data.frames import make_table
 from batten.data.threads import computing
 from batten.design.frame import RESPONSE, WEIGHT
+from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
 from batten.inference import checks
 from batten.inference.nested import sequential_table
-from batten.inference.predictor import LinearPredictor
+from batten.inference.predictor import PenalisedPredictor
 from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import unconditional_inverse
@@ -36,14 +37,31 @@ class LikelihoodModel(StoredStatistics, LinearModel):
     values: dict[str, Any]
 
     @cached_property
-    def linear(self) -> LinearPredictor:
-        fit, scale = self.fit, self.values["scale"]
-        means = column_centres(fit.design, fit.gram)
-        return LinearPredictor(fit.design, fit.beta, fit.inverse, scale, means, fit.aliasing)
+    def linear(self) -> PenalisedPredictor:
+        fit = self.fit
+        return PenalisedPredictor(
+            design=fit.design,
+            beta=fit.beta,
+            inverse=fit.inverse,
+            scale=self.values["scale"],
+            means=column_centres(fit.design, fit.gram),
+            aliasing=fit.aliasing,
+            precision=np.zeros(fit.design.size) + fit.penalty,
+        )
+
+    def _with_cuts(self, inverse: Symmetric) -> PenalisedPredictor:
+        """The predictor with this covariance, and the errors of any cut points."""
+        if cuts := self.fit.cut_errors:
+            inverse = inverse.plus_outer(cuts.beta.T)
+        return replace(self.linear, inverse=inverse, cut_errors=cuts)
 
     @cached_property
-    def _unconditional(self) -> LinearPredictor:
-        return replace(self.linear, inverse=unconditional_inverse(self.fit, self.values["scale"]))
+    def _reported(self) -> PenalisedPredictor:
+        return self._with_cuts(self.fit.inverse)
+
+    @cached_property
+    def _unconditional(self) -> PenalisedPredictor:
+        return self._with_cuts(unconditional_inverse(self.fit, self.values["scale"]))
 
     @property
     def sp(self) -> "pd.Series[float]":
@@ -78,11 +96,12 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         return matrices
 
     @computing()
-    def spread(self, new: Any = None, level: float = 0.95) -> Any:
+    def spread(self, new: Any = None, level: float = 0.95, unconditional: bool = True) -> Any:
         """For `gaussian_ls`, the standard deviation: a table of `fit`, `se`, `lower`, `upper`."""
         if self.family.name != "gaussian_ls":
             raise BattenError("spread() is for family='gaussian_ls'. Here, see sigma in glance().")
-        return make_table(self._fitted.spread(new, number_between("level", level, 0, 1)), self.kind)
+        fitted = self._fitted_for_band(unconditional)
+        return make_table(fitted.spread(new, number_between("level", level, 0, 1)), self.kind)
 
     def _smooths(self) -> dict[str, Any]:
         return smooth_table(self.fit, self.values["scale"], self._test_df)
@@ -102,9 +121,15 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         )
         return values["nobs"] - used, deviance
 
+    @property
+    def _chose_smoothness(self) -> bool:
+        return bool(np.isnan(self.fit.design.sp).any())
+
     def _anova(self) -> dict[str, Any]:
         if self.verb == "gam":
-            return wald_table(self.fit, self.values["scale"], self._test_df)
+            covariance = self._reported.inverse
+            assert covariance is not None
+            return wald_table(self.fit, covariance, self.values["scale"], self._test_df)
         return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
 
     @property

@@ -26,8 +26,13 @@ class LinearModel(Model):
     def predictor(self) -> Predictor:
         return self.linear
 
+    @property
+    def _reported(self) -> LinearPredictor:
+        """The linear part with the covariance of `tidy()` and `vcov`."""
+        return self.linear
+
     def _tidy(self) -> dict[str, Any]:
-        return self.linear.tidy(self._test_df)
+        return self._reported.tidy(self._test_df)
 
     @property
     def coef(self) -> "pd.Series[float]":
@@ -35,7 +40,7 @@ class LinearModel(Model):
 
     @property
     def vcov(self) -> pd.DataFrame:
-        design, inverse = self.linear.design, self.linear.inverse
+        design, inverse = self.linear.design, self._reported.inverse
         if inverse is None:
             return super().vcov
         within_limit("coefficients outside the largest random effect", design.size)
@@ -52,9 +57,9 @@ class LinearModel(Model):
         columns = self.linear.rows(rows.block).T[design.listed] * (design.listed >= 0)[:, None]
         return make_table(dict(zip(design.names, rows.placed(columns), strict=True)), self.kind)
 
-    def _coefficient_draws(self, draws: int, seed: int | None) -> Array:
-        predictor = self.linear
-        if predictor.inverse is None or predictor is not self.predictor:
+    def _coefficient_draws(self, draws: int, seed: int | None, unconditional: bool) -> Array:
+        predictor = self._for_band(unconditional)
+        if not isinstance(predictor, LinearPredictor) or predictor.inverse is None:
             raise self._lacks("A posterior", "Use gam().")
         noise = predictor.inverse.draws(
             np.random.default_rng(seed), whole_number("draws", draws, 1)
@@ -62,16 +67,23 @@ class LinearModel(Model):
         return predictor.beta[:, None] + np.sqrt(predictor.scale) * noise
 
     @computing()
-    def posterior(self, draws: int = 1000, seed: int | None = 0) -> Any:
+    def posterior(self, draws: int = 1000, seed: int | None = 0, unconditional: bool = True) -> Any:
         """Draws of `coef` from its Gaussian posterior: a row for each draw."""
-        values = listed_values(self.linear.design, self._coefficient_draws(draws, seed))
+        values = listed_values(
+            self.linear.design, self._coefficient_draws(draws, seed, unconditional)
+        )
         return make_table(dict(zip(self.linear.design.names, values, strict=True)), self.kind)
 
     @computing()
     def posterior_predict(
-        self, new: Any = None, draws: int = 1000, seed: int | None = 0, scale: str = "response"
+        self,
+        new: Any = None,
+        draws: int = 1000,
+        seed: int | None = 0,
+        scale: str = "response",
+        unconditional: bool = True,
     ) -> Array:
         """`predict()` under each of the draws that `posterior()` gives, (rows, draws)."""
         return self._fitted.predict_each(
-            new, self.linear, self._coefficient_draws(draws, seed), scale
+            new, self.linear, self._coefficient_draws(draws, seed, unconditional), scale
         )

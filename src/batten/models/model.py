@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.inference import effects
 from batten.inference.distributions import critical_value
-from batten.inference.intervals import band
-from batten.inference.predictor import Curve
+from batten.inference.intervals import band, on_response_scale
+from batten.inference.predictor import Curve, LinearPredictor
 from batten.limits import number_between, whole_number
-from batten.models.predicting import Predicting
+from batten.models.predicting import Predicting, Terms
 from batten.present.document import Document, Section
 from batten.present.summary import Check
 
@@ -40,8 +41,14 @@ class Model(Predicting):
         raise self._lacks("vcov", "Use interval() where there is one, or cross-validation.")
 
     @computing()
-    def tidy(self) -> Any:
-        """A row for each parametric coefficient."""
+    def tidy(self, unconditional: bool = False) -> Any:
+        """A row for each parametric coefficient, as in the summary.
+
+        `unconditional` errors also allow for the smoothness having been estimated.
+        """
+        predictor = self._for_band(unconditional)
+        if unconditional and isinstance(predictor, LinearPredictor):
+            return make_table(predictor.tidy(self._test_df), self.kind)
         return make_table(self._tidy(), self.kind)
 
     @computing()
@@ -61,17 +68,28 @@ class Model(Predicting):
         return band(curve.fit, curve.se, critical_value(level, self._test_df))
 
     def _effect_tables(
-        self, term: str | None, kind: str, level: float, scale: str, points: int | None = None
+        self,
+        term: str | None,
+        kind: str,
+        level: float,
+        scale: str,
+        unconditional: bool,
+        points: int | None = None,
     ) -> list[tuple[effects.Effect, dict[str, Array]]]:
         one_of("scale", scale, ("link", "response"))
         tables = []
         for effect in effects.list_effects(self.predictor, self.frame, term):
             grid, curve = effects.effect_curve(
-                self._for_band(kind), self.frame, effect, _count(points)
+                self._for_band(unconditional),
+                self.frame,
+                effect,
+                _count(points),
+                scale == "response",
             )
             values = self._banded(curve, kind, level)
             if scale == "response":
-                values = self._fitted.effect_on_response(values, effect.parts[0].predictor)
+                family = self._fitted.response_family(effect.parts[0].predictor)
+                values = on_response_scale(family, values)
             label = np.full(len(curve.fit), effect.label, dtype=object)
             tables.append((effect, {"term": label} | grid | values))
         return tables
@@ -85,13 +103,15 @@ class Model(Predicting):
         level: float = 0.95,
         scale: str = "link",
         points: int | None = None,
+        unconditional: bool = True,
     ) -> Any:
         """Each term's centred curve: `term`, `x`, `x2`, `level`, `fit`, `se`, `lower`, `upper`.
 
         `term` may be a term's name or a column's. On the "response" `scale`, the average of the
-        rest of the model is added before the link is undone.
+        rest of the model is added before the link is undone, and the band includes its error.
         """
-        tables = [table for _, table in self._effect_tables(term, kind, level, scale, points)]
+        found = self._effect_tables(term, kind, level, scale, unconditional, points)
+        tables = [table for _, table in found]
         names = ("term", "x", "x2", "level", "fit", "se", "lower", "upper")
         joined = {
             name: np.concatenate([t[name] for t in tables] or [np.empty(0)]) for name in names
@@ -99,12 +119,20 @@ class Model(Predicting):
         return make_table(joined, self.kind)
 
     def _along(
-        self, name: str, found: tuple[dict[str, Array], Curve], kind: str, level: float
+        self,
+        name: str,
+        find: Callable[[int], tuple[dict[str, Array], Curve]],
+        kind: str,
+        level: float,
     ) -> Any:
-        grid, curve = found
-        labels = {"term": np.full(len(curve.fit), name, dtype=object)}
-        place = {"x": grid["x"], "level": grid["level"]}
-        return make_table(labels | place | self._banded(curve, kind, level), self.kind)
+        """The table of a curve along a column, for each linear predictor that gives an output."""
+        tables = []
+        for k, prefix in enumerate(self.family.prefixes if self.family.outputs else ("",)):
+            grid, curve = find(k)
+            label = np.full(len(curve.fit), f"{prefix}: {name}" if prefix else name, dtype=object)
+            place = {"term": label, "x": grid["x"], "level": grid["level"]}
+            tables.append(place | self._banded(curve, kind, level))
+        return make_table({n: np.concatenate([t[n] for t in tables]) for n in tables[0]}, self.kind)
 
     @computing()
     def derivative(
@@ -113,14 +141,24 @@ class Model(Predicting):
         *,
         kind: str = "confidence",
         level: float = 0.95,
+        scale: str = "link",
+        exclude: Terms = (),
         points: int | None = None,
+        unconditional: bool = True,
     ) -> Any:
-        """The slope of the linear predictor in `column`, with its band.
+        """The slope in `column` of the linear predictor or, on the "response" `scale`, of the mean.
 
-        Other columns are at typical values. A factor that changes the slope gets a curve a level.
+        Other columns are at typical values. A factor that changes the slope gets a curve a level;
+        `exclude` a factor smooth or a random slope for the population's curve.
         """
-        found = effects.slope_curve(self._for_band(kind), self.frame, column, _count(points))
-        return self._along(column, found, kind, level)
+        link = None
+        if one_of("scale", scale, ("link", "response")) == "response":
+            link = self._fitted.response_family(0).inverse_link
+        predictor = self._fitted_for_band(unconditional).without(exclude).predictor
+        find = partial(
+            effects.slope_curve, predictor, self.frame, column, _count(points), link=link
+        )
+        return self._along(column, find, kind, level)
 
     @computing()
     def difference(
@@ -133,12 +171,14 @@ class Model(Predicting):
         kind: str = "confidence",
         level: float = 0.95,
         points: int | None = None,
+        unconditional: bool = True,
     ) -> Any:
         """The curve in `column` where `factor` is `first`, less that where it is `second`."""
-        found = effects.difference_curve(
-            self._for_band(kind), self.frame, column, factor, (first, second), _count(points)
+        predictor, levels = self._for_band(unconditional), (first, second)
+        find = partial(
+            effects.difference_curve, predictor, self.frame, column, factor, levels, _count(points)
         )
-        return self._along(column, found, kind, level)
+        return self._along(column, find, kind, level)
 
     @computing()
     def summary(self) -> Document:
@@ -164,6 +204,7 @@ class Model(Predicting):
         residuals: bool = False,
         rug: bool = True,
         ax: Any = None,
+        unconditional: bool = True,
     ) -> "Figure":
         """Draw `effects()`, a panel a term, with partial `residuals` if asked.
 
@@ -171,7 +212,7 @@ class Model(Predicting):
         """
         from batten.present.effect_plots import plot_effects
 
-        tables = self._effect_tables(term, kind, level, scale)
+        tables = self._effect_tables(term, kind, level, scale, unconditional)
         if residuals and scale == "response" and self.family.link != "identity":
             raise BattenError("Partial residuals are on the link scale. Use scale='link'.")
         shown = (

@@ -68,13 +68,14 @@ class Predicting(Core):
         level: float = 0.95,
         scale: str = "response",
         exclude: Terms = (),
-        unconditional: bool = False,
+        unconditional: bool = True,
     ) -> Any:
         """A table of `fit`, `se`, `lower` and `upper`.
 
         `kind` is "confidence" for the mean at each row, "simultaneous" for the mean at all these
-        rows at once, or "prediction" for a new response. `unconditional` bands allow for the
-        smoothness having been estimated; simultaneous ones always do.
+        rows at once, or "prediction" for a new response, which includes the variance of a new or
+        excluded group. Bands allow for the smoothness having been estimated; with
+        `unconditional=False` they are mgcv's.
         """
         new = None if new is None else self._fitted.table(new)
         if kind == "simultaneous" and isinstance(self._fitted.table(new), Source):
@@ -92,14 +93,14 @@ class Predicting(Core):
         level: float,
         scale: str,
         exclude: Terms,
-        unconditional: bool = False,
+        unconditional: bool,
     ) -> dict[str, Array]:
         if not self.predictor.has_errors:
             raise self._lacks("interval()", "Use predict(), or gam() for a fit with bands.")
-        fitted = replace(self._fitted, predictor=self._for_band(kind, unconditional))
-        return fitted.without(exclude).interval(
-            new, kind, number_between("level", level, 0, 1), scale
-        )
+        fitted = self._fitted_for_band(unconditional).without(exclude)
+        if kind == "prediction":
+            fitted = fitted.for_responses()
+        return fitted.interval(new, kind, number_between("level", level, 0, 1), scale)
 
     @computing()
     def write_predictions(
@@ -111,6 +112,7 @@ class Predicting(Core):
         level: float = 0.95,
         scale: str = "response",
         exclude: Terms = (),
+        unconditional: bool = True,
     ) -> None:
         """Copy the data to a CSV or Parquet file, with `.fitted` added, in bounded memory.
 
@@ -119,7 +121,7 @@ class Predicting(Core):
 
         def columns(rows: Table) -> dict[str, Array]:
             if interval:
-                found = self._interval(rows, interval, level, scale, exclude)
+                found = self._interval(rows, interval, level, scale, exclude, unconditional)
             else:
                 found = {"fit": self._fitted.without(exclude).predict(rows, scale)}
             labels = self.family.outputs if scale == "response" else self.family.prefixes
@@ -142,23 +144,35 @@ class Predicting(Core):
 
     @computing()
     def residuals(self, kind: str = "response") -> Array:
-        """Residuals of one `kind`: "response", "pearson", "deviance" or "working"."""
+        """Residuals of one `kind`: "response", "pearson", "deviance", "working" or "quantile".
+
+        Quantile residuals are standard Gaussian if the model is right. For a discrete response
+        they are randomised, the same way on every call.
+        """
         if not self._fitted.training.rows.streamed:
             return self._fitted.residuals(kind)
         return self._over(None, lambda own, rows: own._fitted.errors(rows, kind))
 
     @computing()
-    def augment(self, new: Any = None) -> Any:
+    def augment(self, new: Any = None, unconditional: bool = True) -> Any:
         """The data with `.fitted`, `.resid` and, where they apply, `.se`, `.hat` and `.cooksd`."""
-        return self._over(new, Predicting._augmented, table=True, keep=True)
+        return self._over(
+            new, lambda own, rows: own._augmented(rows, unconditional), table=True, keep=True
+        )
 
-    def _augmented(self, new: Table | None) -> dict[str, Array]:
-        columns = self._fitted.augmented(new)
+    def _augmented(self, new: Table | None, unconditional: bool) -> dict[str, Array]:
+        columns = self._fitted_for_band(unconditional).augmented(new)
         if new is None and (hat := self._leverages()) is not None:
             columns |= self._fitted.influence(hat, self.statistics["edf"])
         return columns
 
     @computing()
-    def simulate(self, new: Any = None, draws: int = 1, seed: int | None = 0) -> Array:
-        """Random responses from the fitted model, (rows, draws)."""
-        return self._fitted.simulate(new, whole_number("draws", draws, 1), seed)
+    def simulate(
+        self, new: Any = None, draws: int = 1, seed: int | None = 0, exclude: Terms = ()
+    ) -> Array:
+        """Random responses from the fitted model, (rows, draws).
+
+        Each new group, and each group of a term in `exclude`, gets a random effect of its own.
+        """
+        fitted = self._fitted.without(exclude).for_responses()
+        return fitted.simulate(new, whole_number("draws", draws, 1), seed)

@@ -131,6 +131,10 @@ class SplineModel(SmootherModel):
         block = self._fitted.used.block
         return block[WEIGHT] * self.smoother.variance([[block[self.keys[0]]]], [1.0])
 
+    @property
+    def _chose_smoothness(self) -> bool:
+        return True
+
     def _nested(self) -> tuple[float, float]:
         return self.squares.rows - self.smoother.reference_edf, self.squares.residual
 
