@@ -18,7 +18,9 @@ X = np.random.default_rng(0).gamma(2, size=300)
 
 
 def built(name, x=X, k=9):
-    return BASES[name].build(Request(Rows(Block({"x": x}, range(len(x)))), [Numbers.of(x)], k))
+    ends = np.array([x.min(), x.max()]) if BASES[name].cyclic else None
+    rows = Rows(Block({"x": x}, range(len(x))))
+    return BASES[name].build(Request(rows, [Numbers.of(x)], k, knots=ends))
 
 
 @pytest.mark.parametrize("name", BASES)

@@ -15,7 +15,8 @@ from batten.engine.local import LocalLayout
 from batten.engine.matrices import Arrow
 
 FORMULAS = [
-    "y ~ s(x0) + s(x1, bs = 'cr') + s(hour, bs = 'cc') + g + ns(x2, 4) * g + bs(x3, degree = 2, "
+    "y ~ s(x0) + s(x1, bs = 'cr') + s(hour, bs = 'cc', period = 24) + g + ns(x2, 4) * g"
+    " + bs(x3, degree = 2, "
     "df = 4)",
     "y ~ te(x0, x1, by = g, k = 4) + s(x2, by = x3) + s(x0, x3, k = 30) + poly(x1, 3)",
     "y ~ s(x0, id, bs = 'fs', k = 5) + s(id, x1, bs = 're') + s(g, bs = 're') + s(x2)",
@@ -30,7 +31,10 @@ FORMULAS = [
 def test_local_products_are_the_dense_ones(formula, family, simulated):
     model = bt.gam(formula, simulated, family=family)
     design, block, random = model.fit.design, model.sample.block, np.random.default_rng(0)
-    x = np.array([model.linear.rows(block, k) for k in range(design.predictors)])
+    owners = np.zeros(design.size)
+    for term, where in zip(design.terms, design.slots, strict=True):
+        owners[where] = term.predictor
+    x = np.array([model.linear.rows(block) * (owners == k) for k in range(design.predictors)])
     for whitening in design.whitening:
         where = design.positions(whitening.terms)
         x[:, :, where] = x[:, :, where] @ whitening.matrix
@@ -89,7 +93,7 @@ def test_blocks_threads_and_layout_do_not_change_the_fit(response, family, monke
     usual = bt.gam(formula, data, family=family)
     monkeypatch.setenv("BATTEN_THREADS", "1")
     monkeypatch.setattr(model_matrix, "_DENSE_WORK_WARM", np.inf)
-    monkeypatch.setattr("batten.solvers.penalised._PILOT_ROWS", 10**9)
+    monkeypatch.setattr("batten.solvers.iteration._PILOT_ROWS", 10**9)
     assert_allclose(
         bt.gam(formula, data[::-1], family=family).fitted[::-1], usual.fitted, rtol=1e-6
     )

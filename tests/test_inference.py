@@ -102,7 +102,7 @@ def test_prediction_matrix_penalties_and_draws(simulated):
 
 def test_difference_between_levels(simulated):
     model = bt.gam("y_by ~ g + s(x0, by = g)", simulated)
-    gap = model.difference("x0", "g", "a", "c", points=5)
+    gap = model.difference("x0", "g", "a", "c", points=5, unconditional=False)
     first, second = (
         model.model_matrix(pd.DataFrame({"x0": gap["x"], "g": level})) for level in "ac"
     )

@@ -169,6 +169,7 @@ def test_every_tag_is_documented_with_its_keys():
     for tags, keys in re.findall(r"^\| (`.*?) \|(.*?)\|", page, re.MULTILINE):
         documented |= dict.fromkeys(re.findall(r"`(\w+)`", tags), re.findall(r"`(\w+)`", keys))
     of_every_model = ["verb", "formula", "frame", "family", "tables", "notes", "workflow"]
+    of_every_model += ["convergence"]
     assert documented == {
         tag: [key for key in record.keys if not tag.endswith("_model") or key not in of_every_model]
         for tag, record in SCHEMA.by_tag.items()

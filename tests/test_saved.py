@@ -8,6 +8,7 @@ import re
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from samples import fitted
 from saved_models import FOLDER, answers, members
 
 import batten as bt
@@ -57,8 +58,11 @@ def format_1_tree(path):
     return unpack(header["model"], buffer)
 
 
-def test_every_tag_has_a_file():
-    texts = (as_text(v1.upgrade(format_1_tree(path))) for path in FOLDER.glob("1/*.batten"))
+def test_every_tag_has_a_file(tmp_path):
+    """Those that format 1 had no counterpart of are in a file saved now."""
+    texts = [as_text(v1.upgrade(format_1_tree(path))) for path in FOLDER.glob("1/*.batten")]
+    fitted("ordinal").save(tmp_path / "ordinal")
+    texts.append(json.dumps(members(tmp_path / "ordinal")[0]))
     assert {tag for text in texts for tag in re.findall(r'"tag": "(\w+)"', text)} == set(
         SCHEMA.by_tag
     )

@@ -40,9 +40,13 @@ def period(request: Request, knots: Array | None) -> tuple[float, float]:
         return knots[0], knots[-1]
     low, high = request.x.range
     if request.period is None:
+        steps = np.diff(request.x.distinct)
+        length, ends = "...", "start, end"
+        if np.ptp(steps) < 1e-6 * steps[0]:  # even steps suggest a whole cycle
+            length, ends = f"{high + steps[0] - low:g}", f"{low:g}, {high + steps[0]:g}"
         raise BattenError(
             f"a cyclic smooth needs its period, which the data ({low:g} to {high:g}) cannot show. "
-            f'Write period = ... in the term, or pass knots={{"{request.x.name}": [start, end]}}.'
+            f'Write period = {length} in the term, or pass knots={{"{request.x.name}": [{ends}]}}.'
         )
     start = request.period * np.floor(low / request.period)
     return start, start + request.period

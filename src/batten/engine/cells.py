@@ -85,6 +85,12 @@ class CellSums:
     cells: Array
     fourth_powers: float
 
+    def centred(self) -> "CellSums":
+        """As if a constant had been fitted."""
+        score, information, squares = self.cells
+        left = score - information * (score.sum() / information.sum())
+        return CellSums(np.array([left, information, squares]), self.fourth_powers)
+
     def __add__(self, other: "CellSums") -> "CellSums":
         return CellSums(self.cells + other.cells, self.fourth_powers + other.fourth_powers)
 

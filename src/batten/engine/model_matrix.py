@@ -77,6 +77,12 @@ class ModelMatrix:
         sums = self.batches.reduce(lambda batch: batch.x.gram(batch.block[WEIGHT][None, None]))
         return self.layout.gather_matrix(sums)
 
+    def plain_gram(self) -> Arrow:
+        """X'X, within each linear predictor."""
+        identity = np.eye(self.design.predictors)[:, :, None]
+        sums = self.batches.reduce(lambda b: b.x.gram(identity * np.ones(len(b.block))))
+        return self.layout.gather_matrix(sums)
+
     def eta(self, beta: Array) -> Array:
         """The linear predictors with their offsets, (K, n)."""
         spread = self.layout.spread_vector(beta)

@@ -55,6 +55,7 @@ class Family:
     takes_trials: ClassVar[bool] = False
     can_collapse: ClassVar[bool] = False  # the likelihood is unbounded as a row's spread vanishes
     predicts_with_theta: ClassVar[bool] = False  # so its errors are part of every error
+    has_rough_information: ClassVar[bool] = False  # too rough, if observed, to choose smoothness
     discrete: ClassVar[bool] = False
     boundaries: ClassVar[tuple[float, ...]] = ()  # responses that only an infinite eta fits
 
@@ -150,6 +151,10 @@ class Family:
     def predicted(self, eta: Array) -> Array:
         """The prediction on the response's scale: (n,), or a row for each of `outputs`."""
         return self.mean(eta)
+
+    def predicted_slope(self, eta: Array, direction: Array) -> Array:
+        """If it `predicts_with_theta`: the derivative of `predicted` as theta moves that way."""
+        raise NotImplementedError
 
     def loss(self, y: Array, mu: Array, weight: Array) -> Array:
         """Each row's part of the fitting objective. It is NaN where mu is not allowed."""

@@ -67,6 +67,11 @@ class Ordinal(Categorical):
         cuts = np.concatenate([[-np.inf], self.cuts, [np.inf]])[:, None]
         return expit(cuts[1:] - mu) * expit(mu - cuts[:-1]) * -np.expm1(cuts[:-1] - cuts[1:])
 
+    def predicted_slope(self, eta: Array, direction: Array) -> Array:
+        below = expit(self.cuts[:, None] - eta)
+        moves = np.append(0.0, np.cumsum(np.diff(self.cuts) * direction))
+        return np.diff(below * (1 - below) * moves[:, None], axis=0, prepend=0, append=0)
+
     def errors(self, y: Array, mu: Array) -> Array:
         """The level's number less its expectation."""
         return y - expit(mu - self.cuts[:, None]).sum(axis=0)

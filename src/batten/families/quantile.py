@@ -40,6 +40,7 @@ class Quantile(Family):
     links = ("identity",)
     has_likelihood = False
     fits_the_mean = False
+    has_rough_information = True
 
     @property
     def predictors(self) -> int:
@@ -92,6 +93,9 @@ class Quantile(Family):
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:
+        if not self.tuning:  # the check loss, as if the errors had a density of one
+            score = weight * (np.array(self.taus)[:, None] - (y < mu))
+            return score, np.eye(len(score))[:, :, None] * weight**2
         _, level, width, bend, sigma = np.array(self.tuning).T[:, :, None]
         above = (1 + np.tanh(weight * (y - mu) / (2 * width))) / 2
         if not expected:

@@ -9,11 +9,15 @@ from scipy import special
 
 from batten.arrays import Array
 from batten.data.frames import columns_of
-from batten.data.rows import Block
+from batten.data.rows import Block, Rows
 from batten.design.frame import Frame
+from batten.engine.model_matrix import ModelMatrix
 from batten.errors import listing
 from batten.families import Family
+from batten.solvers.convergence import Convergence
 from batten.solvers.penalised import PenalisedFit
+
+_PINNED = 0.99  # a leverage that is one for all purposes
 
 
 @dataclass(frozen=True)
@@ -23,77 +27,28 @@ class Finding:
     message: str
 
 
-def convergence(converged: bool) -> Finding:
-    if converged:
+def convergence(record: Convergence) -> Finding:
+    if record.converged:
         return Finding("convergence", True, "The fit converged.")
-    return Finding(
-        "convergence",
-        False,
-        "The fit did not converge, so do not rely on it. Simplify the model or try another link.",
+    message = (
+        f"The fit did not converge ({record.reason}), so do not rely on it. Simplify the model or "
+        "try another link."
     )
+    return Finding("convergence", False, message)
 
 
-def basis_size(
-    fit: PenalisedFit, block: Block, errors: Array
-) -> tuple[list[Finding], dict[str, Any]]:
-    """Compare residuals of neighbouring rows with those of rows at random (Wood 2017, 5.9).
+def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], dict[str, Any]]:
+    """The share of each smooth that the other terms can mimic over the rows: as fitted, at worst.
 
-    A k-index below one means that a pattern is left along the smooth's variables.
+    Random effects are not among the other terms, since they are there to be shrunk.
     """
-    rows, findings = [], []
-    for _, smooth, where in fit.design.smooths:
-        if smooth.group or not len(where):
-            continue
-        own: Any = (
-            slice(None) if smooth.level is None else block[smooth.by or ""].codes == smooth.level
-        )
-        points = np.column_stack([block[key][own] for key in smooth.keys])
-        index, p = _neighbour_test(points, errors[own])
-        edf = float(fit.edf[where].sum())
-        rows.append((smooth.label, len(where), edf, index, p))
-        saturated = len(np.unique(points, axis=0)) <= len(where) + 1
-        if not saturated and (p < 0.001 or (p < 0.05 and edf > 0.75 * len(where))):
-            message = (
-                f"k may be too small for {smooth.label}: it uses {edf:.1f} of {len(where)} degrees "
-                f"of freedom and leaves a pattern in the residuals (k-index {index:.2f}). Double k "
-                "and refit; if the edf hardly moves, look for a missing term instead."
-            )
-            findings.append(Finding("basis size", False, message))
-    if rows and not findings:
-        findings.append(Finding("basis size", True, "k is large enough for every smooth."))
-    return findings, columns_of(rows, term=str, k=int, edf=float, k_index=float, p_value=float)
-
-
-def _neighbour_test(points: Array, errors: Array) -> tuple[float, float]:
-    count = len(errors)
-    if count < 8 or not errors.var() > 0:
-        return np.nan, np.nan
-    random = np.random.default_rng(0)
-    scaled = (points - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-300)
-    scaled += 1e-9 * random.standard_normal(points.shape)  # ties in a random order
-    if points.shape[1] == 1:
-        order = np.argsort(scaled[:, 0])
-        first, second = order[:-1], order[1:]
-    else:
-        from scipy.spatial import KDTree
-
-        near = KDTree(scaled).query(scaled, 4)[1][:, 1:]
-        pairs = np.sort(np.column_stack([np.arange(count).repeat(3), near.ravel()]), axis=1)
-        first, second = np.divmod(np.unique(pairs @ [count, 1]), count)
-    centred = errors - errors.mean()
-    correlation = np.mean(centred[first] * centred[second]) / errors.var()
-    return 1 - correlation, float(special.ndtr(-correlation * np.sqrt(len(first))))
-
-
-def concurvity(fit: PenalisedFit) -> tuple[list[Finding], dict[str, Any]]:
-    """The share of each smooth that the other terms can mimic: as fitted, and at worst."""
     design = fit.design
-    rows: list[tuple[Any, ...]] = []
+    shares: list[tuple[Any, ...]] = []
     fixed = design.positions([i for i, term in enumerate(design.terms) if not term.group])
     fixed.sort()
     smooths = [(s, where) for _, s, where in design.smooths if not s.group and len(where)]
     if smooths:
-        gram = fit.gram.among(fixed)
+        gram = ModelMatrix(design, rows).plain_gram().among(fixed)
         sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         gram = gram / np.outer(sizes, sizes) + 1e-9 * np.eye(len(gram))
         inverse = np.linalg.inv(gram)
@@ -103,7 +58,7 @@ def concurvity(fit: PenalisedFit) -> tuple[list[Finding], dict[str, Any]]:
         beta = fit.beta[where] * sizes[own]
         observed = 1 - (beta @ unique @ beta) / (beta @ whole @ beta)
         worst = 1 - np.linalg.eigvals(np.linalg.solve(whole, unique)).real.min()
-        rows.append((smooth.label, *np.clip([observed, worst], 0, 1)))
+        shares.append((smooth.label, *np.clip([observed, worst], 0, 1)))
     findings = [
         Finding(
             "concurvity",
@@ -111,14 +66,14 @@ def concurvity(fit: PenalisedFit) -> tuple[list[Finding], dict[str, Any]]:
             f"The other terms can mimic {observed:.0%} of {label}, so its shape and its p-value "
             "are unstable. Predictions are still sound; to read the effects, drop or merge terms.",
         )
-        for label, observed, _ in rows
+        for label, observed, _ in shares
         if observed > 0.8
     ]
-    if len(rows) and not findings:
+    if shares and not findings:
         findings.append(
             Finding("concurvity", True, "No smooth can be mimicked by the other terms.")
         )
-    return findings, columns_of(rows, term=str, observed=float, worst=float)
+    return findings, columns_of(shares, term=str, observed=float, worst=float)
 
 
 def overdispersion(family: Family, pearson: float, df: float, binary: bool) -> list[Finding]:
@@ -180,14 +135,24 @@ def _levene(groups: Array, sizes: Array) -> tuple[float, float]:
 
 def influence(positions: Array, hat: Array, cooks: Array) -> tuple[list[Finding], dict[str, Any]]:
     """The rows that move the fit most. Rows are numbered from 1."""
-    order = np.argsort(-np.nan_to_num(cooks))[:5]
+    pinned = hat > _PINNED
+    order = np.argsort(-np.where(pinned, np.inf, np.nan_to_num(cooks)), kind="stable")[:5]
     table = {"row": positions[order] + 1, "hat": hat[order], "cooksd": cooks[order]}
-    strong = order[cooks[order] > 0.5]
-    if not len(strong):
+    messages = []
+    if pinned.any():
+        rows = listing((positions[pinned] + 1).tolist())
+        messages.append(
+            f"Rows with a leverage of 1, counting from 1: {rows}. The fit passes through each "
+            "whatever its response, so its influence is total and its residual shows nothing. "
+            "Look for a far-out value, or a level with one row."
+        )
+    if len(strong := np.flatnonzero((cooks > 0.5) & ~pinned)):
+        strong = strong[np.argsort(-cooks[strong])[:5]]
+        messages.append(
+            f"Influential rows, counting from 1: {listing((positions[strong] + 1).tolist())} "
+            f"(Cook's distance up to {cooks[strong[0]]:.2f}). Check their values, and compare a "
+            "fit without them."
+        )
+    if not messages:
         return [Finding("influence", True, "No single row has much influence on the fit.")], table
-    message = (
-        f"Influential rows, counting from 1: {listing((positions[strong] + 1).tolist())} (Cook's "
-        f"distance up to {cooks[strong[0]]:.2f}). Check their values, and compare a fit without "
-        "them."
-    )
-    return [Finding("influence", False, message)], table
+    return [Finding("influence", False, message) for message in messages], table

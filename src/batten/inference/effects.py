@@ -193,24 +193,22 @@ def slope_curve(
         if frame.variables[key].domain.levels and column in frame.needs([key]):
             raise BattenError(f"{frame.variables[key].label} is a step function, with no slope.")
     keys = list(dict.fromkeys(key for part in parts for key in part.keys))
-    factors = [
-        Axis(key, frame.variables[key].label, frame.variables[key].domain)
-        for key in keys
-        if frame.variables[key].domain.levels
-    ]
+    numeric = [key for key in predictor.keys if not frame.variables[key].domain.levels]
+    within = frame.needs(key for key in keys if key in numeric)
+    axes = {name: Axis(name, name, frame.columns[name]) for name in within}
+    axes |= {
+        key: Axis(key, frame.variables[key].label, frame.variables[key].domain) for key in keys
+    }
+    factors = [own for own in axes.values() if own.is_factor]
     grid = _grid([axis], factors, points)
     x, (low, high) = grid[column], (axis.domain.low, axis.domain.high)
     step = max(1e-6 * (high - low), 1e-11 * max(abs(low), abs(high)))
     centre = np.clip(x, low + step, high - step)
-    levels = {factor.name: grid[factor.name] for factor in factors}
     if unrelated := [p.label for p in predictor.parts if p.is_random and p not in parts]:
         predictor = predictor.without(unrelated)
-    up, down = (
-        _from_columns(frame, Block({column: centre + shift}, grid.positions), predictor.keys)[
-            0
-        ].with_columns(levels)
-        for shift in (step, -step)
-    )
+    levels = {factor.name: grid[factor.name] for factor in factors}
+    ends = (grid.with_columns({column: centre + shift}) for shift in (step, -step))
+    up, down = (_from_columns(frame, end, numeric)[0].with_columns(levels) for end in ends)
     slope = predictor.curve([up, down], [0.5 / step, -0.5 / step], k)
     if link:
         ends = (predictor.curve([block], [1.0], k) for block in (up, down))

@@ -29,7 +29,7 @@ from batten.inference.intervals import (
 )
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import LinearPredictor, Predictor
-from batten.inference.residuals import residuals
+from batten.inference.residuals import quantile_residuals, residuals
 from batten.inference.sample import Sample
 from batten.solvers.imputation import Imputer
 
@@ -254,11 +254,15 @@ class Fitted:
         assert observed is not None
         y, eta = observed[RESPONSE][rows.block.selector], self.eta(rows)
         weight = self.weights(table, rows) if kind != "response" else unit_weights(len(y))
-        return rows.placed(
-            np.where(
-                np.isnan(y), np.nan, residuals(self.family, kind, np.nan_to_num(y), eta, weight)
-            )
-        )
+        found = self.residuals_of(kind, np.nan_to_num(y), eta, weight, rows.block.index)
+        return rows.placed(np.where(np.isnan(y), np.nan, found))
+
+    def residuals_of(self, kind: str, y: Array, eta: Array, weight: Array, rows: Array) -> Array:
+        """Residuals of any kind, for the `rows` at these positions."""
+        kinds = ("response", "pearson", "deviance", "working", "quantile")
+        if one_of("kind of residual", kind, kinds) == "quantile":
+            return quantile_residuals(self.family, y, eta, weight, self.find_scale(), rows)
+        return residuals(self.family, kind, y, eta, weight)
 
     def response_family(self, k: int) -> Family:
         """The family whose link takes linear predictor k to the response's scale."""

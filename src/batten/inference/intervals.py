@@ -56,9 +56,7 @@ def output_bands(
     slopes = np.array([family.predicted(eta + d) - family.predicted(eta - d) for d in steps]) / 2e-5
     variance = np.einsum("kcn,kln,lcn->cn", slopes, covariance, slopes)
     for eta_move, theta_move in zip(*cut_moves, strict=True) if cut_moves else ():
-        step = 1e-5 / np.linalg.norm(theta_move)
-        up, down = (family.with_free(family.theta + d * theta_move) for d in (step, -step))
-        by_cuts = (up.predicted(eta) - down.predicted(eta)) / (2 * step)
+        by_cuts = family.predicted_slope(eta, theta_move)
         variance += by_cuts * (by_cuts + 2 * slopes[0] * eta_move)
     p, se = family.predicted(eta), np.sqrt(np.maximum(variance, 0))
     inside = np.clip(p, 1e-15, 1 - 1e-15)

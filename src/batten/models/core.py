@@ -88,6 +88,11 @@ class Core:
     def _own_checks(self) -> tuple[list[Finding], dict[str, Any]]:
         return [], {}
 
+    @property
+    def _smoothed_keys(self) -> set[str]:
+        """The variables along which `_own_checks` looks for a pattern."""
+        return set()
+
     def _leverages(self) -> Array | None:
         """The diagonal of the hat matrix, for the rows used, if the model has one."""
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.frames import make_table
+from batten.data.summaries import Numbers
 from batten.data.threads import computing
 from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
-from batten.inference import checks
+from batten.inference import checks, patterns
 from batten.inference.nested import sequential_table
 from batten.inference.predictor import PenalisedPredictor
 from batten.inference.residuals import leverages
@@ -27,6 +28,7 @@ from batten.models.linear import LinearModel
 from batten.present import summary
 from batten.present.document import Section
 from batten.solvers.penalised import PenalisedFit, approach, column_centres, finish, survey
+from batten.solvers.probes import probes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,9 +153,19 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         return refit
 
     def _own_checks(self) -> tuple[list[checks.Finding], dict[str, Any]]:
-        sized, sizes = checks.basis_size(self.fit, *self._fitted.checked_rows())
-        entangled, shares = checks.concurvity(self.fit)
+        fit, fitted = self.fit, self._fitted
+        rows = fitted.training.rows
+        distinct = cache(lambda key: Numbers.at(rows, key).distinct)
+        looks = probes(fit.design, len(rows), distinct)
+        sized = patterns.basis_size(fit, looks, fitted.cell_sums([own.grid for own in looks]))
+        entangled, shares = checks.concurvity(fit, rows)
+        sizes = patterns.k_indices(fit, *fitted.checked_rows())
         return [*sized, *entangled], {"basis_size": sizes, "concurvity": shares}
+
+    @property
+    def _smoothed_keys(self) -> set[str]:
+        smooths = (smooth for _, smooth, _ in self.fit.design.smooths if smooth.kind != "re")
+        return {key for smooth in smooths for key in smooth.keys}
 
     def _sections(self) -> list[Section]:
         family, values, df = self.family, self.values, self._test_df

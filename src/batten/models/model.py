@@ -14,6 +14,7 @@ from batten.data.frames import make_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.inference import effects
+from batten.inference.checks import convergence
 from batten.inference.distributions import critical_value
 from batten.inference.intervals import band, on_response_scale
 from batten.inference.predictor import Curve, LinearPredictor
@@ -189,9 +190,15 @@ class Model(Predicting):
     @computing()
     def check(self) -> Check:
         """Look for trouble, and say in plain words what to do about it."""
-        findings, tables = self._fitted.checks(self.statistics, self._leverages())
+        findings, tables = self._fitted.checks(
+            self.statistics, self._leverages(), self._smoothed_keys
+        )
         own_findings, own_tables = self._own_checks()
-        return Check([findings[0], *own_findings, *findings[1:]], tables | own_tables, self.kind)
+        return Check(
+            [convergence(self.convergence), *own_findings, *findings],
+            tables | own_tables,
+            self.kind,
+        )
 
     @computing()
     def plot(
@@ -225,9 +232,12 @@ class Model(Predicting):
 
     @computing()
     def diagnostics(self) -> Any:
-        """A row for each row used: `row`, `fitted`, `residual`, `standardised` and `hat`.
+        """A row for each row used: `row`, `fitted`, `residual`, `standardised`, `hat`, and
+        for the Q-Q plot `expected`, `lower` and `upper`.
 
-        Residuals are deviance residuals, and `fitted` is on the link scale.
+        `fitted` is on the link scale. Residuals are quantile residuals where the family has a
+        distribution other than the Gaussian, and otherwise deviance residuals. If the model is
+        right, 95% of data sets have every standardised residual between `lower` and `upper`.
         """
         return make_table(self._fitted.diagnostics(self._leverages()), self.kind)
 

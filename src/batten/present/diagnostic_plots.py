@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import ndtri
 
 from batten.arrays import Array
 from batten.data.columns import Factor
@@ -25,11 +24,11 @@ def plot_diagnostics(table: dict[str, Array], edf: float | None, ax: Any) -> Fig
     versus.set(xlabel="fitted (link scale)", ylabel="residual")
     _with_trend(location, table["fitted"], np.sqrt(abs(standardised)), picked)
     location.set(xlabel="fitted (link scale)", ylabel="√|standardised residual|")
-    values = np.sort(standardised[~np.isnan(standardised)])
-    _quantile_plot(normal, values)
+    _quantile_plot(normal, table)
     if "hat" in table and edf:
         _leverage_plot(last, table["hat"][picked], standardised[picked], edf)
     else:
+        values = standardised[~np.isnan(standardised)]
         last.hist(
             values, int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.COLOURS[0], alpha=0.7
         )
@@ -57,19 +56,22 @@ def _with_trend(ax: Axes, x: Array, y: Array, picked: Any) -> None:
         ax.plot(*means, color=style.COLOURS[1], lw=1.6, zorder=3)
 
 
-def _quantile_plot(ax: Axes, values: Array) -> None:
-    count = len(values)
-    ranks = np.arange(count)
+def _quantile_plot(ax: Axes, table: dict[str, Array]) -> None:
+    """With the envelope, or else a line through the quartiles."""
+    order = np.argsort(table["expected"])[: np.count_nonzero(~np.isnan(table["expected"]))]
+    count, values = len(order), table["standardised"]
+    quartiles = values[order[[count // 4, 3 * count // 4]]] if count else np.zeros(2)
     if count > 2000:
-        ranks = np.unique(np.concatenate([ranks[:500], ranks[:: count // 1000], ranks[-500:]]))
-    quantiles = ndtri((ranks + 0.5) / count)
-    if count:
-        low, high = values[count // 4], values[3 * count // 4]
-        ends = quantiles[[0, -1]]
-        ax.plot(
-            ends, (low + high) / 2 + (high - low) / 1.349 * ends, color=style.COLOURS[1], lw=1.2
-        )
-    ax.plot(quantiles, values[ranks], "o", color=style.GREY, ms=3, mew=0, alpha=0.7)
+        ranks = np.arange(count)
+        shown = np.concatenate([ranks[:500], ranks[:: count // 1000], ranks[-500:]])
+        order = order[np.unique(shown)]
+    expected, lower, upper = (table[name][order] for name in ("expected", "lower", "upper"))
+    line = quartiles.mean() + np.diff(quartiles) / 1.349 * expected
+    if not np.isnan(lower).all():
+        ax.fill_between(expected, lower, upper, color=style.COLOURS[0], alpha=0.2, lw=0)
+        line = expected
+    ax.plot(expected, line, color=style.COLOURS[1], lw=1.2)
+    ax.plot(expected, values[order], "o", color=style.GREY, ms=3, mew=0, alpha=0.7)
     ax.set(xlabel="Gaussian quantile", ylabel="standardised residual")
 
 

@@ -27,7 +27,7 @@ from batten.solvers.smoothness import Search, Solution, middling_rho
 
 _PILOT_ROWS = 20_000
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
-_SETTLED = 1e-4  # the same, for a final answer
+_SETTLED = 1e-6  # the same, for a final answer
 _UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
 _WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
 _COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
@@ -212,6 +212,11 @@ class Iteration(Route):
             settled = step @ (work.gram @ step) < tolerance * irls.scale(family, work)
             if moved := irls.advance(family, target, step, model.point.penalty):
                 work = irls.corrected(moved, -1)
+            if family.has_rough_information and tolerance == _SETTLED and not settled:
+                # Scoring would crawl, so Newton's method finds the fit at this smoothness.
+                near = self.irls.expand(family, work.beta)
+                best = self.irls.converge(family, near, model.point.penalty)[0]
+                work = irls.expand(family, best.beta)
 
             guess = _guessed(family, irls.matrix, work.beta) if self.cold else family
             change = abs(np.subtract(guess.theta, family.theta)).max(initial=0)

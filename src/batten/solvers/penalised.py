@@ -194,7 +194,7 @@ def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[Pen
     Where a `ridge` holds separated outcomes, Laplace's approximation is no guide to smoothness.
     """
     matrix, design, irls, problem = found.matrix, route.design, route.irls, route.problem
-    solution, nudged = route.finish(by_working_models=bool(np.any(ridge)))
+    solution, nudged = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
     family = replace(nudged, nudge=0.0)
     point, surrogate = solution.point, solution.surrogate
     work = surrogate.working

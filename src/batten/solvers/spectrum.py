@@ -102,6 +102,14 @@ class Spectrum:
         band = self._band(start, min(4 * start, self.size))
         return band.level < 1.25 * floor.level or band.p_above(floor) > 0.01
 
+    def pattern_p(self, k: int, edf: float) -> float:
+        """The test that nothing is left but independent noise, in bands from the lowest up."""
+        edge = self._first_edge(k + 1)
+        if not k < edge <= self.size:
+            return 1.0
+        stops = np.unique(np.minimum(edge << np.arange(6), max(self.size // 2, edge)))
+        return len(stops) * min(self._band(0, stop, edf).p_above(_WHITE) for stop in stops)
+
     def excess_p(self, k: int, edf: float) -> float:
         """The test of the frequencies up to just beyond k. It is one if the noise is serial."""
         edge = self._first_edge(k)
