@@ -12,12 +12,11 @@ from batten.engine.matrices import Symmetric
 from batten.solvers.criteria import WIDEST_LINE, Line, Marginal, Problem
 from batten.solvers.penalised import PenalisedFit
 
-_ALLOWED = 0.5  # fall in log-likelihood: one standard error
 _SHIFTS = np.arange(0, -30, -0.1)
 
 
-def unconditional_inverse(fit: PenalisedFit, scale: float) -> Symmetric:
-    """The counterpart of `fit.inverse`."""
+def unconditional_inverse(fit: PenalisedFit, scale: float, errors: float) -> Symmetric:
+    """The counterpart of `fit.inverse`, with each rho lower by this many standard `errors`."""
     estimated, penalties = np.isnan(fit.design.sp), fit.design.penalties
     if not estimated.any() or not scale > 0:
         return fit.inverse
@@ -30,6 +29,6 @@ def unconditional_inverse(fit: PenalisedFit, scale: float) -> Symmetric:
         return fit.inverse
     for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
         line = Line(problem, point, int(j), np.exp(_SHIFTS))
-        rho[j] += _SHIFTS[criterion.along(point, line) <= _ALLOWED].min(initial=0)
+        rho[j] += _SHIFTS[criterion.along(point, line) <= errors**2 / 2].min(initial=0)
     rougher = fit.gram.inverse(problem.penalty(rho))
     return rougher[0] if rougher else fit.inverse

@@ -28,8 +28,8 @@ def anova(*models: Model) -> Any:
         raise BattenError("anova() takes one or more fitted models.")
     if len(models) == 1:
         return make_table(models[0]._anova(), models[0].kind)
-    _require_comparable(models)
     largest = min(models, key=lambda model: model._nested()[0])
+    _require_comparable(models)
     return make_table(largest._changes(models), models[0].kind)
 
 

@@ -64,11 +64,19 @@ class Core:
         """The predictor with errors that allow for its smoothness having been estimated."""
         return self.predictor
 
-    def _for_band(self, unconditional: bool) -> Predictor:
-        return self._unconditional if unconditional else self.predictor
+    @property
+    def _cautious(self) -> Predictor:
+        """The same with a larger allowance, for what oversmoothing harms most: a slope, and the
+        worst point of a curve."""
+        return self._unconditional
 
-    def _fitted_for_band(self, unconditional: bool) -> Examined:
-        return replace(self._fitted, predictor=self._for_band(unconditional))
+    def _for_band(self, unconditional: bool, cautious: bool = False) -> Predictor:
+        if not unconditional:
+            return self.predictor
+        return self._cautious if cautious else self._unconditional
+
+    def _fitted_for_band(self, unconditional: bool, cautious: bool = False) -> Examined:
+        return replace(self._fitted, predictor=self._for_band(unconditional, cautious))
 
     @property
     def _test_df(self) -> float:
@@ -105,7 +113,11 @@ class Core:
         """The table that compares nested models, of which this is the largest."""
         df, deviance = np.array([model._nested() for model in models]).T
         least_df = float(any(model._chose_smoothness for model in models))
-        return changes(df, deviance, self.statistics["scale"], self._test_df, least_df)
+        return changes(df, deviance, self._nested_scale, self._test_df, least_df)
+
+    @property
+    def _nested_scale(self) -> float:
+        return self.statistics["scale"]
 
     @property
     def _chose_smoothness(self) -> bool:

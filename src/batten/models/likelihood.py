@@ -63,7 +63,11 @@ class LikelihoodModel(StoredStatistics, LinearModel):
 
     @cached_property
     def _unconditional(self) -> PenalisedPredictor:
-        return self._with_cuts(unconditional_inverse(self.fit, self.values["scale"]))
+        return self._with_cuts(unconditional_inverse(self.fit, self.values["scale"], 1))
+
+    @cached_property
+    def _cautious(self) -> PenalisedPredictor:
+        return self._with_cuts(unconditional_inverse(self.fit, self.values["scale"], 1.5))
 
     @property
     def sp(self) -> "pd.Series[float]":
@@ -116,12 +120,16 @@ class LikelihoodModel(StoredStatistics, LinearModel):
 
     def _nested(self) -> tuple[float, float]:
         fit, values = self.fit, self.values
+        if fit.family.has_rough_information:
+            raise BattenError("Quantile fits each have a loss of their own. Test with smooths().")
         used = reference_edf(fit).sum() + corrected_edf(fit) - values["edf"]
         # Deviances at different values of a family's parameter cannot be compared.
-        deviance = (
-            -2 * values["loglik"] * values["scale"] if fit.family.free else values["deviance"]
-        )
+        deviance = -2 * values["loglik"] if fit.family.free else values["deviance"]
         return values["nobs"] - used, deviance
+
+    @property
+    def _nested_scale(self) -> float:
+        return 1.0 if self.fit.family.free else self.values["scale"]
 
     @property
     def _chose_smoothness(self) -> bool:

@@ -78,10 +78,10 @@ class Model(Predicting):
         points: int | None = None,
     ) -> list[tuple[effects.Effect, dict[str, Array]]]:
         one_of("scale", scale, ("link", "response"))
-        tables = []
+        predictor, tables = self._for_band(unconditional, kind == "simultaneous"), []
         for effect in effects.list_effects(self.predictor, self.frame, term):
             grid, curve = effects.effect_curve(
-                self._for_band(unconditional),
+                predictor,
                 self.frame,
                 effect,
                 _count(points),
@@ -155,7 +155,7 @@ class Model(Predicting):
         link = None
         if one_of("scale", scale, ("link", "response")) == "response":
             link = self._fitted.response_family(0).inverse_link
-        predictor = self._fitted_for_band(unconditional).without(exclude).predictor
+        predictor = self._fitted_for_band(unconditional, cautious=True).without(exclude).predictor
         find = partial(
             effects.slope_curve, predictor, self.frame, column, _count(points), link=link
         )
@@ -175,7 +175,8 @@ class Model(Predicting):
         unconditional: bool = True,
     ) -> Any:
         """The curve in `column` where `factor` is `first`, less that where it is `second`."""
-        predictor, levels = self._for_band(unconditional), (first, second)
+        predictor = self._for_band(unconditional, kind == "simultaneous")
+        levels = first, second
         find = partial(
             effects.difference_curve, predictor, self.frame, column, factor, levels, _count(points)
         )

@@ -97,7 +97,7 @@ class Predicting(Core):
     ) -> dict[str, Array]:
         if not self.predictor.has_errors:
             raise self._lacks("interval()", "Use predict(), or gam() for a fit with bands.")
-        fitted = self._fitted_for_band(unconditional).without(exclude)
+        fitted = self._fitted_for_band(unconditional, kind == "simultaneous").without(exclude)
         if kind == "prediction":
             fitted = fitted.for_responses()
         return fitted.interval(new, kind, number_between("level", level, 0, 1), scale)

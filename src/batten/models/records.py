@@ -183,6 +183,7 @@ _MODELS = (
         smoother=Tagged("smoothing_spline"),
         criterion=TEXT,
         score=NUMBER,
+        chosen=Key(FLAG, optional=True),
     ),
     _model(
         "loess_model",

@@ -33,6 +33,8 @@ from batten.solvers.smoothing_spline import (
     spar_unit,
 )
 
+_COST_OF_CHOOSING = 0.7  # degrees of freedom, at which the tests hold their level in simulation
+
 
 @dataclass(frozen=True)
 class Squares:
@@ -102,6 +104,7 @@ class SplineModel(SmootherModel):
     smoother: SplineCurve
     criterion: str
     score: float
+    chosen: bool = False  # whether the criterion set the smoothness
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
@@ -133,10 +136,11 @@ class SplineModel(SmootherModel):
 
     @property
     def _chose_smoothness(self) -> bool:
-        return True
+        return self.chosen
 
     def _nested(self) -> tuple[float, float]:
-        return self.squares.rows - self.smoother.reference_edf, self.squares.residual
+        used = self.smoother.reference_edf + _COST_OF_CHOOSING * self.chosen
+        return self.squares.rows - used, self.squares.residual
 
     def _sections(self) -> list[Section]:
         return self._described(
@@ -309,7 +313,11 @@ def smooth_spline(
     score = problem.square((y - fitted) / (1 - hat)) / float(weight.sum())
     fields = problem.fields(fitted, [])
     return SplineModel(
-        **fields, smoother=curve, criterion="Leave-one-out" if cv else "GCV", score=score
+        **fields,
+        smoother=curve,
+        criterion="Leave-one-out" if cv else "GCV",
+        score=score,
+        chosen=df is None and spar is None and lam is None,
     )
 
 
