@@ -46,7 +46,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
             beta=fit.beta,
             inverse=fit.inverse,
             scale=self.values["scale"],
-            means=column_centres(fit.design, fit.gram),
+            means=column_centres(fit.design, fit.gram) if fit.means is None else fit.means,
             aliasing=fit.aliasing,
             precision=np.zeros(fit.design.size) + fit.penalty,
         )

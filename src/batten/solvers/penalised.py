@@ -80,6 +80,7 @@ class PenalisedFit:
     goodness: Goodness
     ridge: Array | float = 0.0
     cut_errors: CutErrors | None = None
+    means: Array | None = None  # of the columns; if absent, those under the weights of `gram`
 
     @cached_property
     def penalty(self) -> Array:
@@ -235,6 +236,7 @@ def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[Pen
         response=found.response,
         goodness=goodness,
         ridge=ridge,
+        means=column_centres(design, found.first.gram),
         cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
     )
     return fit, eta

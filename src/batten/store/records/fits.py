@@ -75,6 +75,7 @@ RECORDS = (
         goodness=Tagged("goodness"),
         ridge=Key(Maybe(ByTerm(), nothing=0.0), optional=True),
         cut_errors=Key(Maybe(Tagged("cut_errors")), optional=True),
+        means=Key(Maybe(ByTerm()), optional=True),
         check=_check_penalised_fit,
     ),
     Record(
