@@ -198,7 +198,7 @@ class PolarsSource(SpooledSource):
 def _from_file(file: File, streams: bool) -> Table:
     most = _memory_bytes() * (1 if streams else _LOADABLE)
     if file.parquet_files:
-        from batten.data.parquet import ParquetFiles
+        from batten.data.files.parquet import ParquetFiles
 
         files = ParquetFiles(file)
         if 8 * files.rows * len(files.names) <= _memory_bytes():

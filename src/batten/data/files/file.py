@@ -20,7 +20,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from batten.data.cells import Spelling, decimal_mark, option
+from batten.data.files.cells import Spelling, decimal_mark, option
 from batten.errors import BattenError, listing, one_of, unknown
 
 _SEPARATORS = ",;\t|"
@@ -103,7 +103,7 @@ class File:
             with self.reading(), warnings.catch_warnings(action="ignore"):
                 return self._workbook()
         if self.parquet_files:
-            from batten.data.parquet import ParquetFiles
+            from batten.data.files.parquet import ParquetFiles
 
             return ParquetFiles(self).frame()
         return next(self.chunks(None))
