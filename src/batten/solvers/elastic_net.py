@@ -3,11 +3,10 @@
     deviance / (2 sum(w)) + lam * (alpha |b|_1 + (1 - alpha) |b|^2 / 2)
 
 for columns standardised by their weighted spread. For Gaussian data glmnet standardises y too,
-which divides the second part by its spread. scikit-learn's coordinate descent solves each
-quadratic model, on its cross-products.
+which divides the second part by its spread. Coordinate descent solves each quadratic model, on its
+cross-products.
 """
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +21,8 @@ from batten.engine.model_matrix import ModelMatrix
 from batten.families import Family
 from batten.solvers.irls import is_valid
 from batten.solvers.penalised import fit_penalised, survey
+
+_MOST_SWEEPS = 100_000
 
 
 class ElasticNet:
@@ -109,27 +110,19 @@ class ElasticNet:
             return np.linalg.lstsq(squares + lam * np.eye(size), pulls, rcond=1e-13)[0]
         if (exact := self._same_signs(squares, pulls, lam, start)) is not None:
             return exact
-        from sklearn.linear_model import enet_path
+        from batten.solvers.descent import descend
 
-        values, vectors = np.linalg.eigh(squares)
-        usable = values > 1e-13 * values[-1]
-        roots = np.sqrt(values[usable] * usable.sum())
-        x, y = (
-            np.asfortranarray((vectors[:, usable] * roots).T),
-            pulls @ vectors[:, usable] * usable.sum() / roots,
+        squares, penalties = (
+            np.ascontiguousarray(squares),
+            (lam * self.alpha, lam * (1 - self.alpha)),
         )
-        with warnings.catch_warnings(action="ignore"):
-            options = {
-                "l1_ratio": self.alpha,
-                "tol": 1e-9,
-                "max_iter": 100_000,
-                "check_input": False,
-            }
-            found = enet_path(
-                x, y, alphas=np.array([lam]), coef_init=start, precompute=False, **options
-            )[1][:, 0]
-        exact = self._same_signs(squares, pulls, lam, found)
-        return found if exact is None else exact
+        for tolerance in (1e-4, 1e-6, 1e-8, 1e-10):  # rough steps mostly find the right signs
+            start, settled = descend(squares, pulls, *penalties, start, tolerance, _MOST_SWEEPS)
+            if (exact := self._same_signs(squares, pulls, lam, start)) is not None:
+                return exact
+            if not settled:
+                break
+        return start
 
     def _same_signs(self, squares: Array, pulls: Array, lam: float, guess: Array) -> Array | None:
         """The exact solution, if it has the signs of `guess`."""
