@@ -2,11 +2,14 @@
 
 import difflib
 import sys
+import uuid
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache, wraps
 from types import FrameType
+from typing import Any
 
 
 class BattenError(ValueError):
@@ -17,26 +20,73 @@ class OptionError(BattenError, TypeError):
     """An option that does not exist, which Python itself would report as a TypeError."""
 
 
+class MissingValues(BattenError):
+    """Incomplete rows where none are allowed. The `problem` does not say how to allow them."""
+
+    def __init__(self, problem: str, remedy: str = "") -> None:
+        super().__init__(f"{problem}. {remedy}" if remedy else problem)
+        self.problem = problem
+
+
 class BattenWarning(UserWarning):
     """A result that stands, with something that the user should know."""
 
 
-_SILENT = ContextVar("silent", default=False)
+NEW_GROUPS = "new groups"  # the topic of the warning for unseen levels of a random effect
+_HELD = ContextVar[dict[str, str] | None]("held", default=None)
+_SAID = ContextVar[dict[str, object] | None]("said", default=None)
 
 
 @contextmanager
-def silently() -> Iterator[None]:
-    """Hold back warnings, for the inner fits whose results the user never sees."""
-    token = _SILENT.set(True)
+def silently() -> Iterator[dict[str, str]]:
+    """Hold back warnings, for the inner fits whose results the user never sees.
+
+    Gives the first message on each topic.
+    """
+    held: dict[str, str] = {}
+    token = _HELD.set(held)
+    try:
+        yield held
+    finally:
+        _HELD.reset(token)
+
+
+@contextmanager
+def one_call(said: dict[str, object] | None = None) -> Iterator[None]:
+    """Within the outermost of these, each topic gets one warning."""
+    outer = _SAID.get()
+    token = _SAID.set(next((own for own in (said, outer) if own is not None), {}))
     try:
         yield
     finally:
-        _SILENT.reset(token)
+        _SAID.reset(token)
 
 
-def warn(message: str) -> None:
-    """Warn at the line of the caller's own code."""
-    if _SILENT.get():
+@lru_cache(256)
+def _said_in(call: str) -> dict[str, object]:
+    """The topics of a call's lazy tasks: one record in each process that runs them."""
+    return {}
+
+
+def warning_once(task: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A task that runs later, on many parts, and warns once on each topic."""
+    call = uuid.uuid4().hex
+
+    @wraps(task)
+    def later(item: Any) -> Any:
+        with one_call(_said_in(call)):
+            return task(item)
+
+    return later
+
+
+def warn(message: str, topic: str | None = None) -> None:
+    """Warn at the line of the caller's own code. A message is its own `topic` by default."""
+    held, said, mark = _HELD.get(), _SAID.get(), object()
+    if held is not None:
+        held.setdefault(topic or message, message)
+        return
+    if said is not None and said.setdefault(topic or message, mark) is not mark:
         return
     frame: FrameType | None = sys._getframe()
     level = 1

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from batten.errors import OptionError, unknown
+from batten.errors import OptionError, one_call, unknown
 from batten.limits import whole_number
 
 Options = ParamSpec("Options")
@@ -81,7 +81,7 @@ _BLAS_LIMIT = _BlasLimit()
 
 
 class computing:
-    """Numerical work: one BLAS thread, and overflow left to the checks on results.
+    """Numerical work: one BLAS thread, overflow left to the checks on results, no warning twice.
 
     Small factorisations run many times slower on several BLAS threads when cores are busy.
     As the decorator of a public function, it also names the option nearest to a misspelt one.
@@ -89,10 +89,13 @@ class computing:
 
     def __enter__(self) -> None:
         self._quiet = np.errstate(all="ignore")
+        self._call = one_call()
         _BLAS_LIMIT.__enter__()
         self._quiet.__enter__()
+        self._call.__enter__()
 
     def __exit__(self, *details: Any) -> None:
+        self._call.__exit__(*details)
         self._quiet.__exit__(*details)
         _BLAS_LIMIT.__exit__()
 

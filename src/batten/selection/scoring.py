@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from batten.data.rows import Rows
 from batten.data.threads import computing, thread_count
 from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.model_matrix import HeldMatrix, ModelMatrix
-from batten.errors import BattenError, silently
+from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
 from batten.inference.new_data import Prepared
 from batten.inference.predictor import LinearPredictor
@@ -25,6 +27,7 @@ from batten.selection.metrics import Outcome
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WORTH_PROCESSES = 8.0  # seconds of remaining work, against about two to start the workers
+_IN_FOLD = ContextVar("in_fold", default=False)
 
 
 @dataclass(frozen=True)
@@ -120,16 +123,24 @@ def attempt(work: Callable[[], Result]) -> Result | str:
         return str(error)
 
 
-def _quietly(task: Callable[[Item], Result], item: Item) -> Result:
-    with silently(), computing():
-        return task(item)
+def _quietly(task: Callable[[Item], Result], item: Item) -> tuple[Result, str | None]:
+    """A fold's result, and its warning of unseen groups if it has one."""
+    token = _IN_FOLD.set(True)
+    try:
+        with silently() as held, computing():
+            return task(item), held.get(NEW_GROUPS)
+    finally:
+        _IN_FOLD.reset(token)
 
 
 def run_folds(
     task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
 ) -> list[Result]:
     """Each fold's result: in other processes if `jobs` or a joblib backend asks, or if it pays."""
-    return list(tracked(_results(task, folds, jobs), len(folds), "Folds"))
+    found = list(tracked(_results(partial(_quietly, task), folds, jobs), len(folds), "Folds"))
+    for message in [message for _, message in found if message][:1]:
+        warn(message, topic=NEW_GROUPS)
+    return [result for result, _ in found]
 
 
 def _results(
@@ -137,23 +148,27 @@ def _results(
 ) -> Iterator[Result]:
     import joblib
 
-    backend, configured = joblib.parallel.get_active_backend()
-    if (
-        jobs is None
-        and (configured or type(backend).__name__ != "LokyBackend")
-        and not backend.nesting_level
-    ):
-        jobs = configured or -1
+    if _IN_FOLD.get():
+        jobs = 1
+    elif jobs is None and (configured := joblib.effective_n_jobs(None)) > 1:
+        jobs = configured
     done = 0
     while done < len(folds) and jobs in (None, 1):
         started = time.perf_counter()
-        yield _quietly(task, folds[done])
+        yield task(folds[done])
         done += 1
         remaining = (time.perf_counter() - started) * (len(folds) - done)
-        if jobs is None and done > 1 and remaining > _WORTH_PROCESSES and not backend.nesting_level:
+        if jobs is None and done > 1 and remaining > _WORTH_PROCESSES:
             jobs = thread_count()
     if done < len(folds):
-        streams: Any = "generator" if backend.supports_return_generator else "list"
-        yield from joblib.Parallel(jobs, return_as=streams)(
-            joblib.delayed(_quietly)(task, fold) for fold in folds[done:]
-        )
+        try:
+            parallel = joblib.Parallel(jobs, return_as="generator")
+        except ValueError:  # some backends give their results only all at once
+            parallel = joblib.Parallel(jobs)
+        # The task is a closure, which plain pickling cannot send.
+        sendable = joblib.wrap_non_picklable_objects(task, keep_wrapper=False)
+        yield from parallel(joblib.delayed(_run)(sendable, fold) for fold in folds[done:])
+
+
+def _run(task: Callable[[Item], Result], fold: Item) -> Result:
+    return task(fold)
