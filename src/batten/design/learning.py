@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from batten.bases import bins
 from batten.bases.polynomial import polynomial
 from batten.bases.regression import b_spline, natural_spline
 from batten.data.columns import Column, Factor, as_factor, is_missing
-from batten.data.rows import Rows
+from batten.data.rows import Block, Rows
 from batten.data.summaries import Numbers, level_counts
 from batten.design import constants
 from batten.design.codings import Interaction, Relevel, ToNumbers, ToText
@@ -248,7 +249,9 @@ def _factor(given: Arguments) -> Expression:
 def _relevel(given: Arguments) -> Expression:
     x, reference = given.column(), given.constant(given.node("ref"))
     levels, first = given.learner.levels(x), ", ".join(given.texts("ref") or ())
-    is_position = not isinstance(reference, Factor) and isinstance(x(given.learner.example), Factor)
+    example = x(given.learner.example)
+    has_words = isinstance(example, Factor) and example.kind != "numerals"
+    is_position = has_words and not isinstance(reference, Factor)
     if is_position and whole_number("ref", given.number("ref"), 1) <= len(levels):
         first = levels[int(given.number("ref")) - 1]
     if first not in levels:
@@ -257,7 +260,7 @@ def _relevel(given: Arguments) -> Expression:
     return Coded(Relevel(order, order), (x,))
 
 
-def _interaction(given: Arguments) -> Expression:
+def _combined(given: Arguments) -> Coded:
     if not given.rest:
         raise BattenError("interaction() needs at least one factor.")
     factors = [Call("factor", (node,), (None,)) for node in given.rest]
@@ -265,16 +268,64 @@ def _interaction(given: Arguments) -> Expression:
     return Coded(Interaction(separator), tuple(map(given.learner.freeze, factors)))
 
 
+def _interaction(given: Arguments) -> Expression:
+    combined = _combined(given)
+    if not given.learner.rows.streamed:
+        return combined
+    # No one block may have every combination, so their order is learnt.
+    place = _place_in_full(given.learner, combined)
+
+    def places(block: Block) -> dict[str, float]:
+        factor = as_factor(combined(block))
+        codes, rows = np.unique(factor.codes, return_index=True)
+        found = zip(codes, numbers(place(block))[rows], strict=True)
+        return {factor.levels[code]: own for code, own in found if code >= 0}
+
+    found = given.learner.rows.reduce(places, operator.or_)
+    order = tuple(sorted(found, key=found.__getitem__))
+    return Coded(Relevel(order, order), (combined,))
+
+
+def _all_levels(learner: Learner, x: Expression) -> tuple[str, ...]:
+    """The levels that R numbers: the declared ones count even if they do not occur."""
+    example, occurring = x(learner.example), learner.levels(x)
+    if isinstance(example, Factor) and example.kind in ("declared", "ordered"):
+        return example.levels if set(occurring) <= set(example.levels) else occurring
+    return occurring
+
+
+def _place_in_full(learner: Learner, combined: Coded) -> Expression:
+    """Each row's number among all the combinations of levels, the first factor varying fastest."""
+    place: Expression = _constant(1)
+    stride = 1
+    for factor in combined.arguments:
+        assert isinstance(factor, Coded)
+        levels = _all_levels(learner, factor.arguments[0])
+        rank = Coded(ToNumbers(levels), factor.arguments)
+        place = Apply("+", (place, Apply("*", (rank, _constant(stride))), _constant(-stride)))
+        stride *= len(levels)
+    return place
+
+
 def _as_numeric(given: Arguments) -> Expression:
-    x = given.expression()
-    example = x(given.learner.example)
+    x, learner = given.expression(), given.learner
+    example = x(learner.example)
     if isinstance(example, Factor) and example.kind != "logical":
-        given.column()
-        spelt = ToNumbers()
-        spells = given.learner.rows.reduce(lambda b: int((~is_missing(spelt(x(b)))).sum()))
-        ranked = example.kind != "text" or not spells
-        x = Coded(ToNumbers(given.learner.levels(x)) if ranked else spelt, (x,))
-    return given.learner.apply("trunc" if given.call.function == "as.integer" else "+", x)
+        x = _numbered(learner, given.column(), given.node("x"), example.kind)
+    return learner.apply("trunc" if given.call.function == "as.integer" else "+", x)
+
+
+def _numbered(learner: Learner, x: Expression, node: Node, kind: str) -> Expression:
+    """A factor as the numbers that it spells, or else as the numbers of its levels."""
+    if isinstance(node, Call) and node.function == "interaction":
+        given = Arguments(learner, node, LEARNT_FUNCTIONS["interaction"][0].split())
+        if not given.flag("drop"):
+            return _place_in_full(learner, _combined(given))
+    spelt = Coded(ToNumbers(), (x,))
+    is_text = kind in ("text", "numerals")
+    if is_text and learner.rows.reduce(lambda b: (~is_missing(spelt(b))).sum()):
+        return spelt
+    return Coded(ToNumbers(_all_levels(learner, x)), (x,))
 
 
 def _concatenate(given: Arguments) -> Constant:
