@@ -21,6 +21,7 @@ def run(monkeypatch, capsys, tmp_path, small):
     """Run the command in this process, in a folder that holds small.csv."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gc.freeze", lambda: None)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
     small.to_csv("small.csv", index=False)
 
     def command(*words):
@@ -82,6 +83,18 @@ def test_predict_keeps_the_input_as_it_was(run, tmp_path):
     assert list(pd.read_parquet("out.parquet")[".fitted"].isna()) == [False, True, True]
     assert run("predict", "model", "new.csv", "-o", "./new.csv")[0] == 2
     assert (tmp_path / "new.csv").read_text() == "\n".join(rows)
+
+
+def test_the_options_that_settle_a_file(run, tmp_path):
+    rows = [f'{i}\t{i * i}\t"12 inch\t01/0{i}/55' for i in range(1, 6)]
+    (tmp_path / "odd.tsv").write_text("\n".join(["y\tnote\tday", *rows, "Total\t55\t\t"]))
+    options = "--quote none --row-names yes --footer 1 --dates dmy1930 --model lm --json"
+    status, out, _ = run("fit", "y ~ day", "odd.tsv", *options.split())
+    expected = bt.lm(
+        "y ~ day", {"y": [1, 4, 9, 16, 25], "day": pd.date_range("1955", periods=5, freq="MS")}
+    )
+    assert status == 0
+    assert_allclose([row["estimate"] for row in json.loads(out)["tidy"]], expected.coef)
 
 
 def test_tune(run):

@@ -3,6 +3,8 @@
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 
 import dask.dataframe as dd
@@ -27,6 +29,7 @@ CUTS = [0, 0, 25, 25, 310, 600]  # some parts are empty, and most levels of id a
 def stream_everything(monkeypatch):
     monkeypatch.setenv("BATTEN_MEMORY_MB", "0")
     monkeypatch.setattr("batten.data.sources._CHUNK_ROWS", 160)
+    monkeypatch.setattr("batten.data.files.delimited.CHUNK_ROWS", 160)
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +163,13 @@ def test_errors_name_the_row_and_interrupts_leave_no_threads(sources, monkeypatc
     for thread in set(threading.enumerate()) - before:
         thread.join(5)
         assert not thread.is_alive()
+
+
+def test_spooled_rows_go_with_a_killed_process(sources, tmp_path):
+    code = f"import os, batten; m = batten.lm('y ~ x1', {str(sources['csv'])!r}); "
+    code += "assert m.sample.rows.streamed; os.kill(os.getpid(), 15)"
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert done.returncode == -signal.SIGTERM and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("source", ["file", "csv", "lazy", "dask"])

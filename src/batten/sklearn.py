@@ -3,7 +3,9 @@
 `X` may be a frame, whose columns keep their names, or an array, whose columns are `x0`, `x1`...
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,46 +22,66 @@ from sklearn.utils.validation import (
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing
-from batten.data.frames import BlockTable
-from batten.data.rows import Block
+from batten.data.frames import Table
+from batten.data.series import require_same_index
 from batten.data.sources import as_table
 from batten.data.threads import computing
-from batten.errors import BattenError, silently
+from batten.errors import NEW_GROUPS, BattenError, MissingValues, silently, warn
 from batten.families import Family, resolve
-from batten.formula.syntax import Name
+from batten.formula.parser import parse
+from batten.formula.syntax import Formula, Name, names_in
+from batten.inference.inputs import Inputs
 from batten.inference.new_data import prepare
 from batten.inference.predictor import TermsPredictor
 from batten.models.assembly import parametric_training
 from batten.models.verbs import gam
 
-_WEIGHTS = "~weights"
-_MOST_REPEATED = 1_000_000
+_OPTIONS = ("link", "method", "gamma", "select", "knots", "sp")  # that are passed on to gam
+_IMPUTE = "Drop those rows, or put an imputer such as SimpleImputer first in a pipeline."
 
 
 class _FormulaEstimator(BaseEstimator):
     formula: str | None
 
-    def _table(self, X: Any, reset: bool) -> BlockTable:
-        """X as named columns."""
+    def _table(self, X: Any, reset: bool) -> Table:
+        """X with named columns."""
         if not hasattr(X, "columns"):
             values = validate_data(
                 self, X, reset=reset, dtype=float, ensure_min_samples=2 if reset else 1
             )
-            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(values.shape[1])])
-            block = Block(
-                dict(zip(names, np.array(values.T, order="C"), strict=True)), range(len(values))
-            )
-            return BlockTable(block, set(), len(block))
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        table = as_table(X).snapshot()
-        names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(table.names))]))
-        columns = dict(zip(names, map(table.column, table.names), strict=True))
-        dates = {name for name, own in zip(names, table.names, strict=True) if own in table.dates}
-        return BlockTable(Block(columns, range(len(table))), dates, len(table))
+            X = pd.DataFrame(values, copy=True)
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        if isinstance(X, pd.DataFrame):
+            numbered = [f"x{j}" for j in range(X.shape[1])]
+            X = X.set_axis(list(getattr(self, "feature_names_in_", numbered)), axis=1)
+        return as_table(X)
 
-    def _predictors(self) -> str | None:
-        """The right-hand side of the formula. A response in it only names y."""
-        return None if self.formula is None else self.formula.partition("~")[2] or self.formula
+    def _written(self) -> Formula | None:
+        """The formula. Its left side can only name y."""
+        if self.formula is None:
+            return None
+        written = parse(self.formula if "~" in self.formula else f"~ {self.formula}")
+        if written.response is not None and not isinstance(written.response, Name):
+            raise BattenError(
+                f"The left side of an estimator's formula can only name y, so {written.response} "
+                "would not be applied. Transform y itself, or use scikit-learn's "
+                "TransformedTargetRegressor."
+            )
+        return written
+
+
+@contextmanager
+def _predicting() -> Iterator[None]:
+    """Held-out rows fall outside the training range as a matter of course, so that is not said."""
+    with silently() as held:
+        yield
+    if NEW_GROUPS in held:
+        warn(held[NEW_GROUPS], topic=NEW_GROUPS)
+
+
+def _unused(name: str, table: Table) -> str:
+    return _unused(name + "_", table) if name in table.names else name
 
 
 class _GAM(_FormulaEstimator):
@@ -84,6 +106,13 @@ class _GAM(_FormulaEstimator):
         self.knots = knots
         self.sp = sp
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds none of the rows, as a model's file does not."""
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = replace(self.model_, sample=None)
+        return state
+
     def _target(self, y: Any) -> Array:
         if y is None:
             raise ValueError(
@@ -91,67 +120,62 @@ class _GAM(_FormulaEstimator):
             )
         return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
 
-    def _fit(self, table: BlockTable, y: Column, family: str | Family, sample_weight: Any) -> Self:
+    def _fit(self, table: Table, y: Column, family: str | Family, sample_weight: Any) -> Self:
         check_consistent_length(np.empty(len(table)), np.empty(len(y)))
-        response = "y"
-        while response in table.names:
-            response += "_"
-        predictors = list(table.names)
-        table, weights = _weighted(table.with_block({response: y}), sample_weight)
-        if isinstance(y, Factor) and np.count_nonzero(table.column(response).counts()) < 2:  # type: ignore[union-attr]
+        written, weights = self._written(), _checked_weights(table, sample_weight)
+        used = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
+        if isinstance(y, Factor) and np.count_nonzero(y[used].counts()) < 2:
             raise BattenError("y has only one class, and a classifier needs two.")
-        options = {
-            name: getattr(self, name)
-            for name in ("link", "method", "gamma", "select", "knots", "sp")
-        }
-        written = self._predictors()
+        options = {name: getattr(self, name) for name in _OPTIONS}
         if written is None:
-            crowded = (len(predictors) + 1) * (
-                len(y.levels) if isinstance(y, Factor) else 1
-            ) >= len(table)
-            written = _default_terms(table, predictors, crowded)
+            crowded = (len(table.names) + 1) * len(getattr(y, "levels", [0])) >= len(used)
+            written = parse(f"~ {_default_terms(table, used, crowded)}")
             options["select"] = self.select or crowded
-        self.model_ = gam(
-            f"{response} ~ {written}",
-            table,
-            family=family,
-            weights=weights,
-            missing="raise",
-            **options,
-        )
+        named = written.response.text if isinstance(written.response, Name) else None
+        response = named or _unused("y", table)
+        if named in names_in(written.predictors):
+            response = _unused(response, table)
+        columns = {response: y}
+        if weights is not None:
+            options["weights"] = _unused("sample_weight", table)
+            columns[options["weights"]] = weights
+        formula = str(replace(written, response=Name(response)))
+        try:
+            self.model_ = gam(
+                formula, table.replacing(columns), family=family, missing="raise", **options
+            )
+        except MissingValues as error:
+            raise BattenError(f"{error.problem}. {_IMPUTE}") from None
         return self
 
     def _predicted(self, X: Any) -> Array:
         check_is_fitted(self)
-        with silently():  # held-out rows fall outside the training range as a matter of course
+        with _predicting():
             values = self.model_.predict(self._table(X, reset=False))
         if np.isnan(values).any():
-            raise BattenError(
-                "X has rows with NaN, or that the model cannot predict. Impute them first."
-            )
+            raise BattenError(f"X has rows with NaN, or that the model cannot predict. {_IMPUTE}")
         return values
 
 
-def _weighted(table: BlockTable, sample_weight: Any) -> tuple[BlockTable, str | None]:
-    """Whole weights repeat rows, as scikit-learn expects; any others are prior weights."""
+def _checked_weights(table: Table, sample_weight: Any) -> Array | None:
     if sample_weight is None:
-        return table, None
+        return None
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (len(table),) or not weights.any():
         raise BattenError(f"sample_weight must be {len(table)} weights, not all zero.")
-    if (weights == np.abs(np.rint(weights))).all() and weights.sum() <= _MOST_REPEATED:
-        return table.take(np.arange(len(table)).repeat(weights.astype(np.intp))), None
-    return table.with_block({_WEIGHTS: weights}), _WEIGHTS
+    if not pd.RangeIndex(len(table)).equals(table.index):  # a pipeline may have dropped the labels
+        require_same_index(sample_weight, table.index, "sample_weight")
+    return weights.copy()
 
 
-def _default_terms(table: BlockTable, names: list[str], crowded: bool) -> str:
+def _default_terms(table: Table, used: Array, crowded: bool) -> str:
     """A smooth of each number with enough values, and a plain term for any other that varies.
 
     Where the rows are too `crowded` to estimate smoothness, each smooth gets a fixed ridge.
     """
     terms = ["1"]
-    for name in names:
-        column = table.column(name)
+    for name in table.names:
+        column = table.column(name)[used]
         known = column[~is_missing(column)]
         count = (
             np.count_nonzero(known.counts()) if isinstance(known, Factor) else len(np.unique(known))
@@ -229,7 +253,11 @@ class FormulaTransformer(TransformerMixin, _FormulaEstimator):
 
     @computing()
     def fit(self, X: Any, y: Any = None) -> Self:
-        table, formula = self._table(X, reset=True), f"~ {self._predictors() or '.'}"
+        table, written = self._table(X, reset=True), self._written() or parse("~ .")
+        is_in_x = isinstance(written.response, Name) and written.response.text in table.names
+        formula = str(
+            written if is_in_x else replace(written, response=None)
+        )  # so '.' leaves it out
         training, terms = parametric_training(
             formula, table, resolve("gaussian"), None, "drop", False
         )
@@ -239,8 +267,9 @@ class FormulaTransformer(TransformerMixin, _FormulaEstimator):
     @computing()
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        with silently():
-            rows = prepare(self.frame_, TermsPredictor(self.terms_), self._table(X, reset=False))
+        table = Inputs(self.frame_, None).table(self._table(X, reset=False))
+        with _predicting():
+            rows = prepare(self.frame_, TermsPredictor(self.terms_), table)
         columns = np.hstack(
             [np.empty((len(rows.block), 0)), *(term(rows.block) for term in self.terms_)]
         )

@@ -4,6 +4,7 @@ import gc
 import json
 import math
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Mapping
@@ -49,7 +50,7 @@ Formula = Annotated[
 DataFile = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV or the like, .gz, Parquet, xlsx, or - for standard input."
+        metavar="FILE", help="CSV or the like, Parquet, Feather, Stata, xlsx; - for standard input."
     ),
 ]
 Verb = Annotated[
@@ -273,6 +274,8 @@ def _say(kind: str, message: object) -> None:
 
 def main() -> None:
     gc.freeze()  # or exit would sweep every object that the imports made
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # removes drafts
+    warnings.filterwarnings("ignore", module="openpyxl")  # on styles, which are not read
     warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -65,7 +65,10 @@ FILE_OPTIONS: Options = {
     "encoding": (str, "The encoding, if not UTF-8."),
     "na": (list[str], "A mark of a missing value, in place of NA, N/A and NaN. Repeatable."),
     "sheet": (str, "A workbook's sheet, by name or number."),
-    "dates": (str, "dmy or mdy, for dates such as 01/02/2021."),
+    "dates": (str, "dmy, mdy or ymd; dmy1930 if two-digit years run from 1930."),
+    "quote": (str, "none if quotes are part of the text; double if they enclose cells."),
+    "row_names": (str, "yes if each row starts with a cell that the header lacks; or no."),
+    "footer": (int, "How many rows at the end are not data, such as totals."),
 }
 
 
@@ -96,7 +99,7 @@ def with_options(*groups: Options) -> Callable[[Any], Any]:
 
 
 def file_of(path: str, options: Mapping[str, Any]) -> File:
-    given = {name: options[name] for name in FILE_OPTIONS if options[name]}
+    given = {name: options[name] for name in FILE_OPTIONS if options[name] not in (None, "", [])}
     if "sep" in given:
         given["sep"] = {"tab": "\t", "\\t": "\t"}.get(given["sep"], given["sep"])
     return File(path, **given)

@@ -1,27 +1,28 @@
 """Dask frames. Dask schedules and retries; each task turns a partition into a few sums."""
 
+import contextlib
 import functools
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from batten.data.frames import Table, make_table
+from batten.data.frames import Levels, Table, make_table
 from batten.data.progress import is_watched
-from batten.data.sources import Mapper, Source, Work, block_of
+from batten.data.sources import FramePart, Mapper, Source, Work, block_of, with_identifiers
 from batten.data.streams import Reader
 from batten.data.threads import computing
-from batten.errors import BattenError
+from batten.errors import BattenError, warning_once
 
 _FAN_IN = 32
+_HEAD_ROWS = 10_000
 
 
-@contextmanager
+@contextlib.contextmanager
 def _heap_held() -> Iterator[None]:
     """Keep 50 MB of free heap for temporary arrays, by holding the last of many small blocks.
 
@@ -34,10 +35,11 @@ def _heap_held() -> Iterator[None]:
 
 def _on_partition(packed: bytes, frame: pd.DataFrame, number: int) -> Any:
     """An error in the data comes back as a value, so that Dask does not log it or try again."""
-    work, names = pickle.loads(packed)[0]
+    work, names, text = pickle.loads(packed)[0]
+    table = FramePart(frame, "pandas").using(names, text)
     try:
         with computing(), _heap_held():
-            return work([block_of(Table(frame, "pandas"), names, 0, set())] if len(frame) else [])
+            return work([block_of(table, names, 0)] if len(frame) else [])
     except BattenError as error:
         return BattenError(f"{error} (Rows are counted within partition {number}.)")
 
@@ -47,13 +49,21 @@ def _merge_all(packed: bytes, *results: Any) -> Any:
     return errors[0] if errors else functools.reduce(pickle.loads(packed)[1], results)
 
 
-def _computed(task: Any) -> Any:
-    import dask.base
+def _client() -> Any:
+    """The cluster's client, if one is the scheduler in use."""
+    import dask
 
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if dask.config.get("scheduler", None) not in ("dask.distributed", "distributed"):
+        return None
+    from distributed import get_client
+
+    return get_client()
+
+
+def _computed(task: Any) -> Any:
     if not is_watched():
         result = task.compute()
-    elif client is None:
+    elif (client := _client()) is None:
         from dask.diagnostics import ProgressBar
 
         with ProgressBar(minimum=1.0, out=sys.stderr):
@@ -72,12 +82,13 @@ def _computed(task: Any) -> Any:
 class DaskReader:
     partitions: Sequence[Any]
     names: list[str]
+    text: Mapping[str, Levels]
 
     def _tasks(self, work: Work, merge: Any) -> tuple[Any, Iterator[Any]]:
         import cloudpickle
         from dask import delayed
 
-        packed = delayed(cloudpickle.dumps(((work, self.names), merge)), traverse=False)
+        packed = delayed(cloudpickle.dumps(((work, self.names, self.text), merge)), traverse=False)
         return packed, (
             delayed(_on_partition)(packed, part, j) for j, part in enumerate(self.partitions)
         )
@@ -114,9 +125,12 @@ class DaskSource(Source):
         return self.native[[labels[name] for name in names or self.names[:1]]]
 
     def _reader(self, names: list[str]) -> Reader:
-        chosen = self._chosen(names)
-        block_of(Table(chosen._meta_nonempty, "pandas"), names, 0, self.dates)
-        return DaskReader(chosen.to_delayed(), names)
+        partitions = self._chosen(names).to_delayed()
+        heads = (partition.head(_HEAD_ROWS).compute() for partition in partitions)
+        head = Table(next((own for own in heads if len(own)), pd.DataFrame()), "pandas")
+        text = with_identifiers(head, self.text)
+        self.dates.update(head.dates)
+        return DaskReader(partitions, names, text)
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
         return (
@@ -125,6 +139,9 @@ class DaskSource(Source):
         )
 
     def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
+        from dask.dataframe.utils import make_meta
+
+        @warning_once
         def part(frame: pd.DataFrame) -> Any:
             table = Table(frame, "pandas")
             with computing():
@@ -136,4 +153,4 @@ class DaskSource(Source):
             return result.iloc[:, 0] if vector and len(columns) == 1 else result
 
         chosen = self.native if keep else self._chosen(names)
-        return chosen.map_partitions(part, meta=part(chosen._meta))
+        return chosen.map_partitions(part, meta=part(make_meta(chosen)))

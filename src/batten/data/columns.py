@@ -1,7 +1,10 @@
 """The two kinds of column: numbers (float64, NaN if missing) and factors."""
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -10,6 +13,7 @@ import numpy as np
 from batten.arrays import Array
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 _LOGICAL_SPELLINGS = {"True": "TRUE", "False": "FALSE", "true": "TRUE", "false": "FALSE"}
 
 
@@ -18,7 +22,8 @@ class Factor:
     """Codes into `levels`, with -1 for a missing value.
 
     `kind` says where the order of the levels comes from: "text" has none of its own,
-    "declared" and "ordered" keep the order given, and "logical" is FALSE, TRUE.
+    "declared" and "ordered" keep the order given, "numerals" go by the numbers that they spell,
+    and "logical" is FALSE, TRUE.
     """
 
     codes: Array
@@ -56,6 +61,14 @@ class Factor:
         return np.array([_parse_number(level) for level in self.levels], dtype=float)
 
 
+@dataclass(frozen=True)
+class AlmostNumbers(Factor):
+    """Part of a file's column that is numbers but for some words, the first a `cell` in `row`."""
+
+    row: int = 0
+    cell: str = ""
+
+
 Column: TypeAlias = Array | Factor
 
 
@@ -66,8 +79,21 @@ def _parse_number(text: str) -> float:
         return np.nan
 
 
+def tidied(text: str) -> str:
+    """Texts that look alike are alike: no outer or no-break spaces, and accents composed."""
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " ").strip("\0").strip())
+
+
+def likeness(level: str) -> Hashable:
+    """The same for levels that differ only by case, spaces, leading zeros or a number's form."""
+    text = "".join(unicodedata.normalize("NFKC", level).casefold().split())
+    return Decimal(text) if _NUMBER.fullmatch(text) else re.sub(r"(?<!\d)0+(?=\d)", "", text)
+
+
 def label_of(value: object) -> str:
     """A value as a level: 1, 1.0 and "1" are the same one."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return LOGICAL_LEVELS[int(value)]
     if isinstance(value, float | np.floating):
@@ -115,6 +141,26 @@ def is_complete(column: Column) -> bool:
     if isinstance(column, Factor):
         return bool(column.codes.min(initial=0) >= 0)
     return bool(np.isfinite(column).all())
+
+
+def common_order(orders: Collection[tuple[Any, ...]]) -> tuple[Any, ...] | None:
+    """The declared order of levels that all the others are part of, if there is one."""
+    longest = max(orders, key=len)
+    place = {level: i for i, level in enumerate(longest)}
+    for levels in orders:
+        places = [place.get(level, -1) for level in levels]
+        if -1 in places or places != sorted(places):
+            return None
+    return longest
+
+
+def numerically(levels: Sequence[str]) -> list[str]:
+    """Levels that spell numbers, in increasing order. Long integers have only their digits."""
+
+    def key(level: str) -> tuple[float, int, str]:
+        return _parse_number(level.replace(",", "")), len(level), level
+
+    return sorted(levels, key=key)
 
 
 def sorted_levels(levels: Sequence[str]) -> tuple[str, ...]:

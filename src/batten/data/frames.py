@@ -2,60 +2,94 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.columns import Column, Factor, factor_of, logical
-from batten.data.rows import Block, Rows
+from batten.data.columns import Column, Factor
+from batten.data.rows import Block, Result, Rows
+from batten.data.series import arrow_of_polars, pandas_series, read_series, require_same_index
 from batten.errors import BattenError, unknown
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-_PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
-_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+Levels: TypeAlias = tuple[str, ...] | None  # those that a model knows; None before it is fitted
 
 
 class Table:
-    """A pandas, Polars or Arrow frame. Dates and durations are read as days."""
+    """A pandas, Polars or Arrow frame.
+
+    `used` are the columns that a formula or model uses, and `text` those that it uses as levels.
+    """
 
     def __init__(self, native: Any, kind: str) -> None:
         self.native = native
-        self.kind = kind
-        labels = native.column_names if kind == "pyarrow" else list(native.columns)
-        self.names = [str(label) for label in labels]
+        self._start(kind, native.column_names if kind == "pyarrow" else list(native.columns))
+        self.index = native.index if kind == "pandas" else None
+
+    def _start(self, kind: str, labels: Sequence[Any]) -> None:
+        self.kind, self.names, self.index = kind, [str(label) for label in labels], None
+        self.used: Sequence[str] = ()
+        self.text: Mapping[str, Levels] = {}
+        self.dates: dict[str, str] = {}  # each column's kind of time, filled as columns are read
         self._labels = dict(zip(self.names, labels, strict=True))
-        self.dates: set[str] = set()  # filled as columns are read
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._given: dict[str, Column] = {}  # columns that stand in for the frame's own
 
     def __len__(self) -> int:
         return len(self.native)
 
+    def using(self, used: Sequence[str], text: Mapping[str, Levels]) -> Self:
+        """The table as a formula or model reads it."""
+        own = object.__new__(type(self))
+        vars(own).update(vars(self), used=used, text=text)
+        return own
+
     def column(self, name: str) -> Column:
         """One column as numbers or a factor."""
-        if name in self._given:
-            return self._given[name]
-        if len(self._labels) < len(self.names) and Counter(self.names)[name] > 1:
+        return self._given[name] if name in self._given else self._read(name)
+
+    def _require(self, name: str) -> None:
+        if name not in self._labels:
+            raise unknown("column", name, self.names)
+        if name in self._repeated:
             raise BattenError(f"More than one column is named {name!r}. Rename one of them.")
-        if (
-            self.kind != "pandas"
-            and name in self._labels
-            and (plain := _plain_floats(self.native[name])) is not None
-        ):
+
+    def _read(self, name: str) -> Column:
+        self._require(name)
+        if self.kind != "pandas" and (plain := plain_floats(self.native[name])) is not None:
             return plain
-        column, is_date = read_series(self.series(name), name)
-        if is_date:
-            self.dates.add(name)
+        return self._typed(self.series(name), name)
+
+    def _typed(self, series: Any, name: str) -> Column:
+        column, times = read_series(series, name, name in self.text)
+        if times:
+            self.dates[name] = times
         return column
 
     def series(self, name: str) -> Any:
         """One of the frame's own columns, as pandas holds it."""
-        if name not in self._labels:
-            raise unknown("column", name, self.names)
+        self._require(name)
         series = self.native[self._labels[name]]
-        return series if self.kind == "pandas" else _pandas_series(series, self.kind)
+        if self.kind != "polars":
+            return series if self.kind == "pandas" else pandas_series(series)
+        converted = pandas_series(arrow_of_polars(series))
+        return converted.cat.as_unordered() if converted.dtype == "category" else converted
+
+    def vector(self, values: Any, name: str, as_levels: bool = False) -> Column:
+        """An array, list or series with a value for each of the user's rows."""
+        column = read_vector(values, name, as_levels)
+        if len(column) != self.whole:
+            raise BattenError(f"There are {len(column):,} {name} for {self.whole:,} rows.")
+        require_same_index(values, self.index, f"the {name}")
+        return column
+
+    @property
+    def whole(self) -> int:
+        """The number of rows in the user's data."""
+        return len(self)
 
     def block(self, names: Iterable[str]) -> Block:
         """These columns, whole."""
@@ -64,6 +98,16 @@ class Table:
     def rows(self, names: Iterable[str]) -> Rows:
         """These columns, ready for passes."""
         return Rows(self.block(names))
+
+    def tables(self, names: Sequence[str] | None = None) -> Iterator["Table"]:
+        """The parts in order, with at least these columns, or with all."""
+        return iter([self])
+
+    def through(
+        self, names: Sequence[str] | None, consume: Callable[[Iterator["Table"]], Result]
+    ) -> Result:
+        """`consume` on the `tables`. It may be given up part way, and started again."""
+        return consume(self.tables(names))
 
     def snapshot(self) -> "Table":
         """A table that later changes to the user's frame do not reach."""
@@ -74,13 +118,25 @@ class Table:
             own.native = self.native.clone()
         return own
 
+    def only_used(self) -> "Table":
+        """A table that holds nothing else of the user's data, to be sent elsewhere."""
+        labels = [label for name, label in self._labels.items() if name in self.used]
+        if self.kind == "pandas":
+            index = self.native.index
+            if index.dtype.kind != "i" or index.name is not None:  # a column in all but name
+                index = pd.RangeIndex(len(self))
+            native = pd.DataFrame({label: self.native[label].array for label in labels}, index)
+        else:
+            native = self.native.select(labels)
+            native = native.replace_schema_metadata() if self.kind == "pyarrow" else native
+        given = {name: own for name, own in self._given.items() if name in self.used}
+        return Table(native, self.kind).replacing(given).using(self.used, self.text)
+
     def replacing(self, columns: Mapping[str, Column]) -> "Table":
         """The table as models see it, with these columns replaced or added."""
         own = copy.copy(self)
-        own._given, own.names = (
-            self._given | dict(columns),
-            list(dict.fromkeys([*self.names, *columns])),
-        )
+        own._given = self._given | dict(columns)
+        own.names = [*self.names, *(name for name in columns if name not in self.names)]
         return own
 
     def with_columns(self, columns: Mapping[str, Array]) -> Any:
@@ -95,21 +151,28 @@ class Table:
 
 
 class BlockTable(Table):
-    """Columns that are already read, such as the rows of one fold."""
+    """Columns that are already read from a `source`, such as the rows of one fold."""
 
-    def __init__(self, block: Block, dates: set[str], whole: int) -> None:
-        self.whole = whole  # the number of rows in the user's data
-        self.kind, self.names, self.dates = "pandas", list(block.columns), dates
-        self._given, self._labels, self.origin = block.columns, {}, block.index
+    def __init__(self, block: Block, source: Table) -> None:
+        self._start("pandas", [])
+        self.names, self._given, self.origin = list(block.columns), block.columns, block.index
+        self.dates, self.index, self._whole = source.dates, source.index, source.whole
 
     def __len__(self) -> int:
         return len(self.origin)
 
+    @property
+    def whole(self) -> int:
+        return self._whole
+
     def snapshot(self) -> Table:
         return self
 
-    def with_block(self, columns: Mapping[str, Column]) -> "BlockTable":
-        return BlockTable(Block(self._given | dict(columns), self.origin), self.dates, self.whole)
+    def only_used(self) -> Table:
+        columns = {name: own for name, own in self._given.items() if name in self.used}
+        own = BlockTable(Block(columns, self.origin), self)
+        own.index = None
+        return own.using(self.used, self.text)
 
     def with_columns(self, columns: Mapping[str, Array]) -> Any:
         own = {n: c.labels() if isinstance(c, Factor) else c for n, c in self._given.items()}
@@ -117,26 +180,49 @@ class BlockTable(Table):
 
     def take(self, rows: Array) -> "BlockTable":
         """These rows. `origin` keeps their positions in the user's data."""
-        return BlockTable(Block(self._given, self.origin).take(rows), self.dates, self.whole)
+        return BlockTable(Block(self._given, self.origin).take(rows), self)
 
 
-def frame_from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
-    # Columns pair up by position: pandas would align two Series on their indexes.
-    columns = {
-        name: values.array if isinstance(values, pd.Series) else values
-        for name, values in data.items()
-    }
+def table_of_mapping(data: Mapping[Any, Any]) -> Table:
+    """Columns pair up by position: pandas would align two Series on their indexes."""
+    labelled = {name: own for name, own in data.items() if isinstance(own, pd.Series)}
+    index = next((own.index for own in labelled.values()), None)
+    for name, own in labelled.items():
+        if not own.index.equals(index) and own.index.isin(index).all():
+            require_same_index(own, index, repr(name))
+    columns = {name: _as_column(values) for name, values in data.items()}
     try:
         scalars = columns and all(map(pd.api.types.is_scalar, columns.values()))
-        return pd.DataFrame(columns, index=[0] if scalars else None)
+        table = Table(pd.DataFrame(columns, index=[0] if scalars else None), "pandas")
     except (ValueError, TypeError) as error:
         sizes = ", ".join(f"{name}: {np.size(values)}" for name, values in data.items())
         raise BattenError(
             f"The columns must be one-dimensional and equally long ({sizes})."
         ) from error
+    table.index = index
+    return table
 
 
-def _plain_floats(series: Any) -> Array | None:
+def _as_column(values: Any) -> Any:
+    is_whole = isinstance(values, list) and pd.api.types.infer_dtype(values) == "integer"
+    if is_whole and any(value is None for value in values):
+        return np.array(values, dtype=object)  # or pandas would make floats of long integers
+    return values.array if isinstance(values, pd.Series) else values
+
+
+def is_records(data: Any) -> bool:
+    """Whether this is a list of rows, each a dict."""
+    return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
+
+
+def table_of_records(records: Sequence[Any]) -> Table:
+    if not all(isinstance(record, Mapping) for record in records):
+        raise BattenError("In a list of records, every row must be a dict.")
+    names = dict.fromkeys(name for record in records for name in record)
+    return table_of_mapping({name: [record.get(name) for record in records] for name in names})
+
+
+def plain_floats(series: Any) -> Array | None:
     """A Polars or Arrow column of doubles, without a copy where it has no gaps."""
     return (
         np.ascontiguousarray(series.to_numpy())
@@ -145,74 +231,12 @@ def _plain_floats(series: Any) -> Array | None:
     )
 
 
-def _pandas_series(series: Any, kind: str) -> Any:
-    """A Polars or Arrow column as pandas holds it, keeping only a declared order of levels."""
-    import pyarrow as pa
-
-    undeclared = kind == "polars" and str(series.dtype).startswith("Categorical")
-    array = (series.cast(str) if undeclared else series).to_arrow() if kind == "polars" else series
-    if pa.types.is_integer(array.type) and array.null_count:
-        return pd.Series(pd.arrays.ArrowExtensionArray(array))
-    converted = array.to_pandas(date_as_object=False)
-    if kind == "polars" and pa.types.is_dictionary(array.type):
-        return converted.cat.as_unordered()
-    return converted
-
-
-def read_series(series: Any, name: str) -> tuple[Column, bool]:
-    """A pandas Series as a column, and whether it holds dates."""
-    dtype = series.dtype
-    if dtype.kind in "iu" and dtype.itemsize == 8 and _too_long_for_floats(series):
-        series = series.astype(str).where(series.notna())
-        dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
-        return np.ascontiguousarray(series.to_numpy(), dtype=float), False
-    if isinstance(dtype, pd.CategoricalDtype):
-        kind = "ordered" if dtype.ordered else "declared"
-        return factor_of(series.array.codes, dtype.categories.tolist(), kind), False
-    if isinstance(dtype, pd.PeriodDtype):
-        return _days(series.dt.to_timestamp()), True
-    content = pd.api.types.infer_dtype(series, skipna=True) if dtype.kind == "O" else ""
-    if dtype.kind in "fiu" or content in _NUMBER_OBJECTS:
-        return np.ascontiguousarray(series.to_numpy(dtype=float, na_value=np.nan)), False
-    if dtype.kind == "b" or content == "boolean":
-        truth = series.to_numpy(dtype=bool, na_value=False)
-        return logical(truth, series.isna().to_numpy()), False
-    if dtype.kind == "M" or content in ("date", "datetime", "datetime64"):
-        return _days(pd.to_datetime(series, utc=True, cache=False).dt.tz_localize(None)), True
-    if dtype.kind == "m" or content == "timedelta":
-        return _days(pd.to_timedelta(series)), False
-    if dtype.kind == "c":
-        raise BattenError(f"Column {name!r} holds complex numbers.")
-    try:
-        codes, values = pd.factorize(series)
-    except (TypeError, NotImplementedError) as error:
-        raise BattenError(f"Column {name!r} holds nested values, not numbers or text.") from error
-    return factor_of(codes, values.tolist()), False
-
-
-def _too_long_for_floats(series: Any) -> bool:
-    """Whether different integers, such as identifiers, would become one number."""
-    values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.dropna().to_numpy()
-    if max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 2**53:
-        return False
-    distinct = np.unique(values)
-    return len(np.unique(distinct.astype(float))) < 0.99 * len(distinct)
-
-
-def _days(series: Any) -> Array:
-    stamps = series.to_numpy()
-    per_day = _PER_DAY[np.datetime_data(stamps.dtype)[0]]
-    whole, part = np.divmod(stamps.view(np.int64), per_day)
-    return np.where(np.isnat(stamps), np.nan, whole + part / per_day)
-
-
-def read_vector(values: Any, name: str) -> Column:
+def read_vector(values: Any, name: str, as_levels: bool = False) -> Column:
     """An array, list or series as a column."""
     if np.ndim(values) > 1:
         raise BattenError(f"{name} must be one-dimensional, not of shape {np.shape(values)}.")
     plain = isinstance(values, pd.Series | pd.Categorical | list)
-    return read_series(pd.Series(values if plain else np.atleast_1d(values)), name)[0]
+    return read_series(pd.Series(values if plain else np.atleast_1d(values)), name, as_levels)[0]
 
 
 def from_pandas(frame: pd.DataFrame, kind: str) -> Any:

@@ -1,43 +1,37 @@
-"""Copying a table to a file with further columns, a part at a time."""
+"""Copying a table to a file with further columns, a part at a time. Its own pass untouched."""
 
+import bz2
+import functools
 import gzip
-import io
+import json
+import lzma
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from batten.arrays import Array
-from batten.data.files import File
-from batten.data.frames import Table
-from batten.data.sources import Mapper, Source, TextSource, as_table
+from batten.data.files.file import File
+from batten.data.files.formats import FOREIGN_ENDINGS, holds_parquet, is_parquet
+from batten.data.files.table import FileTable
+from batten.data.frames import Levels, Table
+from batten.data.series import arrow_of_polars
+from batten.data.sources import Mapper, as_table
 from batten.data.writing import replacing, require_apart
 from batten.errors import BattenError
 
-
-def _parts(table: Table) -> Iterator[Table]:
-    return table.tables() if isinstance(table, Source) else iter([table])
-
-
-def _apart(columns: Mapping[str, Array], taken: Sequence[str]) -> dict[str, Array]:
-    """The new columns under names that the table does not have yet."""
-    suffix = ""
-    while any(name + suffix in taken for name in columns):
-        suffix += "_"
-    return {name + suffix: column for name, column in columns.items()}
-
-
-def _as_pandas(table: Table) -> pd.DataFrame:
-    """With whole numbers left whole where some are missing."""
-    if table.kind == "pandas":
-        return table.native.reset_index(drop=True)
-    return (table.native.to_arrow() if table.kind == "polars" else table.native).to_pandas(
-        integer_object_nulls=True
-    )
+_COMPRESSIONS: dict[str, Any] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file),
+    ".bz2": functools.partial(bz2.open, mode="wb"),
+    ".xz": functools.partial(lzma.open, mode="wb"),
+}
+_WRITTEN_ROWS = 2**16  # at a time, as text
 
 
 def copy_with(
@@ -45,50 +39,81 @@ def copy_with(
     path: str | os.PathLike[str],
     compute: Mapper,
     wanted: Sequence[str],
-    text: Sequence[str],
+    text: Mapping[str, Levels],
 ) -> None:
     """Write the data and the columns that `compute` makes, as Parquet or CSV by the path's ending.
 
     From text to text, the cells, the separator and the decimal mark stay as they were.
     """
-    file = File(os.path.expanduser(data)) if isinstance(data, str | os.PathLike) else data
-    name = os.fspath(path).lower()
-    if name.endswith((".xlsx", ".xls")):
-        raise BattenError("Predictions are written as CSV or Parquet, not as a workbook.")
-    if isinstance(file, File):
-        require_apart([file.path, *file.parquet_files], [path])
-        file = replace(file, wanted=tuple(wanted), text=tuple(text))
-    table = as_table(file, wanted, streams=True, text=text)
+    name, ending = os.fspath(path).lower(), Path(path).suffix.lower()
+    if ending in FOREIGN_ENDINGS:
+        raise BattenError(f"Predictions are written as CSV or Parquet, not as {ending}.")
+    if isinstance(data, str | os.PathLike | File):
+        require_apart(_inputs(data.path if isinstance(data, File) else os.fspath(data)), [path])
+    table = as_table(data, wanted, streams=True, text=text)
+    if is_parquet(name):
+        table.through(None, functools.partial(_write_parquet, path, compute))
+        return
     with ExitStack() as stack:
         target: Any = sys.stdout.buffer if name == "-" else stack.enter_context(replacing(path))
-        if name.endswith((".parquet", ".pq")):
-            _write_parquet(target, table, compute)
-            return
-        if name.endswith(".gz"):
-            target = stack.enter_context(gzip.GzipFile("", "wb", fileobj=target))
-        is_text = isinstance(file, File) and not (file.parquet_files or file.is_workbook)
-        _write_text(
-            target, table, compute, file if is_text else None, "\t" if ".tsv" in name[-7:] else None
-        )
+        if ending in _COMPRESSIONS:
+            target = stack.enter_context(_COMPRESSIONS[ending](target))
+        _write_text(target, table.tables(), compute, "\t" if ".tsv" in name[-8:] else None)
 
 
-def _write_parquet(target: Any, table: Table, compute: Mapper) -> None:
-    import pyarrow as pa
+def _inputs(path: str) -> list[Any]:
+    path = os.path.expanduser(path)
+    if not holds_parquet(path):
+        return [path]
+    from batten.data.files.parquet import parquet_paths
+
+    return [path, *parquet_paths(path)[1]]
+
+
+def _added(part: Table, compute: Mapper) -> dict[str, Any]:
+    """The new columns, under names that the table does not have yet."""
+    columns, suffix = compute(part), ""
+    while any(name + suffix in part.names for name in columns):
+        suffix += "_"
+    return {name + suffix: pa.array(own, from_pandas=True) for name, own in columns.items()}
+
+
+def _as_arrow(part: Table) -> Any:
+    if isinstance(part, FileTable):
+        return part.kept()
+    if part.kind == "pyarrow":
+        return part.native
+    if part.kind == "polars":
+        return pa.table(list(map(arrow_of_polars, part.native.get_columns())), part.names)
+    labels = [name for name in part.native.index.names if name not in (None, *part.native.columns)]
+    frame = part.native.reset_index(labels) if labels else part.native
+    columns = [_array(series) for _, series in frame.items()]
+    return pa.table(columns, list(map(str, frame.columns)))
+
+
+def _array(series: Any) -> Any:
+    """A pandas column. One that no Arrow type holds, such as numbers among words, is text."""
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    if isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        series = series.map(str, na_action="ignore")
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _array(series.astype(object).map(str, na_action="ignore"))
+
+
+def _write_parquet(path: str | os.PathLike[str], compute: Mapper, parts: Iterator[Table]) -> None:
     import pyarrow.parquet as pq
 
-    with ExitStack() as stack:
+    with replacing(path) as target, ExitStack() as stack:
         writer = None
-        for part in _parts(table):
+        for part in parts:
+            added, own = _added(part, compute), _as_arrow(part)
+            for name, column in added.items():
+                own = own.append_column(name, column)
+            repeats = [field.name for field in own.schema if not pa.types.is_floating(field.type)]
             try:
-                own = (
-                    part.native
-                    if part.kind == "pyarrow"
-                    else pa.Table.from_pandas(_as_pandas(part), preserve_index=False)
-                )
-                for name, column in _apart(compute(part), part.names).items():
-                    own = own.append_column(name, pa.array(column, from_pandas=True))
-                plain = [field.name for field in own.schema if pa.types.is_floating(field.type)]
-                repeats = [name for name in own.column_names if name not in plain]
                 writer = writer or stack.enter_context(
                     pq.ParquetWriter(target, own.schema, use_dictionary=repeats)
                 )
@@ -99,19 +124,56 @@ def _write_parquet(target: Any, table: Table, compute: Mapper) -> None:
                 ) from None
 
 
-def _write_text(
-    target: Any, table: Table, compute: Mapper, file: File | None, sep: str | None
-) -> None:
-    cells = file and file.chunks(
-        table.chunk_rows if isinstance(table, TextSource) else None, verbatim=True
-    )
-    sep = sep or (file.layout.sep if file else ",")
-    decimal = "," if file and file.layout.decimal == "," != sep else "."
-    for j, part in enumerate(_parts(table)):
-        own = next(cells).reset_index(drop=True) if cells else _as_pandas(part)
-        added = pd.DataFrame(_apart(compute(part), part.names))
-        text = io.StringIO()
-        pd.concat([own, added], axis=1).to_csv(
-            text, sep=sep, decimal=decimal, index=False, header=j == 0, lineterminator="\n"
-        )
-        target.write(text.getvalue().encode())
+def _write_text(target: Any, parts: Iterator[Table], compute: Mapper, sep: str | None) -> None:
+    for j, part in enumerate(parts):
+        added, decimal = _added(part, compute), "."
+        if isinstance(part, FileTable):
+            own, header = part.stored, part.contents.header
+            sep = sep or part.contents.sep
+            if part.contents.sep and part.contents.decimal == "," != sep:
+                decimal = ","
+        else:
+            own = _as_arrow(part)
+            header = own.column_names
+        if j == 0:
+            target.write(_lines([pa.array([name]) for name in (*header, *added)], sep or ","))
+        columns = [*own.columns, *added.values()]
+        for start in range(0, len(part), _WRITTEN_ROWS):
+            cells = [_as_text(column.slice(start, _WRITTEN_ROWS), decimal) for column in columns]
+            target.write(_lines(cells, sep or ","))
+
+
+def _as_text(column: Any, decimal: str) -> Any:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _as_text(column.cast(kind.value_type), decimal)
+    if pa.types.is_floating(kind):
+        text = pc.if_else(pc.is_nan(column), None, column).cast(pa.string())
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        text = pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
+        return text if decimal == "." else pc.replace_substring(text, ".", decimal)
+    if pa.types.is_nested(kind):
+        spell = functools.partial(json.dumps, default=str, ensure_ascii=False)
+        return pa.array([v if v is None else spell(v) for v in column.to_pylist()], pa.string())
+    if pa.types.is_temporal(kind) or pa.types.is_boolean(kind) or "binary" in str(kind):
+        series = column.to_pandas()
+        spelt = series.map(str) if series.dtype == object else series.astype(str)
+        return pa.array(spelt.where(series.notna()), from_pandas=True).cast(pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
+    return column.cast(pa.string())
+
+
+def _lines(columns: Sequence[Any], sep: str) -> bytes:
+    """Columns of text as rows, with quotes only where a cell needs them."""
+    cells = []
+    for column in columns:
+        needs_quotes = pc.match_substring_regex(column, rf'["\r\n{re.escape(sep)}]')
+        if pc.any(needs_quotes).as_py():
+            doubled = pc.replace_substring(column, '"', '""')
+            column = pc.if_else(
+                needs_quotes, pc.binary_join_element_wise('"', doubled, '"', ""), column
+            )
+        cells.append(column)
+    rows = pc.binary_join_element_wise(*cells, sep, null_handling="replace")
+    return "\n".join([*rows.to_pylist(), ""]).encode()

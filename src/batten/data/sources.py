@@ -2,13 +2,8 @@
 
 import functools
 import os
-import pickle
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +11,21 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor
-from batten.data.files import File
-from batten.data.frames import Table, frame_from_mapping, make_table
+from batten.data.files.file import File
+from batten.data.frames import (
+    Levels,
+    Table,
+    is_records,
+    make_table,
+    table_of_mapping,
+    table_of_records,
+)
 from batten.data.progress import tracked
 from batten.data.rows import Block, Rows
+from batten.data.spool import Spool
 from batten.data.streams import Reader, StreamRows
 from batten.data.threads import in_parallel
-from batten.errors import BattenError, unknown
+from batten.errors import BattenError, unknown, warning_once
 from batten.limits import whole_number
 
 _CHUNK_ROWS = 2**18
@@ -41,7 +44,8 @@ class Source(Table):
     """A table that is never whole in memory."""
 
     def __init__(self, native: Any, names: Sequence[str], kind: str = "pandas") -> None:
-        self.native, self.names, self.kind, self.dates = native, list(names), kind, set()
+        self.native = native
+        self._start(kind, names)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"native": None}
@@ -52,6 +56,9 @@ class Source(Table):
     def snapshot(self) -> Table:
         return self
 
+    def only_used(self) -> Table:
+        return self
+
     def rows(self, names: Iterable[str]) -> Rows:
         used = list(names)
         for name in (name for name in used if name not in self.names):
@@ -59,10 +66,19 @@ class Source(Table):
         return StreamRows(self._reader(used))
 
     def _reader(self, names: list[str]) -> Reader:
-        raise NotImplementedError
+        """By default the columns are read once, and kept on disk for the passes."""
+
+        def spooled(tables: Iterator[Table]) -> Reader:
+            spool, row = Spool(), 0
+            for table in tables:
+                spool.append(block_of(table, names, row))
+                self.dates.update(table.dates)
+                row += len(table)
+            return LocalReader([functools.partial(spool.load, j) for j in range(len(spool))])
+
+        return self.through(names, spooled)
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
-        """The parts in order, with these columns or with all."""
         raise NotImplementedError
 
     def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
@@ -72,17 +88,11 @@ class Source(Table):
         """
         if self.native is None:
             StreamRows(None).reader  # noqa: B018
-        parts = [
-            (table if keep else None, compute(table))
-            for table in self.tables(None if keep else names)
-        ]
         if keep:
-            frames = [table.with_columns(own) for table, own in parts if table is not None]
-            return pd.concat(
-                [own if isinstance(own, pd.DataFrame) else own.to_pandas() for own in frames],
-                ignore_index=True,
-            )
-        columns = {name: np.concatenate([own[name] for _, own in parts]) for name in parts[0][1]}
+            frames = self.through(None, lambda tables: [t.with_columns(compute(t)) for t in tables])
+            return pd.concat(frames, ignore_index=True)
+        parts = self.through(names, lambda tables: list(map(compute, tables)))
+        columns = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
         if not vector:
             return make_table(columns)
         return np.column_stack(list(columns.values())) if len(columns) > 1 else columns.popitem()[1]
@@ -104,83 +114,42 @@ class LocalReader:
         )
 
 
-def block_of(table: Table, names: Sequence[str], first_row: int, dates: set[str]) -> Block:
-    """A part's columns, numbered from `first_row`. Those that hold dates are added to `dates`."""
-    columns = table.block(names).columns
-    dates.update(table.dates)
-    return Block(columns, range(first_row, first_row + len(table)))
+def block_of(table: Table, names: Sequence[str], first_row: int) -> Block:
+    """A part's columns, numbered from `first_row`."""
+    return Block(table.block(names).columns, range(first_row, first_row + len(table)))
 
 
-class ParquetSource(Source):
-    def __init__(self, files: Any) -> None:
-        super().__init__(files, files.names)
+class FramePart(Table):
+    """Part of a lazy frame. Its long integers are levels only if the whole frame's are."""
 
-    def _reader(self, names: list[str]) -> Reader:
-        def blocks(group: Any) -> Iterator[Block]:
-            row = group.first_row
-            for table in self._read(group, names or self.names[:1]):
-                yield block_of(table, names, row, self.dates)
-                row += len(table)
-
-        return LocalReader([functools.partial(blocks, group) for group in self.native.groups])
-
-    def _read(self, group: Any, names: Sequence[str]) -> Iterator[Table]:
-        try:
-            yield from (Table(table, "pyarrow") for table in group.tables(names))
-        except (OSError, ValueError) as error:
-            raise BattenError(f"Cannot read {group.path!r}: {error}") from None
-
-    def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
-        for group in tracked(self.native.groups, len(self.native.groups), "Reading rows"):
-            yield from self._read(group, names or self.names)
+    def _read(self, name: str) -> Column:
+        column = super()._read(name)
+        if isinstance(column, Factor) and column.kind == "numerals" and name not in self.text:
+            return np.append(column.level_numbers, np.nan)[column.codes]
+        return column
 
 
-class SpooledSource(Source):
-    """One that is slow to read, so its used columns are copied once to a temporary folder."""
-
-    def _reader(self, names: list[str]) -> Reader:
-        folder, row = Path(tempfile.mkdtemp(prefix="batten-")), 0
-        loaders: list[Callable[[], Iterable[Block]]] = []
-        reader = LocalReader(loaders)
-        weakref.finalize(reader, shutil.rmtree, folder, ignore_errors=True)
-        for table in self.tables(names):
-            path = folder / str(len(loaders))
-            path.write_bytes(pickle.dumps(block_of(table, names, row, self.dates), protocol=5))
-            loaders.append(functools.partial(lambda own: [pickle.loads(own.read_bytes())], path))
-            row += len(table)
-        return reader
+def with_identifiers(head: Table, text: Mapping[str, Levels]) -> dict[str, Levels]:
+    """`text`, and the columns of a lazy frame whose first rows show them to be identifiers."""
+    columns = head.block(head.names).columns.items()
+    found = (name for name, own in columns if isinstance(own, Factor) and own.kind == "numerals")
+    return {**dict.fromkeys(found), **text}
 
 
-class TextSource(SpooledSource):
-    def __init__(self, file: File) -> None:
-        super().__init__(file, file.layout.names)
-        self.chunk_rows = _CHUNK_ROWS
-
-    def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
-        """A column that starts as text stays text, whatever a later chunk looks like."""
-        file = (
-            self.native
-            if names is None
-            else replace(self.native, wanted=[*names, *set(self.native.wanted) - {"."}])
-        )
-        head = Table(next(file.chunks(_CHUNK_ROWS // 8)), "pandas")
-        kinds = {name: head.column(name) for name in names or head.names if name}
-        text = {
-            name for name, own in kinds.items() if isinstance(own, Factor) and own.kind == "text"
-        }
-        for frame in replace(file, text={*file.text, *text}).chunks(self.chunk_rows):
-            yield Table(frame, "pandas")
-
-
-class PolarsSource(SpooledSource):
+class PolarsSource(Source):
     def __init__(self, lazy: Any) -> None:
         super().__init__(lazy, lazy.collect_schema().names(), "polars")
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
+        text = None
         chosen = self.native.select(list(names or self.names))
-        return (Table(frame, "polars") for frame in chosen.collect_batches(chunk_size=_CHUNK_ROWS))
+        for frame in chosen.collect_batches(chunk_size=_CHUNK_ROWS):
+            if text is None:
+                text = with_identifiers(Table(frame.select(names or []), "polars"), self.text)
+            yield FramePart(frame, "polars").using(self.used, text)
 
     def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
+        @warning_once
         def part(frame: Any) -> Any:
             table = Table(frame, "polars")
             return (
@@ -196,24 +165,20 @@ class PolarsSource(SpooledSource):
 
 
 def _from_file(file: File, streams: bool) -> Table:
-    most = _memory_bytes() * (1 if streams else _LOADABLE)
-    if file.parquet_files:
-        from batten.data.files.parquet import ParquetFiles
+    from batten.data.files.formats import contents_of
+    from batten.data.files.table import loaded
+    from batten.data.streamed_files import FileSource
 
-        files = ParquetFiles(file)
-        if 8 * files.rows * len(files.names) <= _memory_bytes():
-            return Table(files.frame(), "pandas")
-        used = [name for name in files.names if name in file.wanted or "." in file.wanted]
-        if streams:
-            return ParquetSource(files)
-        if 8 * files.rows * len(used) <= most:
-            return Table(files.frame(used or files.names[:1]), "pandas")
-    else:
-        size = os.path.getsize(file.path) if os.path.isfile(file.path) else 0
-        if size * (4 if file.path.endswith(".gz") else 1) <= most or file.is_workbook:
-            return Table(file.frame(), "pandas")
-        if streams:
-            return TextSource(file)
+    contents = contents_of(file)
+    if contents.size <= _memory_bytes():
+        return loaded(contents)
+    if streams:
+        return FileSource(contents)
+    names = contents.names
+    if not contents.sep and file.wanted and "." not in file.wanted:  # Parquet reads only these
+        names = [name for name in names if name in file.wanted] or names[:1]
+    if contents.size * len(names) <= _LOADABLE * _memory_bytes() * len(contents.names):
+        return loaded(contents, names)
     raise _needs_all_rows(f"{file.path!r} is large", "batten.read(path)")
 
 
@@ -226,21 +191,31 @@ def _needs_all_rows(what: str, remedy: str) -> BattenError:
 
 
 def as_table(
-    data: Any, wanted: Sequence[str] = (".",), streams: bool = False, text: Sequence[str] = ()
+    data: Any,
+    wanted: Sequence[str] = (),
+    streams: bool = False,
+    text: Mapping[str, Levels] | None = None,
 ) -> Table:
     """Wrap the user's data. The result is a `Source` only if the caller `streams`.
 
-    In a file, `wanted` names help to find the header, and `text` columns are left as text.
+    `wanted` are the names that a formula or model uses, and `text` those that it uses as levels.
     """
+    if isinstance(data, str | os.PathLike | File):
+        file = data if isinstance(data, File) else File(os.path.expanduser(data))
+        data = _from_file(replace(file, wanted=tuple(wanted), text=text or {}), streams)
+    table = _wrapped(data, streams)
+    return table.using(wanted, text or {}) if wanted else table
+
+
+def _wrapped(data: Any, streams: bool) -> Table:
     if isinstance(data, Table) and (streams or not isinstance(data, Source)):
         return data
     if isinstance(data, pd.DataFrame):
         return Table(data, "pandas")
-    if isinstance(data, str | os.PathLike | File):
-        file = data if isinstance(data, File) else File(os.path.expanduser(data))
-        return _from_file(replace(file, wanted=tuple(wanted), text=tuple(text)), streams)
     if isinstance(data, Mapping):
-        return Table(frame_from_mapping(data), "pandas")
+        return table_of_mapping(data)
+    if is_records(data):
+        return table_of_records(data)
     import narwhals.dependencies as known
 
     if known.is_polars_dataframe(data) or known.is_pyarrow_table(data):
@@ -255,7 +230,6 @@ def as_table(
             )
         return PolarsSource(data) if known.is_polars_lazyframe(data) else DaskSource(data)
     raise BattenError(
-        "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of arrays or a "
-        "path, "
-        f"not {type(data).__name__}."
+        "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of arrays, a "
+        f"list of dicts or a path, not {type(data).__name__}."
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.caching import cached
-from batten.data.columns import Factor, sorted_levels
+from batten.data.columns import Factor, common_order, numerically, sorted_levels
 from batten.data.rows import Block, Rows
 from batten.errors import BattenError
 from batten.limits import within_limit
@@ -252,8 +252,8 @@ def level_counts(rows: Rows, read: Callable[[Block], Factor], numeric: bool) -> 
         if n
     }
     order: Sequence[str] = list(totals)
-    if numeric:
-        order = sorted(order, key=float)
+    if numeric or any(kind == "numerals" for kind, _ in parts):
+        order = numerically(order)
     elif any(kind == "text" for kind, _ in parts):
         order = sorted_levels(order)
     return {level: totals[level] for level in order}
@@ -265,11 +265,8 @@ def _pooled_levels(parts: dict[tuple[str, tuple[str, ...]], Array]) -> dict[Any,
     for (_, levels), counts in parts.items():
         totals.update(dict(zip(levels, counts.tolist(), strict=True)))
     within_limit("levels of a factor", len(totals))
-    kind, order = max(parts, key=lambda key: len(key[1]))
-    place = {level: i for i, level in enumerate(order)}
-    if len(order) < len(totals) or any(
-        own == "text" or sorted(levels, key=place.__getitem__) != list(levels)
-        for own, levels in parts
-    ):
-        kind, order = "text", tuple(totals)
+    kinds = {kind for kind, _ in parts}
+    order = None if kinds & {"text", "numerals"} else common_order([own for _, own in parts])
+    kind = min(kinds) if order else "numerals" if "numerals" in kinds else "text"
+    order = order or tuple(totals)
     return {(kind, order): np.array([totals[level] for level in order])}

@@ -43,7 +43,7 @@ def require_apart(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
     for path in (path for path in outputs if path not in (None, "-")):
         own = Path(os.path.realpath(os.path.expanduser(path)))
         for other in taken:
-            inside = other in own.parents and own.suffix.lower() in (".parquet", ".pq")
+            inside = other in own.parents and own.suffix.lower() in (".parquet", ".parq", ".pq")
             if (
                 own == other
                 or inside

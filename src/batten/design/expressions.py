@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.columns import Column, Factor
+from batten.data.columns import AlmostNumbers, Column, Factor
 from batten.data.rows import Block
 from batten.data.summaries import require_finite
 from batten.errors import BattenError
@@ -121,14 +121,17 @@ def single_numbers(column: Column, block: Block, label: str) -> Array:
 def not_numbers(column: Factor, block: Block, label: str) -> BattenError:
     """The error for text where numbers belong, naming the first cell that is not a number."""
     stray = np.append(np.isnan(column.level_numbers), False)[column.codes]
-    if not stray.any():
+    if isinstance(column, AlmostNumbers):
+        row, cell = f"row {column.row + 1}", column.cell
+    elif stray.any():
+        first = int(stray.argmax())
+        row, cell = block.row_name(first), column.levels[column.codes[first]]
+    else:
         return BattenError(
             f"{label!r} holds numbers stored as text or as a factor. Convert the column, or "
             f"write as.numeric(as.character({label}))."
         )
-    row = int(stray.argmax())
     return BattenError(
-        f"{label!r} must hold numbers, but {block.row_name(row)} has "
-        f"{column.levels[column.codes[row]]!r}. Correct that cell or make it missing. "
-        f"If the values are categories, write factor({label}) as a term of its own."
+        f"{label!r} must hold numbers, but {row} has {cell!r}. Correct that cell or make it "
+        f"missing. If the values are categories, write factor({label}) as a term of its own."
     )

@@ -9,6 +9,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, as_factor, is_complete
 from batten.data.rows import Block
+from batten.data.series import LOCAL_TIME, ZONED_TIME
 from batten.data.summaries import require_finite
 from batten.design.expressions import Expression, Field, as_numbers, fields
 from batten.errors import BattenError, concerning, listing
@@ -26,7 +27,11 @@ class Domain:
     high: float = np.nan
     typical: float = np.nan
     levels: tuple[str, ...] | None = None
-    kind: str = "number"  # or "date", or a factor's kind
+    kind: str = "number"  # or a factor's; or "local time", "zoned time", or "date" for either
+
+    @property
+    def is_date(self) -> bool:
+        return self.kind in ("date", LOCAL_TIME, ZONED_TIME)
 
     def filled(self, count: int) -> Column:
         """The typical value, `count` times."""

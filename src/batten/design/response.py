@@ -6,7 +6,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.columns import Factor
-from batten.data.frames import Table, read_vector
+from batten.data.frames import Table
 from batten.data.rows import Block, Rows
 from batten.data.sources import Source
 from batten.design.frame import RESPONSE, TRIALS, WEIGHT, checked_numbers, unit_weights
@@ -25,9 +25,7 @@ def weighted_rows(table: Table, names: list[str], weights: Any) -> Rows:
         raise BattenError(
             "With data that are read block by block, weights must be a column's name."
         )
-    given = read_vector(weights, "weights")
-    if len(given) != len(table):
-        raise BattenError(f"There are {len(given):,} weights for {len(table):,} rows.")
+    given = table.vector(weights, "weights")
     copied = given.copy() if isinstance(given, np.ndarray) else given
     return table.rows(names).derive(lambda b: _weighted(b, copied[b.selector], "weights"))
 

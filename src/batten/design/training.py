@@ -1,6 +1,5 @@
 """Learning the model frame from the training rows: missing values, levels and domains."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,20 +11,22 @@ import numpy as np
 from batten.data.columns import Column, Factor, as_factor, is_complete, is_missing
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
+from batten.data.series import EXACT_INTEGERS
 from batten.data.sources import as_table
 from batten.data.summaries import Numbers, level_counts
-from batten.design.expressions import Constant, Expression, Field, fields, not_numbers
+from batten.design.codings import ToNumbers
+from batten.design.expressions import Constant, Expression, Field, fields
 from batten.design.frame import RAW, RESPONSE, WEIGHT, Domain, Frame, Variable, checked_numbers
 from batten.design.learning import LEARNT_FUNCTIONS, NAMED_CONSTANTS, Learner
 from batten.design.response import weighted_rows, with_used_response
-from batten.errors import BattenError, concerning, listing, one_of, warn
+from batten.design.slips import refuse_stray_text, warn_of_misspelling
+from batten.design.usage import level_columns
+from batten.errors import BattenError, MissingValues, concerning, listing, one_of, warn
 from batten.families import Family
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse, require_known_functions
 from batten.formula.syntax import Name, Node, names_in
 from batten.formula.terms import Terms, expand
-
-_DRESSED_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*-?\d[\d.,'’\s]*[%$€£)]?")  # 12%, $1,200, 1 200
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,11 @@ class FrameBuilder:
         parsed = [parse(text) for text in formulas]
         written = names_in(*(node for f in parsed for node in (f.response, f.predictors)))
         self.formula = ", ".join(map(str, parsed))
-        self.table = as_table(
-            data, [*written, *([weights] if isinstance(weights, str) else [])], streams
-        ).snapshot()
         self.weights = weights if isinstance(weights, str) else None
+        weighting = [self.weights] if self.weights else []
+        self.table = as_table(
+            data, [*written, *weighting], streams, level_columns(*parsed)
+        ).snapshot()
         candidates = [name for name in self.table.names if name and name != self.weights]
         self.terms: list[Terms] = [
             expand(replace(formula, response=parsed[0].response), candidates) for formula in parsed
@@ -77,6 +79,7 @@ class FrameBuilder:
         for name in written:
             if name not in (".", *NAMED_CONSTANTS) and name not in self.table.names:
                 self.table.column(name)
+        self.table = self.table.using([*self._used_columns(), *weighting], self.table.text)
         self.learner = Learner(weighted_rows(self.table, self._used_columns(), weights))
         if not len(self.learner.example):
             columns = listing(self._used_columns())
@@ -103,6 +106,8 @@ class FrameBuilder:
                 expression = self.learner.freeze(node)
         if isinstance(expression, Constant):
             raise BattenError(f"{node} is a fixed value, not a column of the data.")
+        if len({self.table.dates.get(name) for name in fields(expression)} - {None}) > 1:
+            raise BattenError(f"{node} mixes times that have a zone with times that have none.")
         return expression
 
     def add(self, label: str, expression: Expression, role: str = "any") -> str:
@@ -207,7 +212,7 @@ class FrameBuilder:
         if not len(complete):
             raise BattenError(f"No row is complete: {problem}.")
         if missing == "raise":
-            raise BattenError(f"{problem}. Fill them in, or pass missing='drop'.")
+            raise MissingValues(problem, "Fill them in, or pass missing='drop'.")
         if missing == "warn":
             warn(f"{problem}, and were dropped.")
         return complete
@@ -217,7 +222,8 @@ class FrameBuilder:
         domain, counts = _level_domain(rows, key)
         if isinstance(variable.expression, Field) and key != RESPONSE:
             if domain.kind == "text" and self._roles[key] == "factor":
-                _refuse_stray_text(rows, key, variable.label, counts)
+                refuse_stray_text(rows, key, variable.label, counts)
+                warn_of_misspelling(variable.label, counts)
             dotted = any(variable.label in terms.dotted for terms in self.terms)
             if dotted and len(counts) > max(len(rows) / 2, 10):
                 raise BattenError(
@@ -240,16 +246,21 @@ class FrameBuilder:
             if isinstance(variable.expression, Field) and variable.expression.name == key
         }
         for name in self._indirect_columns():
-            if isinstance(self.learner.example[name], Factor):
-                columns[name] = _level_domain(rows, RAW + name)[0]
-            else:
-                finite = Numbers(rows, partial(_finite_part, RAW + name), name)
-                columns[name] = self._number_domain(finite, Variable(name, Field(name)))
+            columns[name] = self._column_domain(rows, name)
         return replace(frame, variables=variables, columns=columns)
 
+    def _column_domain(self, rows: Rows, name: str) -> Domain:
+        if not isinstance(self.learner.example[name], Factor):
+            finite = Numbers(rows, partial(_finite_part, RAW + name), name)
+            domain = self._number_domain(finite, Variable(name, Field(name)))
+            if name not in self.table.text or max(domain.high, -domain.low) <= EXACT_INTEGERS:
+                return domain
+        return _level_domain(rows, RAW + name)[0]
+
     def _number_domain(self, x: Numbers, variable: Variable) -> Domain:
-        is_date = isinstance(variable.expression, Field) and variable.label in self.table.dates
-        return Domain(*x.range, x.mean, kind="date" if is_date else "number")
+        is_column = isinstance(variable.expression, Field)
+        times = self.table.dates.get(variable.label) if is_column else None
+        return Domain(*x.range, x.mean, kind=times or "number")
 
 
 def _weights_of(block: Block) -> dict[str, Column]:
@@ -257,7 +268,9 @@ def _weights_of(block: Block) -> dict[str, Column]:
 
 
 def _finite_part(key: str, block: Block) -> Any:
-    finite = block[key][np.isfinite(block[key])]
+    column = block[key]  # a factor where only some parts of a stream have long integers
+    values = ToNumbers()(column) if isinstance(column, Factor) else column
+    finite = values[np.isfinite(values)]
     return finite if len(finite) else np.zeros(min(len(block), 1))
 
 
@@ -285,21 +298,3 @@ def _level_domain(rows: Rows, key: str) -> tuple[Domain, dict[str, int]]:
     counts = level_counts(rows, lambda b: as_factor(b[key]), not isinstance(example, Factor))
     commonest = int(np.argmax([*counts.values(), 0]))
     return Domain(typical=commonest, levels=tuple(counts), kind=as_factor(example).kind), counts
-
-
-def _refuse_stray_text(rows: Rows, key: str, label: str, counts: dict[str, int]) -> None:
-    """Refuse a text column that is numbers but for a few cells."""
-    plain = ~np.isnan(Factor(np.empty(0), tuple(counts)).level_numbers)
-    spelt = plain | np.array([bool(_DRESSED_NUMBER.fullmatch(level)) for level in counts])
-    sizes = np.array(list(counts.values()))
-    many_numbers = spelt.sum() >= max(5, 3 * (~spelt).sum())
-    rare_text = spelt.sum() >= 2 and sizes[~spelt].sum() <= 0.02 * sizes.sum()
-    if plain.all() or not (many_numbers or rare_text):
-        return
-
-    def refuse(block: Block) -> int:
-        if np.isnan(block[key].level_numbers[block[key].codes]).any():
-            raise not_numbers(block[key], block, label)
-        return 0
-
-    rows.reduce(refuse)

@@ -23,11 +23,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _require_models(models: Mapping[str, Any]) -> None:
+def _table_for(data: Any, models: Mapping[str, Any]) -> Table:
+    """The data as the models read it."""
     if not models:
         raise BattenError("Name at least one model, as in line=fit.")
     for name in (name for name, model in models.items() if not isinstance(model, Model)):
         raise BattenError(f"{name}= is not a fitted model, nor one of this function's options.")
+    inputs = [model._fitted.inputs for model in models.values()]
+    text = {name: levels for own in inputs for name, levels in own.text_columns.items()}
+    return as_table(data, [name for own in inputs for name in own.wanted], text=text)
 
 
 def _response(model: Model, table: Table) -> Array:
@@ -41,8 +45,9 @@ def _response(model: Model, table: Table) -> Array:
 
 @computing()
 def _errors(model: Model, table: Table) -> Array:
+    table = model._fitted.table(table)
     _response(model, table)
-    return model._fitted.errors(model._fitted.table(table))
+    return model._fitted.errors(table)
 
 
 def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) -> Any:
@@ -62,7 +67,9 @@ def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) ->
         for label, own in values.items()
     ]
     if table.kind == "pandas":
-        return pd.concat(copies, ignore_index=True)[["model", *table.native.columns, name]]
+        joined = pd.concat(copies, ignore_index=True)
+        joined.insert(0, "model", joined.pop("model"))
+        return joined
     import narwhals as nw
 
     return (
@@ -72,27 +79,29 @@ def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) ->
     )
 
 
+@computing()
 def predictions(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
     """The data with each model's predictions: long, in `model` and `pred`; or a column a model."""
-    _require_models(models)
-    table = as_table(data)
+    table = _table_for(data, models)
     return _joined(
         table, {name: model.predict(table) for name, model in models.items()}, "pred", wide
     )
 
 
+@computing()
 def residuals(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
     """The data with each model's residuals: long, in `model` and `resid`; or a column a model."""
-    _require_models(models)
-    table = as_table(data)
+    table = _table_for(data, models)
     return _joined(
         table, {name: _errors(model, table) for name, model in models.items()}, "resid", wide
     )
 
 
 def _known_errors(model: Model, data: Any) -> Array:
-    _require_models({"model": model})
-    errors = model.residuals() if data is None else _errors(model, as_table(data))
+    if data is None and isinstance(model, Model):
+        errors = model.residuals()
+    else:
+        errors = _errors(model, _table_for(data, {"model": model}))
     if np.isnan(errors).all():
         raise BattenError("No row has both a response and a prediction.")
     return errors[~np.isnan(errors)]
@@ -179,8 +188,7 @@ def plot_fits(
     """
     from batten.present.fit_plots import Scatter, plot_curves
 
-    _require_models(models)
-    table, first = as_table(data), next(iter(models.values()))
+    table, first = _table_for(data, models), next(iter(models.values()))
     x = x or _first_predictor(table, first, by)
     if x is None or x not in table.names:
         raise unknown("column", x, table.names)
@@ -211,12 +219,12 @@ def plot_fits(
     return plot_curves(scatter, curves, ax)
 
 
+@computing()
 def plot_residuals(data: Any, /, *, ax: Any = None, **models: Model) -> "Figure":
     """Draw the distribution of each model's `residuals` on the data."""
     from batten.present.fit_plots import plot_distributions
 
-    _require_models(models)
-    table = as_table(data)
+    table = _table_for(data, models)
     return plot_distributions(
         {name: _known_errors(model, table) for name, model in models.items()}, ax
     )

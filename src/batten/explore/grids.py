@@ -8,7 +8,8 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Factor, is_missing
-from batten.data.frames import Table, from_pandas, read_series
+from batten.data.frames import Table, from_pandas
+from batten.data.series import ZONED_TIME, arrow_of_polars, pandas_series, read_series
 from batten.data.sources import as_table
 from batten.data.summaries import level_counts
 from batten.errors import BattenError
@@ -24,8 +25,8 @@ def seq_range(
     pretty: bool = False,
     trim: float = 0.0,
     expand: float = 0.0,
-) -> Array:
-    """Evenly spaced values over the range of x. Dates give dates.
+) -> Any:
+    """Evenly spaced values over the range of x. Dates give dates, in their own time zone.
 
     Args:
         x: Numbers or dates.
@@ -35,9 +36,8 @@ def seq_range(
         trim: The share of x to leave out, half at each end.
         expand: The share of the range to add, half at each end.
     """
-    values, is_date = read_series(
-        pd.Series(x if isinstance(x, pd.Series | list) else np.ravel(x)), "x"
-    )
+    series = _as_series(x)
+    values, times = read_series(series, "x")
     if isinstance(values, Factor) or not np.isfinite(values).any() or (n is None) == (by is None):
         raise BattenError("seq_range() needs some numbers or dates, and one of n and by.")
     half = number_between("trim", trim, -1e-300, 1) / 2
@@ -56,7 +56,19 @@ def seq_range(
             if pretty and high > low
             else np.linspace(low, high, int(count))
         )
-    return np.rint(grid * 86400e6).astype("datetime64[us]") if is_date else grid
+    if not times:
+        return grid
+    stamps = np.rint(grid * 86400e6).astype("datetime64[us]")
+    if times != ZONED_TIME:
+        return stamps
+    return pd.DatetimeIndex(stamps, tz="UTC").tz_convert(series.dropna().iloc[0].tzinfo)
+
+
+def _as_series(values: Any) -> Any:
+    keeps_type = isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray | list)
+    if hasattr(values, "to_arrow"):  # a Polars column, whose time zone NumPy would drop
+        return pandas_series(arrow_of_polars(values))
+    return pd.Series(values if keeps_type else np.ravel(values))
 
 
 def _pretty(low: float, high: float, intervals: int) -> Array:
@@ -100,11 +112,13 @@ def data_grid(data: Any, /, *columns: str, model: Model | None = None, **values:
         model: Its other predictors are added, at their median or their commonest level.
         **values: Columns that take the values given, such as those of `seq_range`.
     """
-    table = as_table(data, columns)
+    inputs = model._fitted.inputs if model else None
+    wanted = [*columns, *values, *(inputs.wanted if inputs else ())]
+    table = as_table(data, wanted, text=inputs.text_columns if inputs else None)
     axes = {name: _values(table, name, False, False) for name in columns}
     for name, given in values.items():
         table.series(name)
-        axes[name] = pd.Series(given if isinstance(given, pd.Series | list) else np.ravel(given))
+        axes[name] = _as_series(given)
     if model is not None:
         frame = model.frame
         coded = [

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.frames import Table
+from batten.data.columns import LOGICAL_LEVELS
+from batten.data.frames import Levels, Table, is_records
 from batten.data.sources import Source, as_table
-from batten.design.expressions import fields
-from batten.design.frame import Frame
+from batten.design.codings import Relevel
+from batten.design.expressions import Coded, Field, fields
+from batten.design.frame import Domain, Frame, Variable
 from batten.solvers.imputation import Imputer
 
 
@@ -33,18 +35,27 @@ class Inputs:
         )
 
     @property
-    def text_columns(self) -> list[str]:
-        """Those that a file must leave as text, since they held levels in training."""
-        return [
-            name
-            for name, domain in self.frame.columns.items()
+    def text_columns(self) -> dict[str, Levels]:
+        """Those that held levels in training, which a file must leave as text."""
+        domains, response = dict(self.frame.columns), self.frame.response
+        if response and len(columns := fields(response.expression)) == 1:
+            domains.setdefault(columns[0], response.domain if _keeps_labels(response) else Domain())
+        levels: dict[str, Levels] = {
+            filler.name: filler.levels
+            for filler in (self.imputer.fillers if self.imputer else ())
+            if filler.levels and not set(filler.levels) <= set(LOGICAL_LEVELS)
+        }
+        return levels | {
+            name: domain.levels
+            for name, domain in domains.items()
             if domain.levels and domain.kind != "logical"
-        ]
+        }
 
     def table(self, new: Any) -> Table:
         """New data as a table. A bare array serves where the model was fitted to arrays."""
         names = list(self.frame.columns)
-        if isinstance(new, np.ndarray | list | tuple | range | pd.Series | float | int):
+        is_bare = isinstance(new, np.ndarray | list | tuple | range | pd.Series | float | int)
+        if is_bare and not is_records(new):
             if len(names) == 1 and np.ndim(new) <= 1:
                 new = {names[0]: new}
             elif np.shape(new)[1:] == (len(names),) and set(names) <= {"x", "x1", "x2", "x3", "x4"}:
@@ -61,3 +72,15 @@ class Inputs:
         from batten.data.output import copy_with
 
         copy_with(data, path, added, self.wanted, self.text_columns)
+
+
+def _keeps_labels(response: Variable) -> bool:
+    """Whether the response's levels are its column's own text."""
+    x = response.expression
+    if (
+        isinstance(x, Coded)
+        and isinstance(x.coding, Relevel)
+        and x.coding.labels == x.coding.levels
+    ):
+        x = x.arguments[0]
+    return isinstance(x, Field)

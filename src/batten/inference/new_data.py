@@ -8,13 +8,14 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.bases.bins import Bins
-from batten.data.columns import Factor, is_complete, is_missing
+from batten.data.columns import Factor, as_factor, is_complete, is_missing
 from batten.data.frames import Table
 from batten.data.rows import Block
 from batten.design.expressions import Expanded, parts
 from batten.design.frame import OFFSET, Frame
-from batten.errors import BattenError, warn
+from batten.errors import NEW_GROUPS, warn
 from batten.inference.effects import typical_variables
+from batten.inference.matching import matched
 from batten.inference.predictor import Predictor
 
 
@@ -45,13 +46,13 @@ def split_offset(block: Block, length: int) -> Prepared:
 def prepare(frame: Frame, predictor: Predictor, table: Table, strict: bool = True) -> Prepared:
     """Evaluate what the predictor needs. Unless `strict`, nothing warns and new levels give NaN."""
     keys = list(dict.fromkeys([*predictor.keys, *frame.offset_keys]))
-    raw = table.block(frame.needs(keys))
-    _require_same_kinds(frame, table, raw)
+    raw = matched(frame, table, keys)
     block = frame.evaluate(raw, keys, strict)
     if gaps := [is_missing(column) for column in block.columns.values() if not is_complete(column)]:
         block = block.take(np.flatnonzero(~np.logical_or.reduce(gaps)))
     if strict:
         _warn_outside(frame, predictor.curved_keys, raw, block)
+        _warn_new_groups(frame, raw, block)
     block = typical_variables(frame, block)
     undetermined = predictor.undetermined(block)
     if undetermined is not None and undetermined.any():
@@ -59,21 +60,26 @@ def prepare(frame: Frame, predictor: Predictor, table: Table, strict: bool = Tru
             first = block.row_name(int(undetermined.argmax()))
             warn(
                 f"{undetermined.sum():,} of the new rows (first {first}) need a coefficient that "
-                "is aliased in the training data, so they are NaN."
+                "is aliased in the training data, so they are NaN.",
+                topic="aliased rows",
             )
         block = block.take(~undetermined)
     return split_offset(frame.with_offset(block), len(table))
 
 
-def _require_same_kinds(frame: Frame, table: Table, raw: Block) -> None:
-    for name, column in raw.columns.items():
-        was_date, is_date = frame.columns[name].kind == "date", name in table.dates
-        if was_date != is_date and not is_missing(column).all():
-            held = "dates" if is_date else "text" if isinstance(column, Factor) else "numbers"
-            raise BattenError(
-                f"{name!r} held {'dates' if was_date else 'no dates'} in training, but holds "
-                f"{held} here. Convert the column."
-            )
+def _warn_new_groups(frame: Frame, raw: Block, block: Block) -> None:
+    examples = []
+    for key in block.columns:
+        variable = frame.variables[key]
+        if variable.random and (is_new := block[key].codes == len(block[key].levels)).any():
+            first = raw.take(block.index[[is_new.argmax()]])
+            examples.append(f"{variable.label} = {as_factor(variable.raw(first)).labels()[0]!r}")
+    if examples:
+        warn(
+            f"Some rows belong to groups that the model has not seen, such as "
+            f"{' and '.join(examples)}. They are predicted with no effect of their group.",
+            topic=NEW_GROUPS,
+        )
 
 
 def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block) -> None:

@@ -1,6 +1,7 @@
 """What a model in memory keeps of its training data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from batten.arrays import Array
 from batten.data.frames import Table
@@ -17,3 +18,7 @@ class Sample:
     block: Block
     eta: Array
     has_weightless_rows: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that the model used."""
+        return vars(self) | {"table": self.table.only_used()}

@@ -40,7 +40,9 @@ def glmnet(
         weights: As for `glm`.
         missing: As for `lm`.
     """
-    table = as_table(data, names_in(*vars(parse(formula)).values()))
+    written = parse(formula)
+    others = [*([weights] if isinstance(weights, str) else []), *getattr(folds, "columns", ())]
+    table = as_table(data, [*names_in(written.response, written.predictors), *others])
     options: dict[str, Any] = {"family": family, "alpha": alpha, "weights": weights}
     model = elastic_net(formula, table, lam=lam, missing=missing, **options)
     if lam is not None:

@@ -10,11 +10,13 @@ import numpy as np
 
 from batten.data.columns import is_missing
 from batten.data.frames import BlockTable, Table
+from batten.design.usage import level_columns
 from batten.errors import BattenError, unknown, warn
 from batten.formula.parser import parse
 from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
 from batten.models.model import Model
+from batten.selection.resampling import Resampling
 from batten.selection.terms import Written
 from batten.solvers.imputation import Imputer, learn_imputer
 
@@ -81,11 +83,10 @@ class Recipe:
 
     @property
     def mentioned(self) -> list[str]:
-        """The names in the formulas, to find a file's header by."""
-        text = " ".join(self.formulas)
-        return [
-            quoted or plain for quoted, plain in re.findall(rf"`([^`]+)`|({NAME_PATTERN})", text)
-        ]
+        """The names in the formulas and the weights, to find a file's header by."""
+        found = re.findall(rf"`([^`]+)`|({NAME_PATTERN})", " ".join(self.formulas))
+        weights = self.options.get("weights")
+        return [quoted or plain for quoted, plain in found] + [weights] * isinstance(weights, str)
 
     def require_known(self, names: Sequence[str], placeholders: Sequence[str] = ()) -> None:
         """Refuse a name that is neither a placeholder nor one of the verb's options."""
@@ -176,8 +177,18 @@ class Recipe:
         return self.verb(formulas[0] if len(formulas) == 1 else formulas, table, **self.options)
 
 
-def scored_rows(recipes: Sequence[Recipe], table: Table, extra: Sequence[str]) -> BlockTable:
+def as_used(recipes: Sequence[Recipe], table: Table, groups: Sequence[str] = ()) -> Table:
+    """The table with each column typed as the recipes use it. `groups` hold labels."""
+    texts = dict.fromkeys(text for recipe in recipes for text in recipe.formulas)
+    parsed = [parse(text) for text in texts]
+    written = names_in(*(side for own in parsed for side in (own.response, own.predictors)))
+    labels = dict.fromkeys(name for name in groups if name not in written)
+    return table.using(table.used or written, labels | level_columns(*parsed))
+
+
+def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> BlockTable:
     """The columns that any recipe uses, in the rows that all can be scored on."""
+    table, extra = as_used(recipes, table, scheme.groups), scheme.columns
     distinct = {(recipe.formulas, recipe.imputation): recipe for recipe in recipes}
     found = [recipe.columns(table) for recipe in distinct.values()]
     first = recipes[0]
@@ -210,7 +221,4 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, extra: Sequence[str]) -
     ):
         lost |= block[weights] == 0
     origin = table.origin if isinstance(table, BlockTable) else block.index
-    whole = table.whole if isinstance(table, BlockTable) else len(table)
-    return BlockTable(replace(block, positions=origin), table.dates, whole).take(
-        np.flatnonzero(~lost)
-    )
+    return BlockTable(replace(block, positions=origin), table).take(np.flatnonzero(~lost))

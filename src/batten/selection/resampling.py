@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, as_factor, is_missing
-from batten.data.frames import BlockTable, read_vector
+from batten.data.frames import BlockTable
 from batten.data.sources import as_table
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit
@@ -30,11 +30,12 @@ class Fold:
 
 @dataclass(frozen=True)
 class Resampling:
-    """A scheme for `folds=`. `columns` are those that it reads."""
+    """A scheme for `folds=`. `columns` are those that it reads, and `groups` one of labels."""
 
     make: Callable[[BlockTable, np.random.Generator], list[Fold]]
     columns: tuple[str, ...] = ()
     one_by_one: bool = False
+    groups: tuple[str, ...] = ()
 
 
 def _read(table: BlockTable, source: Any, what: str) -> Column:
@@ -42,10 +43,9 @@ def _read(table: BlockTable, source: Any, what: str) -> Column:
     if isinstance(source, str):
         column = table.column(source)
     else:
-        column = read_vector(source, what)
-        if len(column) != table.whole:
-            raise BattenError(f"{what} has {len(column):,} values for {table.whole:,} rows.")
-        column = column[table.origin]
+        column = table.vector(source, f"values of {what}", what in ("groups", "folds"))[
+            table.origin
+        ]
     if (gaps := is_missing(column)).any():
         raise BattenError(f"{what} is missing in row {table.origin[gaps.argmax()] + 1}.")
     return column
@@ -104,7 +104,7 @@ def kfold(k: int = 10, *, repeats: int = 1, strata: Any = None, groups: Any = No
     def make(table: BlockTable, random: np.random.Generator) -> list[Fold]:
         return [fold for _ in range(repeats) for fold in _from_labels(labels(table, random))]
 
-    return Resampling(make, _named(strata, groups))
+    return Resampling(make, _named(strata, groups), groups=_named(groups))
 
 
 def holdout(prop: float = 2 / 3, *, strata: Any = None) -> Resampling:
@@ -187,10 +187,11 @@ def split(
     import narwhals as nw
 
     table, scheme = as_table(data), holdout(prop, strata=strata)
-    own = BlockTable(table.block(scheme.columns), table.dates, len(table))
+    own = BlockTable(table.block(scheme.columns), table)
     (fold,) = scheme.make(own, np.random.default_rng(seed))
     if table.kind == "pandas":
-        training, test = (table.native.iloc[part.origin] for part in fold.tables(own))
+        whole = table.native
+        training, test = (whole.iloc[part.origin] for part in fold.tables(own))
         return training, test
     frame = nw.from_native(table.native, eager_only=True)
     training, test = (frame[part.origin].to_native() for part in fold.tables(own))

@@ -20,7 +20,7 @@ from batten.models.core import Learnt
 from batten.models.linear import LinearModel
 from batten.models.model import Model
 from batten.selection.metrics import Metric, Outcome
-from batten.selection.recipe import Filter, Recipe, Search, scored_rows
+from batten.selection.recipe import Filter, Recipe, Search, as_used, scored_rows
 from batten.selection.resampling import Fold, Resampling, as_resampling
 from batten.selection.scoring import Judge, attempt, require_converged, run_folds
 from batten.selection.terms import Written, most_correlated, sequential
@@ -53,6 +53,7 @@ _ROW_BLIND = {
 def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | None = None) -> Model:
     """Learn the steps from these rows, then fit."""
     recipe.require_filled()
+    table = as_used([recipe], table)
     imputer = recipe.imputer(table)
     filled, labels = imputer.filled(table) if imputer else table, list[str]()
     for step in recipe.choosers:
@@ -70,7 +71,7 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
 def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> list[str]:
     with silently():
         scheme = as_resampling(step.folds, recipe.columns(table)[0])
-        rows = scored_rows([recipe], table, scheme.columns)
+        rows = scored_rows([recipe], table, scheme)
         whole = recipe.keeping(written, written.labels)
         folds = [
             _subset_judge(whole, written, *fold.tables(rows))
@@ -247,7 +248,7 @@ def score_grid(
     examples: Sequence[Recipe],
 ) -> Scores:
     """Score each point on each fold. `examples` are recipes that between them use every column."""
-    rows = scored_rows(examples, table, scheme.columns)
+    rows = scored_rows(examples, table, scheme)
     if any("." in text for text in recipe.formulas):
         recipe = replace(
             recipe,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from batten.data.frames import Table, read_vector
+from batten.data.frames import Table
 from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
@@ -46,9 +46,9 @@ class Workflow:
         formulas = (formula,) if isinstance(formula, str) else formula
         if not callable(verb) or not isinstance(formulas, list | tuple):
             raise BattenError('A workflow takes a verb and a formula: Workflow(bt.lm, "y ~ x").')
-        self._weights = None
+        self._weights: Any = None
         if options.get("weights") is not None and not isinstance(options["weights"], str):
-            self._weights, options["weights"] = read_vector(options["weights"], "weights"), WEIGHTS
+            self._weights, options["weights"] = copy.deepcopy(options["weights"]), WEIGHTS
         self._recipe = Recipe(verb, tuple(formulas), options)
         self._recipe.require_known(list(options))
         self._tuning: _Tuning | None = None
@@ -134,13 +134,16 @@ class Workflow:
         own._tuning = _Tuning(self._points(grid), folds, self._metric(metric, maximise), rule, seed)
         return own
 
-    def _table(self, data: Any) -> Table:
-        table = as_table(data, self._recipe.mentioned).snapshot()
+    def _table(self, data: Any, *schemes: Any) -> Table:
+        """The data, with the columns that the formulas and these values of `folds` may need."""
+        schemes += tuple(
+            getattr(own, "folds", None) for own in (self._tuning, *self._recipe.choosers)
+        )
+        columns = [name for own in schemes for name in getattr(own, "columns", ())]
+        table = as_table(data, [*self._recipe.mentioned, *columns]).snapshot()
         if self._weights is None:
             return table
-        if len(self._weights) != len(table):
-            raise BattenError(f"There are {len(self._weights):,} weights for {len(table):,} rows.")
-        return table.replacing({WEIGHTS: self._weights})
+        return table.replacing({WEIGHTS: table.vector(self._weights, "weights")})
 
     def _fit(self, recipe: Recipe, table: Table, point: Mapping[str, Any] | None = None) -> Model:
         if (tuning := self._tuning) is None:
@@ -189,7 +192,7 @@ class Workflow:
             recipe.at(points[0]).at(own) for own in inner
         ]
         examples[0].require_filled()
-        table = self._table(data)
+        table = self._table(data, folds)
         scheme = as_resampling(folds, examples[0].columns(table)[0])
         fitter = self._fit if self._tuning else fit_recipe
         scores = score_grid(fitter, recipe, points, table, scheme, measure, seed, jobs, examples)

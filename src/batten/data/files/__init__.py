@@ -1,5 +1,6 @@
-"""Files as tables."""
+"""Files as tables. A format gives cells; what they spell is decided once for the whole file."""
 
-from batten.data.files.file import File, read
+from batten.data.files.file import File
+from batten.data.files.formats import read
 
 __all__ = ["File", "read"]

@@ -1,104 +1,125 @@
-"""Parquet files, a row group at a time."""
+"""A Parquet file, folder or glob, a row group at a time."""
 
+import glob
+import itertools
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from batten.data.files.file import Contents, File, held
 from batten.errors import BattenError
 
-if TYPE_CHECKING:
-    from batten.data.files import File
-
 _BATCH_ROWS = 2**18
+_NOT_DATA = re.compile(r"(^|/)[._]|(^|/)(README|LICEN[CS]E)[^/]*$|\.(md|txt|json|ya?ml|log)$")
+_KEY = pa.dictionary(pa.int32(), pa.string())
 
 
-@dataclass(frozen=True)
-class RowGroup:
-    """`keys` are the values of the columns that the file's folders give, as in `year=2020/`."""
-
-    path: str
-    metadata: Any
-    number: int
-    first_row: int
-    keys: dict[str, Any]
-
-    def tables(self, names: Sequence[str]) -> Iterator[Any]:
-        """Arrow tables of these columns."""
-        stored = [name for name in names if name not in self.keys]
-        with pq.ParquetFile(
-            self.path, metadata=self.metadata, buffer_size=2**20, pre_buffer=False
-        ) as file:
-            for batch in file.iter_batches(_BATCH_ROWS, [self.number], stored, use_threads=False):
-                given = {
-                    name: pa.repeat(self.keys[name], len(batch))
-                    for name in names
-                    if name in self.keys
-                }
-                yield pa.table(
-                    {name: given[name] if name in given else batch[name] for name in names}
-                )
+def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
+    """The folder below which `name=value` folders count, and the files."""
+    path = Path(pattern)
+    if path.is_file():
+        return path.parent, [path]
+    if path.is_dir():
+        root, found = path, list(path.rglob("*"))
+    else:
+        root = Path(*itertools.takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))
+        found = list(map(Path, glob.glob(pattern, recursive=True)))
+    files = (own for own in found if not _NOT_DATA.search(own.relative_to(root).as_posix()))
+    return root, sorted(filter(Path.is_file, files), key=str)
 
 
-class ParquetFiles:
-    """One table in several files. Only their footers are read here."""
-
-    def __init__(self, file: "File") -> None:
-        self.file, self.groups, self.rows = file, list[RowGroup](), 0
-        keys = _folder_keys(file.parquet_files, file.path)
-        with file.reading():
-            footers = [pq.read_metadata(path) for path in file.parquet_files]
-            schemas = [footer.schema.to_arrow_schema() for footer in footers]
-        self.schema = next(
-            (s for s, f in zip(schemas, footers, strict=True) if f.num_rows), schemas[0]
-        )
-        indexes = (self.schema.pandas_metadata or {}).get("index_columns", [])
-        unnamed = [name for name in indexes if isinstance(name, str) and name.startswith("__")]
-        self.names = [
-            name for name in dict.fromkeys([*self.schema.names, *keys[0]]) if name not in unnamed
-        ]
-        for path, footer, schema, own in zip(
-            file.parquet_files, footers, schemas, keys, strict=True
-        ):
-            if footer.num_rows and (absent := set(self.names) - {*schema.names, *own}):
-                raise BattenError(
-                    f"{path!r} lacks the column {min(absent)!r}, which other files have."
-                )
-            for number in (n for n in range(footer.num_row_groups) if footer.row_group(n).num_rows):
-                self.groups.append(RowGroup(path, footer, number, self.rows, own))
-                self.rows += footer.row_group(number).num_rows
-
-    def frame(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        names = self.names if names is None else names
-        with self.file.reading():
-            tables = [table for group in self.groups for table in group.tables(names)]
-            if not tables:
-                return pd.DataFrame(columns=names)
-            return pa.concat_tables(tables, promote_options="permissive").to_pandas(
-                date_as_object=False
-            )
-
-
-def _folder_keys(paths: Sequence[str], root: str) -> list[dict[str, Any]]:
-    """For each file below `root`, its `name=value` folders: as numbers if all of a name's are."""
-    start = min((root.index(sign) for sign in "*?[" if sign in root), default=len(root))
-    folders = [
-        path[root.rfind("/", 0, start) + 1 if start < len(root) else start :].split("/")[:-1]
-        for path in paths
-    ]
-    table = pd.DataFrame(
-        [dict(unquote(part).split("=", 1) for part in own if "=" in part) for own in folders],
-        index=paths,
+def parquet_contents(file: File) -> Contents:
+    """Only the footers are read here."""
+    root, paths = parquet_paths(file.path)
+    if not paths:
+        raise BattenError(f"Cannot read {file.path!r}: No such file, and no Parquet files in it.")
+    folders = (part for path in paths for part in path.parent.relative_to(root).parts)
+    partitioned = dict.fromkeys(part.partition("=")[0] for part in folders if "=" in part)
+    folder_schema = pa.schema(dict.fromkeys(partitioned, pa.string()))
+    dataset = ds.dataset(
+        [path.absolute().as_posix() for path in paths],
+        folder_schema,
+        partitioning=ds.partitioning(folder_schema, flavor="hive"),
+        partition_base_dir=root.absolute().as_posix(),
     )
-    for name in table:
-        table[name] = table[name].where(table[name] != "__HIVE_DEFAULT_PARTITION__")
-        numbers = pd.to_numeric(table[name], errors="coerce")
-        table[name] = numbers if numbers.count() == table[name].count() else table[name]
-    return [
-        {name: None if pd.isna(table[name][path]) else table[name][path] for name in table}
-        for path in paths
-    ]
+    files = list(dataset.get_fragments())
+    stored = _common_schema([own for own in files if own.metadata.num_rows] or files[:1])
+    keys = [name for name in partitioned if name not in stored.names]
+    schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
+    pieces, row = [], 0
+    for own in files:
+        for group in (group for group in own.row_groups if group.num_rows):
+            pieces.append(partial(_row_group, own, group.id, row, schema))
+            row += group.num_rows
+    return Contents(
+        file=replace(file, na=file.na or ()),  # a key such as NA is not missing
+        names=schema.names,
+        header=schema.names,
+        pieces=pieces or held(schema.empty_table()),
+        spelt={*keys, *_long_integers(stored, files)},
+        size=8 * row * len(schema),
+    )
+
+
+def _row_group(
+    fragment: Any, number: int, row: int, schema: Any, names: Sequence[str]
+) -> Iterator[tuple[int, Any]]:
+    """Read batch by batch: a dataset's scanner would hold the whole group."""
+    keys = ds.get_partition_keys(fragment.partition_expression)
+    present = set(fragment.physical_schema.names)
+    options = {"metadata": fragment.metadata, "buffer_size": 2**20, "pre_buffer": False}
+
+    def column(batch: Any, name: str) -> Any:
+        kind = schema.field(name).type
+        if name in present:
+            return batch[name] if batch[name].type == kind else batch[name].cast(kind)
+        if keys.get(name) is None:
+            return pa.nulls(len(batch), kind)
+        codes = pa.repeat(pa.scalar(0, pa.int32()), len(batch))
+        return pa.DictionaryArray.from_arrays(codes, [keys[name]]).cast(kind)
+
+    with File(fragment.path).reading(), pq.ParquetFile(fragment.path, **options) as file:
+        stored = [name for name in names if name in present]
+        for batch in file.iter_batches(_BATCH_ROWS, [number], stored, use_threads=False):
+            yield row, pa.table({name: column(batch, name) for name in names})
+            row += len(batch)
+
+
+def _common_schema(files: Sequence[Any]) -> Any:
+    """Every column, in a type that holds its values in all the files."""
+    fields: dict[str, Any] = {}
+    for own in files:
+        for field in own.physical_schema:
+            pair = [fields.setdefault(field.name, field), field]
+            if sum(pa.types.is_dictionary(f.type) for f in pair) == 1:
+                pair = [
+                    f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f
+                    for f in pair
+                ]
+            try:
+                schemas = [pa.schema([f.with_nullable(True)]) for f in pair]
+                fields[field.name] = pa.unify_schemas(schemas, promote_options="permissive")[0]
+            except pa.ArrowException:
+                raise BattenError(
+                    f"{field.name!r} holds {field.type} in {own.path!r}, but {pair[0].type} in "
+                    "the files before it. Write them with one type."
+                ) from None
+    # pandas stores an unnamed index as a column.
+    return pa.schema(f for f in fields.values() if not f.name.startswith("__index_level_"))
+
+
+def _long_integers(schema: Any, files: Sequence[Any]) -> Iterator[str]:
+    """The columns of integers that floats may not hold, such as identifiers."""
+    wide = [field.name for field in schema if field.type in (pa.int64(), pa.uint64())]
+    for group in (group for own in files for group in own.row_groups if wide and group.num_rows):
+        statistics = group.statistics
+        for name in wide:
+            if max(map(abs, statistics.get(name, {"max": 2**63}).values())) > 2**53:
+                yield name

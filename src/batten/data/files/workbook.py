@@ -1,0 +1,87 @@
+"""Workbooks. A column of one type keeps it, and any other is text."""
+
+import datetime
+from contextlib import closing
+from typing import Any
+
+import openpyxl
+import pyarrow as pa
+
+from batten.data.files.cells import decimal_mark, kind_of
+from batten.data.files.file import Contents, File, held, option
+from batten.data.files.margins import HEAD_ROWS, find_header, names_of, without_footer
+from batten.errors import BattenError, listing, unknown
+
+_TYPES = ({int}, {int, float}, {bool}, {datetime.datetime}, {datetime.timedelta})
+
+
+def workbook_contents(file: File) -> Contents:
+    header, *rows = _table(file)
+    rows = [row + (None,) * (len(header) - len(row)) for row in rows]
+    columns = {
+        j: [row[j] for row in rows]
+        for j, name in enumerate(header)
+        if name is not None or any(row[j] is not None for row in rows)
+    }
+    written = [_text(header[j]) for j in columns]
+    names = names_of(written, file.wanted)
+    texts = [
+        [c if isinstance(c := row[j], str) else "" for j in columns] for row in rows[:HEAD_ROWS]
+    ]
+    decimal = file.decimal or decimal_mark(texts, names, file)
+    if not decimal and not any(kind_of(cell) == "dotted" for row in texts for cell in row):
+        decimal = "."
+    table = pa.table([_array(cells, decimal or ".") for cells in columns.values()], names)
+    [(_, table)] = without_footer([table], file)
+    spelt = {field.name for field in table.schema if field.type == pa.string()}
+    return Contents(file, names, written, held(table), spelt, decimal=decimal, may_have_totals=True)
+
+
+def _table(file: File) -> list[tuple[Any, ...]]:
+    """The header and the rows, from the sheet that has the most wanted names."""
+    with (
+        open(file.path, "rb") as stored,
+        closing(openpyxl.load_workbook(stored, read_only=True, data_only=True)) as book,
+    ):
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        if file.sheet is not None:
+            numbered = {str(i + 1): sheet for i, sheet in enumerate(book.worksheets)} | sheets
+            if str(file.sheet) not in numbered:
+                raise unknown("sheet", file.sheet, sheets)
+            sheets = {str(file.sheet): numbered[str(file.sheet)]}
+        grids = {name: rows for name, sheet in sheets.items() if (rows := _rows(sheet))}
+    if not grids:
+        raise BattenError(f"{file.path!r} is empty.")
+    headers = {
+        name: find_header([list(map(_text, row)) for row in rows[:100]], file.wanted)
+        for name, rows in grids.items()
+    }
+    most = max(score[0] for score, _ in headers.values())
+    best = [name for name, (score, _) in headers.items() if score[0] == most]
+    if len(best) > 1:
+        raise BattenError(
+            f"{file.path!r} has several sheets that could hold the data: {listing(best)}. "
+            f"Choose one with {option('sheet', best[0])}."
+        )
+    header, *rows = grids[best[0]][headers[best[0]][1] :]
+    return [header + (None,) * (max(map(len, rows), default=0) - len(header)), *rows]
+
+
+def _rows(sheet: Any) -> list[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # some programs record them wrongly
+    return [tuple(row) for row in sheet.values if any(_text(cell).strip() for cell in row)]
+
+
+def _text(cell: Any, decimal: str = ".") -> str:
+    if isinstance(cell, float):
+        return repr(cell).replace(".", decimal)
+    return "" if cell is None else str(cell)
+
+
+def _array(cells: list[Any], decimal: str) -> Any:
+    types = set(map(type, cells)) - {type(None)}
+    if types and any(types <= own for own in _TYPES):
+        is_long = int in types and max(abs(cell or 0) for cell in cells) > 2**53
+        if not is_long:
+            return pa.array(cells)
+    return pa.array([_text(cell, decimal) or None for cell in cells], pa.string())
