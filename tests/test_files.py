@@ -1,5 +1,6 @@
 """Files as people save them, and model files."""
 
+import csv
 import gzip
 import json
 import zipfile
@@ -39,6 +40,15 @@ VARIANTS = {
     "trailing separators in the rows": CSV.replace("\n", ",\n").replace(",\n", "\n", 1),
     "title": "Results, second run; y\nexported today\n\n" + CSV,
     "row names": '""' + CLEAN.set_axis(range(1, 41)).to_csv(quoting=1)[2:],
+    "write.table": CLEAN.set_axis(list(map(str, range(1, 41)))).to_csv(
+        sep=" ", quoting=csv.QUOTE_NONNUMERIC, index_label=False
+    ),
+    "Markdown's fence": f"```csv\n{CSV}```\n",
+    "a no-break space after a name": CSV.replace(",", "\u00a0,", 1),
+    "month names": CLEAN.to_csv(index=False, date_format="%d-%b-%Y"),
+    "SAS's dates": CLEAN.to_csv(index=False, date_format="%d%b%Y:%H:%M:%S"),
+    "dates in full": CLEAN.to_csv(index=False, date_format="%A, %B %d, %Y"),
+    "twelve hours": CLEAN.to_csv(index=False, date_format="%m/%d/%Y %I:%M %p"),
     "day first": CLEAN.to_csv(index=False, date_format="%d/%m/%Y"),
 }
 
@@ -55,6 +65,10 @@ def test_variants_give_the_clean_result(name, formula, tmp_path):
 def test_other_formats(tmp_path):
     (tmp_path / "data.csv.gz").write_bytes(gzip.compress(CSV.encode()))
     CLEAN.to_parquet(tmp_path / "data.parquet")
+    CLEAN.to_feather(tmp_path / "data.feather")
+    CLEAN.to_stata(tmp_path / "data.dta", write_index=False, version=118)
+    for ending in ("zip", "bz2", "xz"):
+        CLEAN.to_csv(tmp_path / f"data.csv.{ending}", index=False)
     with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
         pd.DataFrame({"about": ["notes"]}).to_excel(book, sheet_name="Notes")
         CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
@@ -68,7 +82,7 @@ def test_other_formats(tmp_path):
 def test_missing_marks_and_a_single_column(tmp_path):
     (path := tmp_path / "data.csv").write_text("y\n1.5\nNA\nN/A\n#N/A\nNaN\n -99 \n2.5\n")
     assert_allclose(bt.read(path)["y"], [1.5, *[np.nan] * 4, -99, 2.5])
-    path.write_text("y,code\n-99,NA\n?,FR\n3,\n")
+    path.write_text("y,code\n-99.0,NA\n?,FR\n3,\n")
     frame = bt.read(path, na=["-99", "?"])
     assert list(frame["y"].isna()) == [True, True, False] and list(frame["code"][:2]) == [
         "NA",
@@ -91,6 +105,17 @@ def test_missing_marks_and_a_single_column(tmp_path):
         (b"x\ty\n1,234\t1\n", "--decimal", {"decimal": ","}, 1.234),
         (b"x;y\n1.234;0,5\n", "--decimal", {"decimal": ","}, 1234),
         (b"x\n1,5\n2,25\n", "--decimal", {"decimal": ","}, 1.5),
+        (b"y;x\n1;1.830\n2;930\n", "'1.830' in row 1.*--decimal", {"decimal": ","}, 1830),
+        (b"y\tx\n1\t1.830\n2\t930\n", "'1.830' in row 1.*--decimal", {"decimal": "."}, 1.83),
+        (b"x\n21-01-25\n", "two digits.*--dates", {"dates": "ymd"}, pd.Timestamp("2021-01-25")),
+        (b"x\n15-Mar-55\n", "two digits", {"dates": "dmy1930"}, pd.Timestamp("1955-03-15")),
+        (b'n\tx\n"a\t1\nb\t2\n12"\t3\n', "row 1.*takes in.*--quote", {"quote": "none"}, 1),
+        (b'n,x\na,1\n"b,2\nc,3\n', "row 2.*never closed.*--quote", {"quote": "none"}, 1),
+        (b'x,n\n1,"a\n2,b"\n', "takes in.*'double'", {"quote": "double"}, 1),
+        (b"x\ty\n1\t5\t2\n2\t7\t3\n", "--row-names", {"row_names": "yes"}, 5),
+        (b"x\ty\n1\t5\t\n2\t7\t\n", "--row-names", {"row_names": "no"}, 1),
+        (b"n,x\na,1\nb,2\nTotal,3\nby hand,\n", "Row 3.*'Total'.*--footer 2", {"footer": 2}, 1),
+        (b"x\n" + b"2\n" * 9 + b"18\n", "Row 10.*sum of 'x'.*--footer 1", {"footer": 0}, 2),
     ],
 )
 def test_what_is_ambiguous_names_its_option(content, message, options, value, tmp_path):
@@ -109,6 +134,12 @@ def test_what_is_ambiguous_names_its_option(content, message, options, value, tm
         ("a.xlsx", b"y", "Cannot read"),
         ("a.csv.gz", b"y", "Cannot read"),
         ("a.csv", None, "No such file"),
+        ("a.sav", b"y", "SPSS"),
+        ("a.sas7bdat", b"y", "SAS"),
+        ("a.RDS", b"y", "RDS"),
+        ("a.csv", b"y;x\n1;1.5\n2;2,5\n", "'2,5' in row 2.*decimal mark"),
+        ("a.csv", b"y,x\n1,2021-01-01 10:00Z\n2,2021-01-01 11:00\n", "row 2.*zone"),
+        ("a.csv", "y,x\n1,5 Mai 2021\n2,5 März 2021\n".encode(), "row 1.*English"),
     ],
 )
 def test_unusable_files(name, content, message, tmp_path):
@@ -116,6 +147,53 @@ def test_unusable_files(name, content, message, tmp_path):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(bt.BattenError, match=message):
         bt.lm("y ~ x", tmp_path / name)
+
+
+def test_what_only_looks_like_a_slip_is_read(tmp_path):
+    rows = ['Total,1,"12 Main St, Apt 4\nSpringfield, IL"', "Partial,2,a", "Total,4,b"]
+    (path := tmp_path / "a.csv").write_text("\n".join(["surgery,y,address", *rows]))
+    pd.testing.assert_frame_equal(bt.read(path), pd.read_csv(path))
+
+
+def test_rs_row_names_above_an_empty_last_column(tmp_path):
+    (path := tmp_path / "a.tsv").write_text('"y"\t"x"\t"note"\n"1"\t5.5\t2\t\n"2"\t7.5\t3\t\n')
+    assert bt.read(path)[["y", "x"]].to_dict("list") == {"y": [5.5, 7.5], "x": [2, 3]}
+
+
+def test_read_loses_no_digit_of_a_code(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        f"zip,month,id,g\n00501,01,{2**60 + 1},1.10\n10001,12,,1.1\n"
+    )
+    first = bt.read(path, text="g").to_dict("records")[0]
+    assert first == {"zip": "00501", "month": 1, "id": 2**60 + 1, "g": "1.10"}
+
+
+def test_a_workbooks_own_numbers_and_totals(tmp_path):
+    frame = pd.DataFrame({"name": list("abc"), "x": [1.548, 2.125, "2,5"], "y": [1, -99, 3]})
+    frame.to_excel(path := tmp_path / "a.xlsx", index=False)
+    assert_allclose(
+        bt.read(path, decimal=",", na="-99")[["x", "y"]].T, [[1.548, 2.125, 2.5], [1, np.nan, 3]]
+    )
+    pd.DataFrame({"y": [*range(10), 45]}).to_excel(path, index=False)
+    with pytest.raises(bt.BattenError, match="Row 11.*totals"):
+        bt.lm("y ~ 1", path)
+    assert list(bt.read(path, footer=1)["y"]) == list(range(10))
+
+
+def test_a_parquet_folder_loses_no_file_and_no_column(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    CLEAN.assign(year=[2020, 2021] * 20).to_parquet("h", partition_cols=["year"])
+    CLEAN.astype({"x": "float32", "g": "category"}).assign(extra=1).to_parquet(
+        "h/year=2021/more.parq"
+    )
+    (tmp_path / "h" / "README.md").write_text("notes")
+    for path in ("./h", "h/", "h/*/*"):
+        frame = bt.read(path)
+        assert frame["year"].value_counts().to_dict() == {2020: 20, 2021: 60}
+        assert (frame["extra"].count(), frame["g"].count()) == (40, 80)
+    CLEAN.astype({"x": str}).to_parquet("h/year=2021/z.parquet")
+    with pytest.raises(bt.BattenError, match="'x' holds .*string in .*z.parquet"):
+        bt.read("h")
 
 
 def rewritten(source, target, change):
