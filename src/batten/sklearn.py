@@ -36,7 +36,7 @@ from batten.inference.predictor import TermsPredictor
 from batten.models.assembly import parametric_training
 from batten.models.verbs import gam
 
-_OPTIONS = ("link", "method", "gamma", "select", "knots", "sp")  # that are passed on to gam
+_OPTIONS = ("link", "method", "gamma", "select", "knots", "sp", "grow")  # passed on to gam
 _IMPUTE = "Drop those rows, or put an imputer such as SimpleImputer first in a pipeline."
 
 
@@ -96,6 +96,7 @@ class _GAM(_FormulaEstimator):
         select: bool = False,
         knots: Mapping[str, Any] | None = None,
         sp: Any = None,
+        grow: bool = True,
     ) -> None:
         self.formula = formula
         self.family = family
@@ -105,6 +106,7 @@ class _GAM(_FormulaEstimator):
         self.select = select
         self.knots = knots
         self.sp = sp
+        self.grow = grow
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds none of the rows, as a model's file does not."""

@@ -37,6 +37,7 @@ MODEL_OPTIONS: Options = {
     "missing": (str, "For rows with a missing value: warn, drop or raise."),
     "gamma": (float, "gam: above 1 for smoother fits."),
     "select": (bool, "gam: let terms shrink to nothing."),
+    "grow": (bool, "gam: enlarge a basis that is too small, as by default."),
     "knots": (list[str], "gam: a column's knots, as hour=0,24. Repeatable."),
     "sp": (str, "gam: smoothing parameters, as 0.1,-1."),
     "df": (float, "smooth_spline: degrees of freedom."),
@@ -72,6 +73,10 @@ FILE_OPTIONS: Options = {
 }
 
 
+def _flag(name: str) -> str:
+    return "--grow/--no-grow" if name == "grow" else f"--{name.replace('_', '-')}"
+
+
 def with_options(*groups: Options) -> Callable[[Any], Any]:
     """Give a command these options. They reach it as `**options`."""
 
@@ -84,7 +89,7 @@ def with_options(*groups: Options) -> Callable[[Any], Any]:
                 default=None,
                 annotation=Annotated[
                     kind | None,
-                    typer.Option(f"--{name.replace('_', '-')}", help=text, show_default=False),
+                    typer.Option(_flag(name), help=text, show_default=False),
                 ],
             )
             for group in groups
@@ -112,10 +117,12 @@ def verb_and_options(
     verb = getattr(bt, one_of("model", name.replace("-", "_"), VERBS))
     known = inspect.signature(verb).parameters
     given = {key: options[key] for key in MODEL_OPTIONS if options[key] not in (None, [])}
+    if given.get("grow"):
+        del given["grow"]
     for key in (key for key in given if key not in known):
         flags = ", ".join(f"--{own.replace('_', '-')}" for own in known if own in MODEL_OPTIONS)
         raise BattenError(
-            f"--{key.replace('_', '-')} does not apply to {name}, which takes {flags}. Choose the "
+            f"{_flag(key)} does not apply to {name}, which takes {flags}. Choose the "
             "model with --model."
         )
     if "sp" in given:
