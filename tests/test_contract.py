@@ -236,7 +236,7 @@ def test_units_do_not_matter(name, x_scale, x_shift, y_scale, y_shift, small):
 
 
 @pytest.mark.parametrize("name", [name for name in GAUSSIAN if name != "nls"])
-def test_dates_are_numbers_in_any_unit_or_zone(name, small):
+def test_dates_are_numbers_in_any_unit_or_zone(name, small, tmp_path):
     dates = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(
         np.round(small["x"] * 400), unit="D"
     )
@@ -244,6 +244,13 @@ def test_dates_are_numbers_in_any_unit_or_zone(name, small):
     assert_allclose(model.fitted, fitted(name).fitted, atol=2e-4)
     other = dates.dt.tz_convert("Asia/Tokyo").dt.as_unit("s")
     assert_allclose(model.predict(small.assign(x=other)), model.fitted, atol=1e-9)
+    model.save(tmp_path / "model")
+    loaded = bt.load(tmp_path / "model")
+    assert_allclose(loaded.predict(small.assign(x=other)), model.fitted, atol=1e-9)
+    assert any(
+        "2020" in ax.xaxis.get_major_formatter().format_data_short(18400)
+        for ax in loaded.plot().axes
+    )
     with pytest.raises(bt.BattenError, match="held dates"):
         model.predict(small)
 

@@ -73,7 +73,8 @@ def test_the_test_for_a_random_effect_holds_its_level(levels):
 def test_excluded_terms_need_no_columns(simulated):
     model = bt.gam("y_mixed ~ s(x0) + x1 + s(id, bs = 're')", simulated)
     population = model.predict(simulated[["x0", "x1"]], exclude="s(id)")
-    assert_allclose(model.predict(simulated.assign(id="new")), population)
+    with pytest.warns(bt.BattenWarning, match="has not seen"):
+        assert_allclose(model.predict(simulated.assign(id="new")), population)
     assert_allclose(
         model.predict(exclude=["s(id)", "x1"]), population - model.coef["x1"] * simulated["x1"]
     )

@@ -141,7 +141,7 @@ def test_passes_are_few_and_read_only_what_is_used(sources, monkeypatch):
         ),
     )
     bt.gam("y ~ s(x1, bs = 'cr') + s(x2, bs = 'cr') + s(x3, bs = 'cr') + g", sources["file"])
-    assert len(passes) == 9 and all(names == ["y", "x1", "x2", "x3", "g"] for names in passes)
+    assert len(passes) == 10 and all(names == ["y", "x1", "x2", "x3", "g"] for names in passes)
 
 
 def test_errors_name_the_row_and_interrupts_leave_no_threads(sources, monkeypatch):

@@ -183,7 +183,8 @@ def _default_terms(table: Table, used: Array, crowded: bool) -> str:
             np.count_nonzero(known.counts()) if isinstance(known, Factor) else len(np.unique(known))
         )
         if count > 3 and not isinstance(column, Factor):
-            terms.append(f"s({Name(name)}, k = {min(count, 10)}{', sp = c(1, 1)' * crowded})")
+            size = f", k = {count}" if count < 10 else ""
+            terms.append(f"s({Name(name)}{size}{', sp = c(1, 1)' * crowded})")
         elif count > 1:
             terms.append(str(Name(name)))
     return " + ".join(terms[1:] or terms)

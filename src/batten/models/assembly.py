@@ -70,6 +70,9 @@ def common_fields(
 ) -> dict[str, Any]:
     """The fields of every `Model`. Loud notes are given as warnings now."""
     notes = list(dict.fromkeys(notes))
+    if not convergence.converged:
+        reason = convergence.reason
+        notes.append(Note(f"The fit did not converge ({reason}), so its results are not reliable."))
     for note in notes:
         if note.loud:
             warn(note.text)
@@ -104,10 +107,6 @@ def aliasing_notes(design: Design) -> list[Note]:
     if not aliased:
         return []
     return [Note(f"Aliased with other terms, and so not estimated: {listing(aliased, 30)}.", False)]
-
-
-def convergence_notes(converged: bool) -> list[Note]:
-    return [] if converged else [Note("The fit did not converge, so its results are not reliable.")]
 
 
 def response_notes(training: Training) -> list[Note]:
@@ -150,13 +149,12 @@ def separation_notes(training: Training, terms: Sequence[Term], at_boundary: int
     return [Note(text)]
 
 
-def fit_notes(training: Training, design: Design, at_boundary: int, converged: bool) -> list[Note]:
+def fit_notes(training: Training, design: Design, at_boundary: int) -> list[Note]:
     """All that a likelihood fit may have to say."""
     return [
         *response_notes(training),
         *aliasing_notes(design),
         *separation_notes(training, design.terms, at_boundary),
-        *convergence_notes(converged),
     ]
 
 

@@ -328,7 +328,7 @@ def _fit(
         if hasattr(s.smoother, "cloud")
         for note in degeneracy_notes(s.smoother)
     ]
-    notes += assembly.fit_notes(training, design, goodness.at_boundary, fit.converged)
+    notes += assembly.fit_notes(training, design, goodness.at_boundary)
     reason = "the sweeps " + ("settled" if fit.converged else "did not settle")
     ended = Convergence(fit.converged, reason, len(fit.betas) - 1)
     fields = assembly.common_fields("backfit", training, eta[None], notes, ended)

@@ -131,10 +131,12 @@ def elastic_net(
     beta, design = solver.solve(lam)[0], solver.design
     eta = solver.matrix.eta(beta)
     values = assembly.deviances(training, eta, solver.null.goodness.deviance)
-    values |= {"df": int(np.count_nonzero(beta[1:])), "lam": lam, "converged": solver.converged}
-    notes = [*assembly.response_notes(training), *assembly.convergence_notes(solver.converged)]
+    ended = solver.convergence
+    values |= {"df": int(np.count_nonzero(beta[1:])), "lam": lam, "converged": ended.converged}
     estimates = LinearPredictor(
         design, beta, None, np.nan, column_centres(design, solver.prior_gram)
     )
-    fields = assembly.common_fields("glmnet", training, eta, notes)
+    fields = assembly.common_fields(
+        "glmnet", training, eta, assembly.response_notes(training), ended
+    )
     return ElasticNetModel(**fields, estimates=estimates, alpha=alpha, values=values)

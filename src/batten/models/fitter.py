@@ -65,6 +65,6 @@ class Attempt:
             fit = replace(fit, goodness=goodness)
         training = replace(self.training, family=fit.family, rows=fitted)
         at_boundary = fit.goodness.at_boundary if ridge is None else 0
-        notes = [*notes, *fit_notes(training, fit.design, at_boundary, fit.convergence.converged)]
+        notes = [*notes, *fit_notes(training, fit.design, at_boundary)]
         fields = common_fields(verb, training, eta, notes, fit.convergence)
         return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))

@@ -255,7 +255,7 @@ def nls(
         "nls",
         replace(training, formula=str(written)),
         eta,
-        assembly.convergence_notes(ended.converged),
+        [],
         ended,
     )
     label = loss if isinstance(loss, str) else getattr(loss, "__name__", "own")

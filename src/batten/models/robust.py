@@ -84,7 +84,7 @@ def _model(
     eta = found.matrix.eta(fit.beta)
     sizes = {"nobs": n, "edf": float(design.size), "df_residual": float(n - design.size)}
     values = sizes | assembly.deviances(training, eta, values.pop("null_deviance", None)) | values
-    notes = assembly.fit_notes(training, design, 0, fit.convergence.converged)
+    notes = assembly.fit_notes(training, design, 0)
     fields = assembly.common_fields(verb, training, eta, notes, fit.convergence)
     return RobustModel(
         **fields,

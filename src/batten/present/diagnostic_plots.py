@@ -105,6 +105,6 @@ def plot_against_predictors(
         else:
             _with_trend(own, values, errors, slice(None))
         own.axhline(0, color=style.GREY, lw=0.7, linestyle=":")
-        style.label_axis(own.xaxis, axis.label, axis.domain.kind == "date")
+        style.label_axis(own.xaxis, axis.label, axis.domain.is_date)
         own.set_ylabel("residual")
     return figure

@@ -99,7 +99,7 @@ def _curves(ax: Axes, effect: Effect, table: Columns, shown: list[Shown], rug: b
             )
     if rug and shown:
         style.draw_rug(ax, np.concatenate([rows.axes[0] for rows in shown]))
-    style.label_axis(ax.xaxis, axis.label, axis.domain.kind == "date")
+    style.label_axis(ax.xaxis, axis.label, axis.domain.is_date)
 
 
 def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> None:
@@ -154,7 +154,7 @@ def _surface(
     for rows in shown if rug else ():
         ax.plot(*(values[:1500] for values in rows.axes[:2]), ".", color="black", ms=1, alpha=0.3)
     for side, axis in zip((ax.xaxis, ax.yaxis), effect.numeric, strict=True):
-        style.label_axis(side, axis.label, axis.domain.kind == "date")
+        style.label_axis(side, axis.label, axis.domain.is_date)
 
 
 def _far_from(x: Array, y: Array, data_x: Array, data_y: Array) -> Array:

@@ -8,6 +8,7 @@ cross-products.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from batten.design.term import Term, plain_term
 from batten.engine.likelihood import Working, working_pass
 from batten.engine.model_matrix import ModelMatrix
 from batten.families import Family
+from batten.solvers.convergence import Convergence
 from batten.solvers.irls import is_valid
 from batten.solvers.penalised import fit_penalised, survey
 
@@ -47,7 +49,7 @@ class ElasticNet:
         self._unit = np.sqrt(self._work.loss / self.weight) or 1.0 if family.is_linear else 1.0
         pulls = abs(self._work.score[self._varies]) / (self._spreads * self.weight)
         self.largest = float(pulls.max(initial=0)) / max(alpha, 1e-3) or 1.0
-        self.converged, self._lam = True, self.largest
+        self.convergence, self._lam = Convergence(True, "the descent settled", 1), self.largest
 
     def default_path(self) -> Array:
         """glmnet's 100 values, down from the least that leaves every slope at zero."""
@@ -71,7 +73,7 @@ class ElasticNet:
             self.beta = self._on_quadratic(work, lam)
             step = self.beta - work.beta
             return self.beta, work.loss + step @ (work.gram @ step - 2 * work.score)
-        for _ in range(100):
+        for count in range(1, 101):
             step, before = self._on_quadratic(work, lam) - work.beta, self._objective(work, lam)
             for _ in range(30):
                 trial = working_pass(self.matrix, self.family, work.beta + step)
@@ -80,9 +82,10 @@ class ElasticNet:
                 step /= 2
             work, self.beta = trial, trial.beta
             if step @ (work.gram @ step) < 1e-8 * self.weight * min(before, 1.0):
+                self.convergence = replace(self.convergence, iterations=count)
                 break
         else:
-            self.converged = False
+            self.convergence = Convergence(False, "too many steps", 100)
         self._work = work
         return work.beta, work.loss
 

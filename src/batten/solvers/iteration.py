@@ -28,6 +28,7 @@ from batten.solvers.smoothness import Search, Solution, middling_rho
 _PILOT_ROWS = 20_000
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
 _SETTLED = 1e-6  # the same, for a final answer
+_LOST_IN_ROUNDING = 1e-2  # the same, for a step that the loss is too coarse to judge
 _UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
 _WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
 _COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
@@ -209,9 +210,10 @@ class Iteration(Route):
             if count > _UNDAMPED:
                 model = _damped(model, rho, 0.8 ** (count - _UNDAMPED))
             step, rho = model.point.beta - work.beta, model.rho
-            settled = step @ (work.gram @ step) < tolerance * irls.scale(family, work)
+            length = step @ (work.gram @ step) / irls.scale(family, work)
             if moved := irls.advance(family, target, step, model.point.penalty):
                 work = irls.corrected(moved, -1)
+            settled = length < tolerance or (not moved and length < _LOST_IN_ROUNDING)
             if family.has_rough_information and tolerance == _SETTLED and not settled:
                 # Scoring would crawl, so Newton's method finds the fit at this smoothness.
                 near = self.irls.expand(family, work.beta)

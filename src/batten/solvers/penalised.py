@@ -59,7 +59,8 @@ class PenalisedFit:
 
     `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters, and
     `lost_edf` is what shape constraints take from each coefficient. `ridge` is the part of the
-    penalty that holds separated outcomes.
+    penalty that holds separated outcomes. `means` are the columns'. Where they are absent the
+    weights of `gram` serve, which leave out a separated level's infinite estimate.
     """
 
     design: Design
@@ -80,7 +81,7 @@ class PenalisedFit:
     goodness: Goodness
     ridge: Array | float = 0.0
     cut_errors: CutErrors | None = None
-    means: Array | None = None  # of the columns; if absent, those under the weights of `gram`
+    means: Array | None = None
 
     @cached_property
     def penalty(self) -> Array:
@@ -236,7 +237,7 @@ def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[Pen
         response=found.response,
         goodness=goodness,
         ridge=ridge,
-        means=column_centres(design, found.first.gram),
+        means=None if goodness.at_boundary else column_centres(design, found.first.gram),
         cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
     )
     return fit, eta

@@ -29,7 +29,7 @@ from batten.store.types import (
     require_within,
 )
 
-_FACTOR_KINDS = ("text", "declared", "ordered", "logical")
+_FACTOR_KINDS = ("text", "declared", "ordered", "logical", "numerals")
 
 
 class _VariableKey(Type):
@@ -69,6 +69,7 @@ def _check_frame(frame: Frame, scope: Scope) -> None:
     require(frame.columns.keys() >= set(frame.needs(frame.variables)), "a column is not described")
     for variable in frame.variables.values():
         within_limit("basis functions in a term", variable.width)
+        require(variable.domain.levels or not variable.random, "only a factor can be random")
 
 
 def _check_domain(domain: Domain, scope: Scope) -> None:
@@ -118,7 +119,7 @@ RECORDS = (
         high=NUMBER,
         typical=NUMBER,
         levels=Maybe(TEXTS),
-        kind=among(("number", "date", *_FACTOR_KINDS)),
+        kind=among(("number", "date", "local time", "zoned time", *_FACTOR_KINDS)),
         check=_check_domain,
     ),
     Record(
