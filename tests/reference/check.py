@@ -36,6 +36,7 @@ def fit_case(case: dict, data: pd.DataFrame, grow: bool):
 
 READERS = {
     "tidy": lambda fit, new: fit.tidy(),
+    "slopes": lambda fit, new: fit.tidy()[1:],
     "smooths": lambda fit, new: fit.smooths(),
     "glance": lambda fit, new: fit.glance(),
     "predict": lambda fit, new: fit.predict(new),
@@ -43,6 +44,14 @@ READERS = {
     "link": lambda fit, new: fit.interval(new, scale="link", unconditional=False),
     "prediction": lambda fit, new: fit.interval(new, kind="prediction", unconditional=False),
     "spread": lambda fit, new: fit.spread(new, unconditional=False),
+    "augment": lambda fit, new: fit.augment().loc[new.index].rename(columns=lambda n: n.strip(".")),
+    "residuals": lambda fit, new: {
+        kind: fit.residuals(kind)[new.index]
+        for kind in ("response", "pearson", "deviance", "working")
+    },
+    "diagnostics": lambda fit, new: fit.diagnostics().loc[new.index],
+    "effects": lambda fit, new: fit.effects(points=7, unconditional=False),
+    "concurvity": lambda fit, new: fit.check().concurvity,
     "anova": lambda table, new: table,
     "table": lambda result, new: result.table,
 }

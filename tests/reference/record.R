@@ -196,6 +196,42 @@ model <- function(id, verb, formula, data, ..., new = NULL, close = FALSE) {
        rows = if (is.null(new)) I(rows - 1), new = if (!is.null(new)) lapply(new, I), checks = checks)
 }
 
+# What follows a fit: residuals, influence and, for a gam of one-dimensional smooths, effects and concurvity.
+examined <- function(id, verb, formula, data, ...) {
+  d <- load_data(data); a <- list(...); rows <- sampled_rows(d, formula); m <- fitters[[verb]](formula, d, a)
+  r <- if (verb == "gam") 5e-3 else 1e-5
+  near <- function(get, want) check(get, want, r * sd(want))
+  kinds <- c("response", "pearson", "deviance", if (verb != "lm") "working")
+  checks <- lapply(kinds, function(kind) near(paste0("residuals.", kind), residuals(m, kind)[rows]))
+  hat <- if (verb == "gam") m$hat else hatvalues(m)
+  checks <- c(checks, list(relative("augment.hat", hat[rows], 4 * r)))
+  if (verb != "gam") checks <- c(checks, list(relative("augment.cooksd", cooks.distance(m)[rows], 1e-3)))
+  if (verb == "lm") checks <- c(checks, list(near("diagnostics.standardised", rstandard(m)[rows])))
+  if (verb == "gam") {
+    grid <- as.data.frame(lapply(d[all.vars(m$pred.formula)], function(x) seq(min(x), max(x), length.out = 7)))
+    p <- predict(m, grid, type = "terms", se.fit = TRUE); shares <- concurvity(m)[, -1]
+    checks <- c(checks, list(check("effects.fit", p$fit, 0.03 * p$se.fit), relative("effects.se", p$se.fit, 0.02),
+      check("concurvity.observed", shares["observed", ], 2e-3), check("concurvity.worst", shares["worst", ], 2e-3)))
+  }
+  keep(id, kind = "model", verb = verb, formula = formula, data = data, args = as_object(a), rows = I(rows - 1), checks = checks)
+}
+
+# MASS::polr, whose errors allow for the cut points. It has no intercept, so only slopes are compared.
+proportional_odds <- function(id, formula, data) {
+  m <- MASS::polr(as.formula(formula), load_data(data), Hess = TRUE, control = list(reltol = 1e-14))
+  se <- sqrt(diag(vcov(m)))[seq_along(coef(m))]
+  keep(id, kind = "model", verb = "glm", formula = formula, data = data, args = list(family = "ordinal"), rows = I(0),
+       checks = list(check("slopes.estimate", coef(m), 1e-3 * se), relative("slopes.std_error", se, 1e-3)))
+}
+
+# The tests of smooths that have no unpenalised part.
+tested <- function(id, formula, data) {
+  m <- fitters$gam(formula, load_data(data), list()); s <- summary(m)
+  keep(id, kind = "model", verb = "gam", formula = formula, data = data, args = as_object(list()), rows = I(0),
+       checks = list(check("smooths.edf", s$edf, 0.03 + 0.005 * s$edf), p_values("smooths.p_value", s$s.table[, 4], 0.15, 1e-4),
+                     check("tidy.estimate", s$p.table[, 1], 0.03 * s$p.table[, 2])))
+}
+
 # Nested models compared: F where the scale is estimated, chi-squared where it is known.
 comparison <- function(id, verb, formulas, data, ...) {
   d <- load_data(data); a <- list(...); fits <- lapply(formulas, fitters[[verb]], d, a)

@@ -11,6 +11,8 @@ from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError
 from batten.families import Family
 
+_LOST_IN_ROUNDING = 1e-4  # a gain that is no failure, if steps cannot realise it
+
 
 @dataclass(frozen=True)
 class Irls:
@@ -67,9 +69,9 @@ class Irls:
             if gain < self.tolerance(family, work) and not drifting:
                 return work, True
             if (better := self.advance(family, work, step, penalty)) is None:
-                return work, gain < 1e-4
+                break
             work = better
-        return work, False
+        return work, gain < _LOST_IN_ROUNDING
 
     def newton_step(self, family: Family, work: Working, penalty: Array) -> tuple[Working, Array]:
         """The step, by scoring where the observed information is not positive definite."""

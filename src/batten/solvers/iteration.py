@@ -28,7 +28,7 @@ from batten.solvers.smoothness import Search, Solution, middling_rho
 _PILOT_ROWS = 20_000
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
 _SETTLED = 1e-6  # the same, for a final answer
-_LOST_IN_ROUNDING = 1e-2  # the same, for a step that the loss is too coarse to judge
+_LOST_IN_ROUNDING = 1e-3  # the same, for a step that the loss is too coarse to judge
 _UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
 _WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
 _COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
@@ -194,7 +194,7 @@ class Iteration(Route):
     ) -> tuple[_State, Solution]:
         """Iterate until a step is shorter than `tolerance`. Also gives the last working model."""
         family, work, rho = state.family, state.work, state.rho
-        count = 0
+        count, before = 0, np.inf
         while count < most:
             count += 1
             work = scoring.newton_step(family, work, self.problem.penalty(rho))[0]
@@ -213,7 +213,8 @@ class Iteration(Route):
             length = step @ (work.gram @ step) / irls.scale(family, work)
             if moved := irls.advance(family, target, step, model.point.penalty):
                 work = irls.corrected(moved, -1)
-            settled = length < tolerance or (not moved and length < _LOST_IN_ROUNDING)
+            stuck = not moved or length >= before
+            settled, before = length < tolerance or (stuck and length < _LOST_IN_ROUNDING), length
             if family.has_rough_information and tolerance == _SETTLED and not settled:
                 # Scoring would crawl, so Newton's method finds the fit at this smoothness.
                 near = self.irls.expand(family, work.beta)
