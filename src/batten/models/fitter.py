@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from batten.arrays import Array
+from batten.data.rows import Rows
 from batten.design.margins import Note
 from batten.design.term import Term
 from batten.design.training import Training
@@ -35,18 +36,21 @@ class Fitter:
     gamma: float = 1.0
 
     def approach(self, terms: Sequence[Term]) -> "Attempt":
-        family, rows = self.training.family, self.training.rows
+        family = self.training.family
+        weighted = rows = self.training.rows
         if isinstance(family, Quantile):
-            family, rows = calibrate(terms, family, rows)
+            family, weighted, rows = calibrate(terms, family, rows)
         found = survey(terms, family, rows)
-        return Attempt(self.training, found, approach(found, family, self.method, self.gamma))
+        route = approach(found, family, self.method, self.gamma)
+        return Attempt(self.training, weighted, found, route)
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A fit near its optimum. The rows of `found` may have other weights than the user's."""
+    """A fit near its optimum. For a quantile, the `weighted` rows differ from the user's."""
 
     training: Training
+    weighted: Rows
     found: Survey
     route: Route
 
@@ -59,7 +63,7 @@ class Attempt:
             route = approach(self.found, fit.family, fit.method, fit.gamma, ridge)
             fit, eta = finish(self.found, route, ridge)
             notes = [*notes, _HELD]
-        judged, fitted = self.training.rows, self.found.matrix.rows
+        judged, fitted = self.training.rows, self.weighted
         if judged is not fitted:
             goodness = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
             fit = replace(fit, goodness=goodness)

@@ -26,6 +26,7 @@ from batten.families import resolve
 from batten.families.quantile import Quantile, Tuning
 from batten.solvers.penalised import approach, survey
 
+_FARTHEST = 1e5  # typical errors from the centre, well past any quantile
 _FENCE = 4.0  # how many typical errors a pilot's response may lie from the fit before it
 
 
@@ -97,8 +98,11 @@ def _location(terms: Sequence[Term], rows: Rows) -> tuple[_Pilot, float]:
     return _Pilot.of(terms, rows, near_fit), size
 
 
-def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quantile, Rows]:
-    """The tuned family, and the rows with their weights adapted to the spread."""
+def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quantile, Rows, Rows]:
+    """The tuned family; the rows with their weights adapted to the spread; and those to fit.
+
+    A far row counts by its side alone. It is brought in, so that its loss does not swamp the rest.
+    """
     own = [replace(term, sp=(np.nan,) * len(term.sp)) for term in terms if term.predictor == 0]
     centre, size = _location(own, rows)
     unit = summarise_response(rows).weight / len(rows)
@@ -121,7 +125,13 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
     errors = _numbers(weighted, lambda b: b[WEIGHT] * (b[RESPONSE] - centre(b)) / shrinkage)
     edf_per_row = (centre.edf + 2) / len(rows)
     tuning = rows.together([partial(_tuning, errors, tau, edf_per_row) for tau in family.taus])
-    return replace(family, tuning=tuple(tuning)), weighted
+    low, high = _numbers(rows, centre).range
+
+    def brought_in(block: Block) -> Block:
+        inside = np.clip(block[RESPONSE], low - _FARTHEST * size, high + _FARTHEST * size)
+        return block.with_columns({RESPONSE: inside})
+
+    return replace(family, tuning=tuple(tuning)), weighted, weighted.derive(brought_in, True)
 
 
 def _tuning(errors: Numbers, tau: float, edf_per_row: float) -> Tuning:

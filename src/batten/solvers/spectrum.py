@@ -116,12 +116,21 @@ class Spectrum:
         if not k < edge < self.size:
             return 1.0
         floor, first = self._floor(edge), self._band(0, edge, edf)
+        wider = self._band(0, 2 * edge, edf) if 4 * edge < self.size else first
+        if floor.level < 1 and 16 * edge > self.size:  # too few frequencies to see a flat tail
+            return 1.0
         if self._is_flat(2 * edge, floor):
-            wider = self._band(0, 2 * edge, edf) if 4 * edge < self.size else first
             return min(1.0, 1.5 * min(first.p_above(floor), wider.p_above(floor)))
         if 8 * edge < self.size and self._is_flat(4 * edge, floor):
-            return first.p_above(self._band(edge, 4 * edge), times=3)
+            next_up, after = self._band(edge, 4 * edge), self._band(2 * edge, 8 * edge)
+            return min(first.p_above(next_up, times=3), wider.p_above(after, times=5))
         return 1.0
+
+    def _noise_below(self, edge: int, floor: Power) -> Power:
+        """The most that noise can be in the octave below `edge`, given what it is above."""
+        above = self._typical(edge, min(3 * edge, self.size))
+        most = above.level * (1 + np.sqrt(1 / above.df))
+        return Power(floor.level + _NOISE_SLOPE * max(most - floor.level, 0), above.df)
 
     def doublings(self, k: int, edf: float) -> int:
         """How often k must double to take in every octave that stands clear of any noise."""
@@ -132,13 +141,13 @@ class Spectrum:
         for octave in range(max(1, int(np.log2(self.size / edge)) - 1)):
             stop = edge << octave
             band = self._band(stop // 2, stop) if octave else self._band(0, stop, edf)
-            if band.p_above(floor) < _CLEAR:
-                above = self._typical(stop, min(3 * stop, self.size))
-                most = above.level * (1 + np.sqrt(1 / above.df))
-                noise = Power(floor.level + _NOISE_SLOPE * max(most - floor.level, 0), above.df)
-                if band.p_above(noise) < _CLEAR or (below and band.p_above(below) < _CLEAR):
-                    count = octave + 1
-            below = band
+            is_peak = below is not None and band.p_above(below) < _CLEAR
+            has_tail = not octave or 8 * stop <= self.size
+            if band.p_above(floor) < _CLEAR and (
+                is_peak or (has_tail and band.p_above(self._noise_below(stop, floor)) < _CLEAR)
+            ):
+                count = octave + 1
+            below = band if octave or edf < k / 2 else None  # unless the fit has emptied it
         return count
 
 
