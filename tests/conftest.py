@@ -1,8 +1,11 @@
+import sys
+
 import matplotlib
 import pytest
 from hypothesis import settings
-from samples import reference_data, small_table
+from samples import ROOT, reference_data, small_table
 
+sys.path.append(str(ROOT / "benchmarks"))  # the studies, of which the tests run a quick form
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

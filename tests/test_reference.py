@@ -43,6 +43,19 @@ def test_finds_a_better_optimum_than_r_and_matches_r_at_its_own(name):
     assert check.run_case(case | {"args": case["args"] | {"sp": sp}}, REFERENCE) == []
 
 
+TEXTBOOK = [
+    name
+    for name, case in CASES.items()
+    if case.get("verb") == "gam" and case["data"] in ("Wage", "Auto", "mcycle")
+]
+
+
+@pytest.mark.filterwarnings("ignore::batten.BattenWarning")
+@pytest.mark.parametrize("name", TEXTBOOK)
+def test_growth_leaves_the_textbook_fits_alone(name):
+    assert check.run_case(CASES[name], REFERENCE, grow=True) == []
+
+
 def test_textbook_figures():
     wage = bt.datasets.load("Wage")
     table = bt.anova(
