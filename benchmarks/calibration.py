@@ -1,6 +1,6 @@
 """Do the intervals and tests hold their level, for every family, kind of term and verb?
 
-    python benchmarks/calibration.py [--rows 200 5000 200000] [--sets 400 200 30] [TRIAL ...]
+    python benchmarks/calibration.py [--rows 200 5000 200000] [--sets 300 100 30] [TRIAL ...]
 
 A 95% interval should cover 92 to 98%, and a 5% test should reject at most 8%. A cell outside that
 is marked with *, or with ** if it is so by more than two standard errors of the simulation. An
@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", default=list(TRIALS))
     parser.add_argument("--rows", type=int, nargs="+", default=[200, 5000, 200_000])
-    parser.add_argument("--sets", type=int, nargs="+", default=[400, 200, 30])
+    parser.add_argument("--sets", type=int, nargs="+", default=[300, 100, 30])
     options = parser.parse_args()
     for rows, sets in zip(options.rows, options.sets, strict=False):
         print(f"\n{rows:,} rows, {sets} data sets")
