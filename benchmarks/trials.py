@@ -206,7 +206,7 @@ def of_basis(basis, rows, random):
     return found | {"test smooth": p_values(model.smooths(), "u", "v")}
 
 
-def of_terms(terms, truth, rows, random):
+def of_terms(terms, truth, rows, random, **options):
     """`truth` takes the columns and three random numbers for each level of `id`."""
     data, new = columns(rows, random), columns(NEW_ROWS, random)
     effects = random.normal(size=(3, 20))
@@ -215,7 +215,7 @@ def of_terms(terms, truth, rows, random):
         return np.asarray(truth(d, *effects[:, d["id"].astype(int)]))
 
     data["y"] = mean(data) + 0.7 * random.normal(size=rows)
-    model = bt.gam(f"y ~ {terms}", data)
+    model = bt.gam(f"y ~ {terms}", data, **options)
     found = bands(model, new, mean) | {"test smooth": p_values(model.smooths(), "u", "other")}
     if "by = g" in terms:
         gap = model.difference("x", "g", 1, 0, points=40)
@@ -280,6 +280,7 @@ TERMS = {
         lambda d, a, b, c: a + b * np.cos(3 * d["x"]) + c * np.sin(6 * d["x"]) / 2,
     ),
 }
+CRITERIA = {"select": {"select": True}, "ML": {"method": "ML"}, "GCV": {"method": "GCV"}}
 VERBS = {
     "lm": partial(bt.lm, "y ~ poly(x, 2) + t"),
     "glm": partial(bt.glm, "y ~ poly(x, 2) + t"),
@@ -297,5 +298,9 @@ TRIALS = {
     **{f"quantile {tau}": partial(of_quantile, tau) for tau in (0.5, 0.95)},
     **{name: partial(of_basis, basis) for name, basis in BASES.items()},
     **{name: partial(of_terms, *own) for name, own in TERMS.items()},
+    **{
+        name: partial(of_terms, "s(x) + s(u)", lambda d, *_: bumps(d["x"]), **options)
+        for name, options in CRITERIA.items()
+    },
     **{name: partial(of_verb, fit) for name, fit in VERBS.items()},
 }

@@ -47,13 +47,17 @@ def basis_size(
     for probe, own in zip(probes, sums, strict=True):
         term, where = design.terms[probe.term], design.slots[probe.term]
         edf = float(fit.edf[where].sum())
-        if Spectrum(own).pattern_p(probe.k, edf) < level or probe.doublings(
-            design, fit.edf, own, level
-        ):
-            findings[term.label] = (
-                f"k may be too small for {term.label}: it uses {edf:.1f} of {len(where)} degrees "
-                "of freedom and leaves a pattern in the residuals, so its band is too narrow. "
-                "Double k and refit; if the edf hardly moves, look for a missing term instead."
+        problem = (
+            f"k may be too small for {term.label}: it uses {edf:.1f} of {len(where)} degrees of "
+            "freedom and leaves a pattern in the residuals, so its band is too narrow."
+        )
+        if probe.doublings(design, fit.edf, own, level):
+            findings[term.label] = f"{problem} Double k and refit."
+        elif Spectrum(own).pattern_p(probe.k, edf) < level:
+            findings.setdefault(
+                term.label,
+                f"{problem} Correlated errors or a missing term would look the same, so rule "
+                "those out first. Double k if neither explains it.",
             )
     if probes and not findings:
         return [Finding("basis size", True, "k is large enough for every smooth.")]

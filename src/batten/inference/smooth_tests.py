@@ -53,6 +53,9 @@ def smooth_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
             statistic, rank, p = np.nan, 0.0, np.nan
         elif design.penalised[where].all() and fit.penalty[where].all():
             statistic, rank, p = _variance_test(fit, where, np.setdiff1d(random, where), scale, df)
+            # Each estimated variance is a chance to find an effect (Šidák 1967).
+            chances = design.penalties[np.isnan(design.sp)][:, where].any(axis=1).sum()
+            p = float(-np.expm1(chances * np.log1p(-p))) if chances > 1 else p
         else:
             statistic, rank, p = _function_test(fit, where, reference[where].sum(), scale, df)
         shown = statistic if np.isinf(df) or not rank else statistic / rank
