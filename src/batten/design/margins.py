@@ -54,7 +54,8 @@ def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array
     request = Request(training.rows, variables, 0, spec.m, given, spec.period)
     if spec.period and given is not None and not np.isclose(np.ptp(given), spec.period):
         raise BattenError(f"the knots span {np.ptp(given):g}, but the period is {spec.period:g}.")
-    name, notes = spec.basis or "tp", []
+    name = spec.basis or "tp"
+    notes: list[Note] = []
     if spec.shape:
         request.k = _at_least(5, spec.k or spec.start or 10, repr(request.x.name), notes)
         within_limit("basis functions in a term", request.k)

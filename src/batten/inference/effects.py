@@ -148,8 +148,7 @@ def effect_curve(
         block = typical_variables(frame, grid)
     if smooth:
         multipliers = smooth.keys if smooth.kind == "re" else ()
-        ones = {key: np.ones(block[key].shape) for key in multipliers}
-        block = block.with_columns(ones)
+        block = block.with_columns({key: np.ones(block[key].shape) for key in multipliers})
     if smooth and smooth.by:
         domain = frame.variables[smooth.by].domain
         held = replace(domain, typical=1.0 if smooth.level is None else smooth.level)
@@ -211,12 +210,12 @@ def slope_curve(
     up, down = (_from_columns(frame, end, numeric)[0].with_columns(levels) for end in ends)
     slope = predictor.curve([up, down], [0.5 / step, -0.5 / step], k)
     if link:
-        ends = (predictor.curve([block], [1.0], k) for block in (up, down))
-        slope = _slope_of_mean(link, slope, *ends, step=step)
+        above, below = (predictor.curve([block], [1.0], k) for block in (up, down))
+        slope = _slope_of_mean(link, slope, above, below, step)
     return _coordinates(grid, [axis], factors), slope
 
 
-def _slope_of_mean(link: Link, slope: Curve, up: Curve, down: Curve, *, step: float) -> Curve:
+def _slope_of_mean(link: Link, slope: Curve, up: Curve, down: Curve, step: float) -> Curve:
     """mu'(eta) eta', from the slope eta' and from eta one step to either side.
 
     Its error is mu' (d eta' + bend eta' d eta), and cov(eta, eta') is half the slope of var(eta).
