@@ -27,8 +27,9 @@ from batten.inference.intervals import (
     output_bands,
     prediction_band,
 )
+from batten.inference.linear import LinearPredictor
 from batten.inference.new_data import Prepared, prepare, split_offset
-from batten.inference.predictor import LinearPredictor, Predictor
+from batten.inference.predictor import Predictor
 from batten.inference.residuals import quantile_residuals, residuals
 from batten.inference.sample import Sample
 from batten.solvers.imputation import Imputer

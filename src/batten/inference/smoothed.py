@@ -10,7 +10,8 @@ from batten.arrays import Array
 from batten.data.rows import Block
 from batten.design.design import same_label
 from batten.design.term import Smooth
-from batten.inference.predictor import Curve, LinearPredictor, Part, Predictor
+from batten.inference.linear import LinearPredictor
+from batten.inference.predictor import Curve, Part, Predictor
 from batten.solvers.backfitting import Bend
 
 

@@ -27,7 +27,7 @@ from batten.formula.syntax import Call, Literal
 from batten.formula.terms import special_call
 from batten.inference.coefficients import listed_values
 from batten.inference.distributions import chi_squared_p
-from batten.inference.predictor import LinearPredictor
+from batten.inference.linear import LinearPredictor
 from batten.inference.residuals import leverages
 from batten.inference.smoothed import BackfitPredictor
 from batten.inference.statistics import information_criteria

@@ -26,7 +26,7 @@ from batten.families import Family, quantile, resolve
 from batten.families.quantile import Quantile
 from batten.formula.syntax import Call, Node, is_call
 from batten.formula.terms import special_call, term_label
-from batten.inference.predictor import LinearPredictor
+from batten.inference.linear import LinearPredictor
 from batten.limits import number_between, whole_number, within_limit
 from batten.models import assembly
 from batten.models.linear import LinearModel

@@ -13,7 +13,7 @@ from batten.data.threads import computing
 from batten.errors import BattenError
 from batten.families import Family, resolve
 from batten.inference.coefficients import listed_values
-from batten.inference.predictor import LinearPredictor
+from batten.inference.linear import LinearPredictor
 from batten.limits import number_between, within_limit
 from batten.models import assembly
 from batten.models.core import StoredStatistics

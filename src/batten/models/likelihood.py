@@ -17,8 +17,8 @@ from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
 from batten.inference import checks, patterns
+from batten.inference.linear import PenalisedPredictor
 from batten.inference.nested import sequential_table
-from batten.inference.predictor import PenalisedPredictor
 from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import unconditional_inverse

@@ -10,7 +10,8 @@ from batten.arrays import Array
 from batten.data.frames import make_table
 from batten.data.threads import computing
 from batten.inference.coefficients import listed_covariance, listed_values
-from batten.inference.predictor import LinearPredictor, Predictor
+from batten.inference.linear import LinearPredictor
+from batten.inference.predictor import Predictor
 from batten.limits import whole_number, within_limit
 from batten.models.model import Model
 

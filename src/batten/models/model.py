@@ -17,7 +17,8 @@ from batten.inference import effects
 from batten.inference.checks import convergence
 from batten.inference.distributions import critical_value
 from batten.inference.intervals import band, on_response_scale
-from batten.inference.predictor import Curve, LinearPredictor
+from batten.inference.linear import LinearPredictor
+from batten.inference.predictor import Curve
 from batten.limits import number_between, whole_number
 from batten.models.predicting import Predicting, Terms
 from batten.present.document import Document, Section

@@ -14,7 +14,7 @@ from batten.engine.matrices import Dense
 from batten.engine.model_matrix import HeldMatrix
 from batten.errors import one_of
 from batten.families import quantile, resolve
-from batten.inference.predictor import LinearPredictor
+from batten.inference.linear import LinearPredictor
 from batten.limits import number_between
 from batten.models import assembly
 from batten.models.core import StoredStatistics

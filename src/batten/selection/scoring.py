@@ -18,8 +18,8 @@ from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
+from batten.inference.linear import LinearPredictor
 from batten.inference.new_data import Prepared
-from batten.inference.predictor import LinearPredictor
 from batten.models.linear import LinearModel
 from batten.models.model import Model
 from batten.selection.metrics import Outcome

@@ -3,7 +3,7 @@
 import numpy as np
 
 from batten.engine.goodness import Goodness, ResponseSummary
-from batten.inference.predictor import LinearPredictor
+from batten.inference.linear import LinearPredictor
 from batten.solvers.backfitting import Backfit, Bend
 from batten.solvers.boosting import Learner, Path
 from batten.solvers.convergence import Convergence
