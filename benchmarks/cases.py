@@ -15,7 +15,7 @@ def predicting(rows: int) -> Case:
     formula = smooths("y")
 
     def job(data: pd.DataFrame) -> Callable[[], Any]:
-        model = bt.gam(formula, data)
+        model = bt.gam(formula, data, grow=False)
         return lambda: model.predict(data)
 
     setup = f"library(mgcv); m <- bam({formula}, data = d, discrete = TRUE)"
@@ -39,6 +39,7 @@ TERMS = {
     "random slope": 'y50 ~ s(x2, bs = "cr") + s(id50, bs = "re") + s(id50, x1, bs = "re")',
     "fs": 'y20 ~ s(x2, id20, bs = "fs", k = 5)',
 }
+_CYCLES = {"x0": [0, 1], "x2": [0, 1]}
 _MIXED = 'y500 ~ te(x1, x2) + s(x0, bs = "cr") + s(id500, bs = "re")'
 
 
@@ -161,9 +162,25 @@ CASES = [
     additive("core", "Gaussian, cr", 10**6, smooths("y"), bam),
     additive("core", "logistic, cr", 10**6, smooths("binary"), bam, family="binomial"),
     additive("core", "Gaussian, tp", 10**6, smooths("y", "tp"), bam),
+    additive("core", "Gaussian, cr, with growth", 2_000, smooths("y"), bam, gam, grow=True),
+    additive("core", "Gaussian, cr, with growth", 10**6, smooths("y"), bam, grow=True),
+    additive(
+        "core",
+        "logistic, cr, with growth",
+        10**6,
+        smooths("binary"),
+        bam,
+        family="binomial",
+        grow=True,
+    ),
     predicting(10**6),
     additive("core", "Gaussian, cr", 10**7, smooths("y")),
-    *(additive("terms", name, 2_000, formula, gam) for name, formula in TERMS.items()),
+    *(
+        additive(
+            "terms", name, 2_000, formula, gam, knots=_CYCLES if name in ("cc", "cp") else None
+        )
+        for name, formula in TERMS.items()
+    ),
     additive("terms", "te and re, 500 levels", 10**6, _MIXED, bam),
     additive("terms", "negative binomial", 10**6, smooths("overdispersed"), bam, family="nb"),
     additive("terms", "Tweedie", 10**6, smooths("claims"), bam, family="tw"),

@@ -57,7 +57,9 @@ def gam(formula: str, family: str = "gaussian") -> Peer:
 
 
 def fitting(verb: Callable[..., Any], formula: Any, **options: Any) -> Callable[..., Any]:
-    """From the data frame to fitted values and `glance()`."""
+    """From the data frame to fitted values and `glance()`. Bases keep the peers' size."""
+    if verb is bt.gam:
+        options = {"grow": False} | options
 
     def run(data: pd.DataFrame) -> Any:
         model = verb(formula, data, **options)
@@ -74,6 +76,7 @@ def additive(
     formula: str,
     *peers: Callable[..., Peer],
     family: str = "gaussian",
+    **options: Any,
 ) -> Case:
-    job = fitting(bt.gam, formula, family=family)
+    job = fitting(bt.gam, formula, family=family, **options)
     return Case(group, name, rows, formula, job, tuple(peer(formula, family) for peer in peers))

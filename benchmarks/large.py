@@ -35,7 +35,9 @@ def read_once(folder: Path, response: str) -> None:
 
 def streamed(folder: Path, family: str) -> str:
     reading = best_time(lambda: read_once(folder, FAMILIES[family]), budget=6)
-    taken = seconds(lambda: bt.gam(f"{FAMILIES[family]} ~ {TERMS}", folder, family=family).glance())
+    taken = seconds(
+        lambda: bt.gam(f"{FAMILIES[family]} ~ {TERMS}", folder, family=family, grow=False).glance()
+    )
     return f"{family}: {taken:.1f} s, {peak_megabytes():.0f} MB, {taken / reading:.1f} readings"
 
 
@@ -47,8 +49,10 @@ def on_cluster(folder: Path, rows: int, workers: int) -> float:
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
         client.run(pa.set_cpu_count, 1)
-        bt.gam(f"binary ~ {TERMS}", frame.partitions[:4], family="binomial")
-        return seconds(lambda: bt.gam(f"binary ~ {TERMS}", frame, family="binomial").glance())
+        bt.gam(f"binary ~ {TERMS}", frame.partitions[:4], family="binomial", grow=False)
+        return seconds(
+            lambda: bt.gam(f"binary ~ {TERMS}", frame, family="binomial", grow=False).glance()
+        )
 
 
 def main() -> None:

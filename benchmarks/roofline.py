@@ -18,7 +18,7 @@ NON_ZEROS = 18  # in a row: four for each smooth, the intercept and the factor
 
 def main() -> None:
     data = table(ROWS, ["y", "g", "x0", "x1", "x2", "x3"])
-    model = bt.gam(smooths("y"), data)
+    model = bt.gam(smooths("y"), data, grow=False)
     with computing():
         taken = best_time(ModelMatrix(model.linear.design, model._fitted.training.rows).prior_gram)
     large, square = np.ones(10**8), np.ones((2000, 2000))
