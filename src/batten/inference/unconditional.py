@@ -21,7 +21,10 @@ _SHIFTS = np.arange(0, -30, -0.1)
 
 
 def unconditional_inverse(fit: PenalisedFit, scale: float, errors: float) -> Symmetric:
-    """The counterpart of `fit.inverse`, with each rho lower by this many standard `errors`."""
+    """The counterpart of `fit.inverse`, with each rho lower by this many standard `errors`.
+
+    The allowance for the basis grows with them, since a slope weighs rough functions most.
+    """
     estimated, penalties = np.isnan(fit.design.sp), fit.design.penalties
     if not estimated.any() or not scale > 0:
         return fit.inverse
@@ -36,7 +39,7 @@ def unconditional_inverse(fit: PenalisedFit, scale: float, errors: float) -> Sym
         line = Line(problem, point, int(j), np.exp(_SHIFTS))
         rho[j] += _SHIFTS[criterion.along(point, line) <= errors**2 / 2].min(initial=0)
     rougher = fit.gram.inverse(problem.penalty(rho))
-    return (rougher[0] if rougher else fit.inverse).plus_outer(_beyond_the_basis(fit))
+    return (rougher[0] if rougher else fit.inverse).plus_outer(errors * _beyond_the_basis(fit))
 
 
 def _beyond_the_basis(fit: PenalisedFit) -> Array:
