@@ -225,3 +225,51 @@ def test_a_far_tweedie_interval_is_found(simulated):
     model = bt.glm("claims ~ x1", simulated, family="tweedie")
     band = model.interval({"x1": [-40.0, 20, 40, 80]}, kind="prediction")
     assert (band["lower"] <= band["fit"]).all() and (band["fit"][1:] <= band["upper"][1:]).all()
+
+
+def test_a_weight_divides_a_changing_variance(small):
+    model = bt.gam(["y ~ s(x)", "~ z"], small, family="gaussian_ls", weights="w")
+    noise = model.interval(small, kind="prediction")["se"] ** 2 - model.interval(small)["se"] ** 2
+    assert_allclose(noise, model.spread(small)["fit"] ** 2 / small["w"])
+
+
+def test_a_basis_that_is_used_to_the_full_gets_a_wider_band():
+    """With this many rows the smoothing parameter no longer matters, and only the basis does."""
+    random = np.random.default_rng(0)
+    x = random.random(20_000)
+    model = bt.gam(
+        "y ~ s(x, k = 10)", {"x": x, "y": np.sin(9 * x) + random.normal(size=len(x)) / 5}
+    )
+    default, plain = (model.interval(unconditional=own)["se"] ** 2 for own in (True, False))
+    assert default.mean() / plain.mean() == pytest.approx(13 / 10, abs=0.03)
+
+
+def test_the_simultaneous_bands_of_several_outputs_share_their_level(small):
+    def multiplier(taus, level):
+        model = bt.gam("y ~ x", small, family=bt.families.quantile(taus))
+        band = model.interval(small, kind="simultaneous", level=level)
+        return ((band["upper"] - band["fit"]) / band["se"]).max()
+
+    assert multiplier([0.2, 0.8], 0.9) == pytest.approx(multiplier([0.2], 0.95), rel=0.02)
+
+
+def test_a_null_factor_smooth_is_seldom_significant():
+    p = []
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        data = {"x": random.random(60), "g": list("ab") * 30, "y": random.normal(size=60)}
+        p.append(bt.gam("y ~ s(x, g, bs = 'fs', k = 5)", data).smooths()["p_value"][0])
+    assert 0.03 < np.mean(np.less(p, 0.1)) < 0.14
+
+
+def test_tweedie_fits_are_compared_by_their_likelihoods(simulated):
+    fits = [bt.glm(f"claims ~ {terms}", simulated, family="tweedie") for terms in ("x1", "x1 + x0")]
+    gain = 2 * (fits[1].statistics["loglik"] - fits[0].statistics["loglik"])
+    assert bt.anova(*fits)["statistic"][1] == pytest.approx(gain)
+
+
+def test_each_estimated_variance_counts_as_a_chance(small):
+    model = bt.gam("y ~ s(z, g, bs = 'fs', k = 5) + s(x)", small)
+    given = bt.gam(model.formula, small, sp=model.sp).smooths()["p_value"][0]
+    assert model.smooths()["p_value"][0] == pytest.approx(1 - (1 - given) ** 3)
+    assert given < 0.9
