@@ -30,6 +30,7 @@ def stream_everything(monkeypatch):
     monkeypatch.setenv("BATTEN_MEMORY_MB", "0")
     monkeypatch.setattr("batten.data.sources._CHUNK_ROWS", 160)
     monkeypatch.setattr("batten.data.files.delimited.CHUNK_ROWS", 160)
+    monkeypatch.setattr("batten.data.files.parquet.PIECE_ROWS", 200)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""A Parquet file, folder or glob, a row group at a time."""
+"""A Parquet file, folder or glob, a few row groups at a time."""
 
 import glob
 import itertools
@@ -17,6 +17,7 @@ from batten.data.files.file import Contents, File, held
 from batten.errors import BattenError
 
 _BATCH_ROWS = 2**18
+PIECE_ROWS = 2**16  # smaller row groups are read together
 _NOT_DATA = re.compile(r"(^|/)[._]|(^|/)(README|LICEN[CS]E)[^/]*$|\.(md|txt|json|ya?ml|log)$")
 _KEY = pa.dictionary(pa.int32(), pa.string())
 
@@ -55,9 +56,13 @@ def parquet_contents(file: File) -> Contents:
     schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
     pieces, row = [], 0
     for own in files:
-        for group in (group for group in own.row_groups if group.num_rows):
-            pieces.append(partial(_row_group, own, group.id, row, schema))
+        numbers, first = [], row
+        for group in own.row_groups:
+            numbers.append(group.id)
             row += group.num_rows
+            if row - first >= PIECE_ROWS or (row > first and group.id + 1 == own.num_row_groups):
+                pieces.append(partial(_row_groups, own, numbers, first, schema))
+                numbers, first = [], row
     return Contents(
         file=replace(file, na=file.na or ()),  # a key such as NA is not missing
         names=schema.names,
@@ -68,10 +73,10 @@ def parquet_contents(file: File) -> Contents:
     )
 
 
-def _row_group(
-    fragment: Any, number: int, row: int, schema: Any, names: Sequence[str]
+def _row_groups(
+    fragment: Any, numbers: list[int], row: int, schema: Any, names: Sequence[str]
 ) -> Iterator[tuple[int, Any]]:
-    """Read batch by batch: a dataset's scanner would hold the whole group."""
+    """Read batch by batch: a dataset's scanner would hold a whole group."""
     keys = ds.get_partition_keys(fragment.partition_expression)
     present = set(fragment.physical_schema.names)
     options = {"metadata": fragment.metadata, "buffer_size": 2**20, "pre_buffer": False}
@@ -87,7 +92,7 @@ def _row_group(
 
     with File(fragment.path).reading(), pq.ParquetFile(fragment.path, **options) as file:
         stored = [name for name in names if name in present]
-        for batch in file.iter_batches(_BATCH_ROWS, [number], stored, use_threads=False):
+        for batch in file.iter_batches(_BATCH_ROWS, numbers, stored, use_threads=False):
             yield row, pa.table({name: column(batch, name) for name in names})
             row += len(batch)
 
@@ -97,22 +102,24 @@ def _common_schema(files: Sequence[Any]) -> Any:
     fields: dict[str, Any] = {}
     for own in files:
         for field in own.physical_schema:
-            pair = [fields.setdefault(field.name, field), field]
+            if (known := fields.setdefault(field.name, field)).type == field.type:
+                continue
+            pair = [known, field]
             if sum(pa.types.is_dictionary(f.type) for f in pair) == 1:
                 pair = [
                     f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f
                     for f in pair
                 ]
             try:
-                schemas = [pa.schema([f.with_nullable(True)]) for f in pair]
+                schemas = [pa.schema([f]) for f in pair]
                 fields[field.name] = pa.unify_schemas(schemas, promote_options="permissive")[0]
             except pa.ArrowException:
                 raise BattenError(
-                    f"{field.name!r} holds {field.type} in {own.path!r}, but {pair[0].type} in "
+                    f"{field.name!r} holds {field.type} in {own.path!r}, but {known.type} in "
                     "the files before it. Write them with one type."
                 ) from None
     # pandas stores an unnamed index as a column.
-    return pa.schema(f for f in fields.values() if not f.name.startswith("__index_level_"))
+    return pa.schema((n, f.type) for n, f in fields.items() if not n.startswith("__index_level_"))
 
 
 def _long_integers(schema: Any, files: Sequence[Any]) -> Iterator[str]:
