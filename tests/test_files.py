@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -286,3 +287,32 @@ def test_levels_that_look_alike_are_one(tmp_path):
     cells = ["caf\u00e9 noir", "cafe\u0301 noir", "caf\u00e9\u00a0noir"]
     (path := tmp_path / "a.csv").write_text("y,g\n" + "".join(f"1,{c}\n" for c in cells), "utf-8")
     assert list(bt.read(path)["g"]) == cells[:1] * 3
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        ("Tue Jan  5 10:00:00 2021", "2021-01-05 10:00"),
+        ("Tue Jan 05 10:00:00 +0130 2021", "2021-01-05 08:30Z"),
+        ("Tue, 05 Jan 2021 10:00:00 GMT", "2021-01-05 10:00Z"),
+        ("05JAN2021:10:00:01.25", "2021-01-05 10:00:01.25"),
+        ("1/13/2021 12:05 AM", "2021-01-13 00:05"),
+        ("January 5th, 2021, 1:05 p.m.", "2021-01-05 13:05"),
+        ("13.01.2021", "2021-01-13"),
+    ],
+)
+def test_times_as_programs_print_them(cell, time, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f't,y\n"{cell}",1\nNA,2\n')
+    assert bt.read(path)["t"].dropna().tolist() == [pd.Timestamp(time)]
+
+
+@pytest.mark.parametrize("cell", ["2021-01-05 10:00 CST", "31/02/2021", "5 März 2021"])
+def test_a_time_that_cannot_be_read_is_no_level(cell, tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"t,y\n,1\n{cell},2\n", encoding="utf-8")
+    with pytest.raises(bt.BattenError, match=f"'{cell}' in row 2, which cannot be read as a date"):
+        bt.read(path)
+
+
+def test_zstandard(tmp_path):
+    (path := tmp_path / "a.csv.zst").write_bytes(pa.compress(b"x,y\n1,2\n", "zstd", asbytes=True))
+    assert bt.read(path).to_dict("list") == {"x": [1], "y": [2]}

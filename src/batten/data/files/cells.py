@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from batten.arrays import Array
 from batten.caching import cached
 from batten.data.columns import AlmostNumbers, Factor, factor_of, tidied
-from batten.data.files.dates import date_kind, moment
+from batten.data.files.dates import Dates, has_dates
 from batten.data.files.file import Contents, File
 from batten.data.files.readings import FITTING, Reading, Seen, Survey, Tally, refusal
 from batten.data.frames import Levels
@@ -47,12 +47,23 @@ _CASTS = {
     "date, year first, local": (pa.timestamp("us"), None),
     "date, year first, zoned": (pa.timestamp("us", "UTC"), None),
 }
+# Quick tests that spare most text a closer look.
+_MAY_BE_VALUE = r"(?i)^([-+.,\de]+|true|false|[+-]?inf|[+-]?infinity)$"
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?")
+_BLANKS = "".join(c for c in map(chr, range(128)) if not tidied(c))
 _SAMPLED = 50
 
 
 def kind_of(text: str) -> str:
+    """A logical, one of the kinds of number, or "text"."""
     found = _KINDS.fullmatch(text)
-    return str(found.lastgroup) if found else date_kind(text) or "text"
+    return str(found.lastgroup) if found else "text"
+
+
+def _sampled_kind(text: str) -> str:
+    if found := _ISO_DATE.fullmatch(text):
+        return f"date, year first, {'zoned' if found[2] else 'local'}"
+    return kind_of(text)
 
 
 def decimal_mark(rows: Sequence[Sequence[str]], names: Sequence[str], file: File) -> str | None:
@@ -85,21 +96,38 @@ class Cells:
         return self.stored.cast(pa.string()) if is_integer else self.stored
 
     @cached
-    def _distinct(self) -> tuple[Array, list[str], list[str | None]]:
-        """Each row's code, or -1; the distinct cells; and those tidied, with None if missing."""
-        encoded = self.text.combine_chunks().dictionary_encode()
-        cells, missing = encoded.dictionary.to_pylist(), set(self.missing)
-        texts = [None if text in missing else text for text in map(tidied, cells)]
-        codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-        return codes.to_numpy(), cells, texts
+    def _encoded(self) -> Any:
+        return self.text.combine_chunks().dictionary_encode()
 
     @cached
-    def _kinds(self) -> list[str | None]:
-        return [text and kind_of(text) for text in self._distinct[2]]
+    def _codes(self) -> Array:
+        """Each row's place among the distinct cells, or -1."""
+        return self._encoded.indices.fill_null(-1).to_numpy()
 
-    def _present(self, text: Any) -> Any:
-        """The text, trimmed, and null where it is missing."""
-        text = pc.ascii_trim_whitespace(text.cast(pa.string()))
+    @cached
+    def _distinct(self) -> Any:
+        return self.tidy(self._encoded.dictionary)
+
+    @cached
+    def _dates(self) -> Dates:
+        return Dates(self._distinct)
+
+    @cached
+    def _kinds(self) -> Any:
+        """Of the distinct cells, and null for a missing one."""
+        may_be_value = pc.match_substring_regex(self._distinct, _MAY_BE_VALUE)
+        values = list(map(kind_of, self._distinct.filter(may_be_value).to_pylist()))
+        kinds = pc.if_else(self._distinct.is_valid(), "text", None)
+        kinds = pc.replace_with_mask(kinds, may_be_value, pa.array(values, pa.string()))
+        return pc.coalesce(self._dates.kinds(), kinds) if has_dates(self._distinct) else kinds
+
+    def tidy(self, text: Any) -> Any:
+        """The text `tidied`, and null where it is missing."""
+        text = text.cast(pa.string())
+        if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+            text = pc.ascii_trim(text, _BLANKS)
+        else:
+            text = pa.array([cell and tidied(cell) for cell in text.to_pylist()], pa.string())
         return pc.if_else(pc.is_in(text, pa.array(self.missing)), None, text)
 
     @cached
@@ -116,7 +144,7 @@ class Cells:
         rows = range(0, len(self.text), len(self.text) // _SAMPLED + 1)
         sample = {row: self.text[row].as_py() or "" for row in reversed(rows)}
         present = ((row, tidied(cell)) for row, cell in sample.items())
-        kinds = {kind_of(text): row for row, text in present if text not in self.missing}
+        kinds = {_sampled_kind(text): row for row, text in present if text not in self.missing}
         covering = {"point" if self.mark == "." else "comma", "padded"} & kinds.keys()
         kind = max(covering or kinds) if covering or len(kinds) == 1 else ""
         if kind not in _CASTS:
@@ -124,7 +152,7 @@ class Cells:
         arrow_type, pattern = _CASTS[kind]
         is_spaced = any(cell != cell.strip() for cell in sample.values())
         for is_trimmed in (True,) if is_spaced or self.contents.file.na else (False, True):
-            text = self._present(self.text) if is_trimmed else self.text
+            text = self.tidy(self.text) if is_trimmed else self.text
             if pattern and not _all_match(_thinned(text), f"^{pattern}$"):
                 continue
             if kind == "comma":
@@ -142,21 +170,23 @@ class Cells:
             kind, example, values = self._cast
             tally = Tally() if kind.startswith("date") else Tally.of(values.to_numpy(), self.row)
             return Survey({kind: replace(example, count=len(values) - values.null_count)}, tally)
-        codes, _, texts = self._distinct
-        kinds = np.array(self._kinds + [None], dtype=object)
-        seen = {}
-        for kind in filter(None, dict.fromkeys(self._kinds)):
-            rows = (kinds == kind)[codes]
-            if rows[first := int(rows.argmax())]:
-                seen[kind] = Seen(self.row + first, str(texts[codes[first]]), int(rows.sum()))
+        kinds, seen = self._kinds.dictionary_encode().take(self._encoded.indices), {}
+        codes = kinds.indices.fill_null(-1).to_numpy()
+        for code, kind in enumerate(kinds.dictionary.to_pylist()):
+            if (rows := codes == code).any():
+                seen[kind] = self._first(rows)
         if seen.keys().isdisjoint(FITTING[self.mark]):
             return Survey(seen)
         numbers = np.array([*self._numbers(self.mark), np.nan], dtype=float)
-        return Survey(seen, Tally.of(numbers[codes], self.row))
+        return Survey(seen, Tally.of(numbers[self._codes], self.row))
+
+    def _first(self, rows: Array) -> Seen:
+        first = int(rows.argmax())
+        return Seen(self.row + first, str(self._distinct[self._codes[first]]), int(rows.sum()))
 
     def styles(self) -> set[str]:
         """Whether some cell would be "altered" as a number; or else how whole numbers end."""
-        text = self._present(_thinned(self.text))
+        text = self.tidy(_thinned(self.text))
         if not _all_match(text, _PLAIN.replace(r"\.", re.escape(self.mark))):
             return {"altered"}
         styles = {
@@ -166,10 +196,8 @@ class Cells:
         return {style for style, rows in styles.items() if pc.any(rows).as_py()}
 
     def _numbers(self, mark: str) -> list[float | None]:
-        return [
-            float(_pointed(text, mark)) if text and kind in FITTING[mark] else None
-            for text, kind in zip(self._distinct[2], self._kinds, strict=True)
-        ]
+        cells = zip(self._distinct.to_pylist(), self._kinds.to_pylist(), strict=True)
+        return [float(_pointed(c, mark)) if kind in FITTING[mark] else None for c, kind in cells]
 
     def values(self, reading: Reading) -> Any:
         """An Arrow array of numbers, logicals or times."""
@@ -178,19 +206,12 @@ class Cells:
             is_grouped = kind == "dotted" and reading.mark == ","
             if kind.startswith("date") == (reading.type == "time") and not is_grouped:
                 return self.unmarked(cast.cast(reading.arrow_type, safe=False))
-        codes, _, texts = self._distinct
-        values: list[Any]
         if reading.type == "number":
-            values = self._numbers(reading.mark)
-        elif reading.type == "whole":
-            values = [text and int(text) for text in texts]
-        elif reading.type == "logical":
-            values = [text and text[0] in "tT" for text in texts]
+            values = pa.array(self._numbers(reading.mark), pa.float64())
         else:
-            values = [text and self._moment(j, text, reading.dates) for j, text in enumerate(texts)]
-        distinct = self.unmarked(pa.array(values, reading.arrow_type))
-        gaps = codes < 0 if self.text.null_count else None
-        return pa.chunked_array([distinct.take(pa.array(codes, mask=gaps))])
+            values = self._moments(reading.dates) if reading.type == "time" else self._distinct
+        distinct = self.unmarked(values.cast(reading.arrow_type))
+        return pa.chunked_array([distinct.take(self._encoded.indices)])
 
     def unmarked(self, values: Any) -> Any:
         """Numbers, null where they equal a mark of a missing value, as -99.0 does -99."""
@@ -200,32 +221,34 @@ class Cells:
         numbers = pa.array([float(_pointed(own, self.mark)) for own in marks])
         return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), numbers), None, values)
 
-    def _moment(self, code: int, text: str, dates: str) -> Any:
-        try:
-            return moment(text, dates)
-        except (ValueError, OverflowError):
-            seen = Seen(self.row + int(np.argmax(self._distinct[0] == code)), text)
+    def _moments(self, dates: str) -> Any:
+        moments = self._dates.moments(dates)
+        unread = pc.and_(moments.is_null(), self._distinct.is_valid())
+        if (rows := np.append(unread, False)[self._codes]).any():
             raise refusal(
                 self.name,
-                seen,
-                "which is not a date as the others are, with months in figures or in English. "
-                f"Correct it or leave it empty; for levels, write factor({self.name}).",
-            ) from None
+                self._first(rows),
+                "which cannot be read as a date. Months must be in figures or in English, and "
+                "zones UTC or an offset such as +01:00. Correct it or leave it empty; for levels, "
+                f"write factor({self.name}).",
+            )
+        return moments
 
     def factor(self, reading: Reading, known: Levels) -> Factor:
         """The cells as levels. One that is a `known` level stays so, even if it is NA."""
-        codes, cells, texts = self._distinct
-        levels, labels = set(known or ()), texts
+        levels, labels = set(known or ()), self._distinct.to_pylist()
         if reading.stray or self.mark == ",":
-            labels = [text and self._respelt(text, reading, levels) for text in texts]
+            labels = [text and self._respelt(text, reading, levels) for text in labels]
         if levels:
+            cells = self._encoded.dictionary.to_pylist()
             written = (cell if cell in levels else cell.strip() for cell in cells)
             labels = [
                 own if own in levels else text for own, text in zip(written, labels, strict=True)
             ]
         present = np.array([label is not None for label in labels] + [False])
         places = np.where(present, present.cumsum() - 1, -1).astype(np.int32)
-        factor = factor_of(places[codes], [own for own in labels if own is not None], reading.type)
+        values = [own for own in labels if own is not None]
+        factor = factor_of(places[self._codes], values, reading.type)
         if reading.stray:
             return AlmostNumbers(factor.codes, factor.levels, "text", *reading.stray)
         return factor

@@ -23,7 +23,12 @@ from batten.data.files.file import Contents, File, option
 from batten.data.files.margins import HEAD_ROWS, find_header, names_of, width_of, without_footer
 from batten.errors import BattenError, listing
 
-COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSIONS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+}
 CHUNK_ROWS = 2**18
 _SPARE = 2  # columns read past the widest of the first rows, to see whether later ones run over
 _QUOTE_ADVICE = (
@@ -104,7 +109,7 @@ class Delimited:
             if sep == candidates[0] or any(sep in line for line in head)
         }
         sep = max(found, key=lambda sep: found[sep][0])
-        score, place = found[sep]
+        _, place = found[sep]
         is_one_column = width_of(self._records(head, sep)[place][1]) == 1
         return ";" if is_one_column and sep == self.file.decimal else sep, place
 

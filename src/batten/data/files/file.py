@@ -70,12 +70,12 @@ class File:
             yield
         except BattenError:
             raise
-        except (UnicodeError, LookupError) as error:
+        except UnicodeError as error:
             raise BattenError(
                 f"Cannot read {self.path!r} as {self.encoding or 'UTF-8'} text ({error}). Give "
                 f"its encoding, such as {option('encoding', 'cp1252')}, or 'utf-16'."
             ) from None
-        except _DAMAGE as error:
+        except (*_DAMAGE, LookupError) as error:
             reason = getattr(error, "strerror", None) or str(error).strip()
             raise BattenError(f"Cannot read {self.path!r}: {reason.rstrip('.')}.") from None
 

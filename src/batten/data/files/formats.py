@@ -16,6 +16,7 @@ _OTHER_FORMATS = {
     "a SAS file": (".sas7bdat", ".xpt"),
     "one of R's own files, RDS or RData": (".rds", ".rda", ".rdata"),
     "a workbook in another format than xlsx": (".xls", ".xlsb", ".ods", ".numbers"),
+    "JSON": (".json", ".jsonl", ".ndjson"),
 }
 _ARROW_ENDINGS = (".feather", ".arrow", ".ipc", ".dta")
 _WORKBOOK_ENDINGS = (".xlsx", ".xlsm")

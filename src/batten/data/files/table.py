@@ -133,6 +133,9 @@ class FileTable(Table):
         return self._typed(pandas_series(values), name) if plain is None else plain
 
     def series(self, name: str) -> Any:
+        self._require(name)
+        if self.reading(name) == Reading("text") and not self.text.get(name):
+            return pandas_series(self.cells(name).tidy(self.cells(name).text))
         values = self._values(name)
         if isinstance(values, Factor):
             codes = pa.array(values.codes, mask=values.codes < 0)
