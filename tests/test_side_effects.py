@@ -4,6 +4,7 @@ import csv
 import decimal
 import pickle
 import warnings
+from zipfile import ZipFile
 
 import joblib
 import numpy as np
@@ -121,3 +122,31 @@ def test_tuning_under_any_backend(backend, small):
     with joblib.parallel_config(backend, n_jobs=2):
         found = flow.cross_validate(small, folds=3).mean
     assert found == pytest.approx(flow.cross_validate(small, folds=3, jobs=1).mean)
+
+
+def test_a_workbooks_styles_raise_no_warning(small, tmp_path):
+    small.to_excel(tmp_path / "a.xlsx", index=False)
+    extension = b'<extLst><ext uri="{CCE6A557-97BC-4B89-ADB6-D9C93CAAB3DF}"/></extLst></worksheet>'
+    with ZipFile(tmp_path / "a.xlsx") as plain, ZipFile(tmp_path / "b.xlsx", "w") as validated:
+        for name in plain.namelist():
+            validated.writestr(name, plain.read(name).replace(b"</worksheet>", extension))
+    with pytest.warns(UserWarning, match="Data Validation"):
+        pd.read_excel(tmp_path / "b.xlsx")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        filters = list(warnings.filters)
+        assert len(bt.read(tmp_path / "b.xlsx")) == len(small)
+        assert warnings.filters == filters
+
+
+def test_a_workbooks_unused_numbers_keep_their_point(small, tmp_path):
+    new = pd.DataFrame({"x": [0.5, 0.7], "choices": ["1,2", "3,4"], "dose": [2.5, "unknown"]})
+    new.to_excel(tmp_path / "a.xlsx", index=False)
+    bt.lm("y ~ x", small).write_predictions(tmp_path / "a.xlsx", tmp_path / "b.csv")
+    assert list(pd.read_csv(tmp_path / "b.csv")["dose"]) == ["2.5", "unknown"]
+
+
+def test_scoring_writes_binned_columns(small, tmp_path):
+    new = pd.DataFrame({"x": [0.5, 1.5], "bin": pd.cut([0.5, 1.5], [0, 1, 2])})
+    bt.lm("y ~ x", small).write_predictions(new, tmp_path / "a.parquet")
+    assert list(pd.read_parquet(tmp_path / "a.parquet")["bin"]) == ["(0, 1]", "(1, 2]"]

@@ -275,7 +275,6 @@ def _say(kind: str, message: object) -> None:
 def main() -> None:
     gc.freeze()  # or exit would sweep every object that the imports made
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # removes drafts
-    warnings.filterwarnings("ignore", module="openpyxl")  # on styles, which are not read
     warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

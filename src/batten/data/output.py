@@ -46,7 +46,7 @@ def copy_with(
     From text to text, the cells, the separator and the decimal mark stay as they were.
     """
     name, ending = os.fspath(path).lower(), Path(path).suffix.lower()
-    if ending in FOREIGN_ENDINGS:
+    if ending in (*FOREIGN_ENDINGS, ".zst"):
         raise BattenError(f"Predictions are written as CSV or Parquet, not as {ending}.")
     if isinstance(data, str | os.PathLike | File):
         require_apart(_inputs(data.path if isinstance(data, File) else os.fspath(data)), [path])
@@ -95,7 +95,8 @@ def _array(series: Any) -> Any:
     """A pandas column. One that no Arrow type holds, such as numbers among words, is text."""
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
-    if isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype):
+    values = getattr(series.dtype, "categories", series)  # pd.cut gives categories of intervals
+    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
         series = series.map(str, na_action="ignore")
     try:
         return pa.array(series, from_pandas=True)

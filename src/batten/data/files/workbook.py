@@ -1,7 +1,10 @@
 """Workbooks. A column of one type keeps it, and any other is text."""
 
 import datetime
-from contextlib import closing
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import openpyxl
@@ -31,7 +34,9 @@ def workbook_contents(file: File) -> Contents:
     decimal = file.decimal or decimal_mark(texts, names, file)
     if not decimal and not any(kind_of(cell) == "dotted" for row in texts for cell in row):
         decimal = "."
-    table = pa.table([_array(cells, decimal or ".") for cells in columns.values()], names)
+    is_read = (not file.wanted or not {name, "."}.isdisjoint(file.wanted) for name in names)
+    marks = [decimal if decimal and own else "." for own in is_read]
+    table = pa.table(list(map(_array, columns.values(), marks)), names)
     [(_, table)] = without_footer([table], file)
     spelt = {field.name for field in table.schema if field.type == pa.string()}
     return Contents(file, names, written, held(table), spelt, decimal=decimal, may_have_totals=True)
@@ -40,6 +45,7 @@ def workbook_contents(file: File) -> Contents:
 def _table(file: File) -> list[tuple[Any, ...]]:
     """The header and the rows, from the sheet that has the most wanted names."""
     with (
+        _without_remarks(),
         open(file.path, "rb") as stored,
         closing(openpyxl.load_workbook(stored, read_only=True, data_only=True)) as book,
     ):
@@ -65,6 +71,22 @@ def _table(file: File) -> list[tuple[Any, ...]]:
         )
     header, *rows = grids[best[0]][headers[best[0]][1] :]
     return [header + (None,) * (max(map(len, rows), default=0) - len(header)), *rows]
+
+
+@contextmanager
+def _without_remarks() -> Iterator[None]:
+    """Hide openpyxl's warnings on what it would not save again, such as styles.
+
+    `catch_warnings` puts back all the filters, so under threads it can undo another's changes.
+    """
+    filters: Any = warnings.filters
+    entry = ("ignore", None, UserWarning, re.compile(r"openpyxl\."), 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the filters were reset meanwhile
+            filters.remove(entry)
 
 
 def _rows(sheet: Any) -> list[tuple[Any, ...]]:
