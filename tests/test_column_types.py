@@ -232,3 +232,23 @@ def test_an_interactions_levels_are_numbered_as_in_r(drop, numbers):
     data = {"a": [1, 2, 3, 4], "b": list("abcd")}
     table = bt.model_matrix(f"~ as.numeric(interaction(a, b, drop = {drop}))", data)
     assert table.iloc[:, 1].tolist() == numbers
+
+
+@pytest.mark.parametrize("memory", ["128", "0"])
+def test_a_note_below_the_rows_makes_no_factor_of_numbers(memory, tmp_path, monkeypatch):
+    monkeypatch.setattr("batten.data.files.delimited.CHUNK_ROWS", 7)
+    monkeypatch.setenv("BATTEN_MEMORY_MB", memory)
+    frame = small_table(30)[["x", "y"]]
+    (path := tmp_path / "a.csv").write_text(frame.to_csv(index=False) + "Source: a survey\n")
+    with pytest.raises(bt.BattenError, match="row 31 has 'Source: a survey'.*--footer"):
+        bt.lm("y ~ x", path, missing="drop")
+    with pytest.raises(bt.BattenError, match="beside 'Source: a survey'"):
+        bt.lm("y ~ x", pd.read_csv(path), missing="drop")
+    assert_allclose(bt.lm("y ~ x", bt.read(path, footer=1)).coef, bt.lm("y ~ x", frame).coef)
+
+
+def test_a_workflow_keeps_classes_apart(saved):
+    classes = ("1.1", "1.2", "1.10")
+    path = saved(small_table(30)[["x"]].assign(g=classes * 10))
+    model = bt.Workflow(bt.glm, "g ~ x", family="multinomial").imputed().fit(path)
+    assert set(model.frame.response.domain.levels) == set(classes)

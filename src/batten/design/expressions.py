@@ -121,8 +121,10 @@ def single_numbers(column: Column, block: Block, label: str) -> Array:
 def not_numbers(column: Factor, block: Block, label: str) -> BattenError:
     """The error for text where numbers belong, naming the first cell that is not a number."""
     stray = np.append(np.isnan(column.level_numbers), False)[column.codes]
+    advice = "Correct that cell or make it missing."
     if isinstance(column, AlmostNumbers):
         row, cell = f"row {column.row + 1}", column.cell
+        advice += " Leave out notes below the table with --footer (footer= in batten.read)."
     elif stray.any():
         first = int(stray.argmax())
         row, cell = block.row_name(first), column.levels[column.codes[first]]
@@ -132,6 +134,6 @@ def not_numbers(column: Factor, block: Block, label: str) -> BattenError:
             f"write as.numeric(as.character({label}))."
         )
     return BattenError(
-        f"{label!r} must hold numbers, but {row} has {cell!r}. Correct that cell or make it "
-        f"missing. If the values are categories, write factor({label}) as a term of its own."
+        f"{label!r} must hold numbers, but {row} has {cell!r}. {advice} "
+        f"If the values are categories, write factor({label}) as a term of its own."
     )

@@ -50,7 +50,10 @@ class Training:
 
 
 class FrameBuilder:
-    """Collects the variables that a verb's terms ask for, then learns them together."""
+    """Collects the variables that a verb's terms ask for, then learns them together.
+
+    The `family` says whether a response that looks like numbers is read as classes.
+    """
 
     def __init__(
         self,
@@ -59,6 +62,7 @@ class FrameBuilder:
         weights: Any,
         specials: Sequence[str] = (),
         streams: bool = False,
+        family: Family | None = None,
     ) -> None:
         for text in formulas:
             require_known_functions(
@@ -70,7 +74,7 @@ class FrameBuilder:
         self.weights = weights if isinstance(weights, str) else None
         weighting = [self.weights] if self.weights else []
         self.table = as_table(
-            data, [*written, *weighting], streams, level_columns(*parsed)
+            data, [*written, *weighting], streams, level_columns(*parsed, family=family)
         ).snapshot()
         candidates = [name for name in self.table.names if name and name != self.weights]
         self.terms: list[Terms] = [

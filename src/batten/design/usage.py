@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+from batten.families import Family
 from batten.formula.syntax import Call, Formula, Literal, Name, Node, Sum, children, is_call, walk
 
 _OF_FIRST = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "as.character")
 
 
-def level_columns(*formulas: Formula) -> dict[str, None]:
+def level_columns(*formulas: Formula, family: Family | None = None) -> dict[str, None]:
     """The columns whose cells must stay apart as they are written, such as 1.1 and 1.10."""
-    nodes = [node for own in formulas for node in (own.response, *_added(own.predictors)) if node]
-    uses = [use for node in nodes for use in _uses(node, False)]
+    are_classes = bool(family and family.needs_levels)
+    uses = [
+        use for own in formulas for node in _added(own.predictors) for use in _uses(node, False)
+    ]
+    uses += [use for own in formulas if own.response for use in _uses(own.response, are_classes)]
     others = {name for name, as_levels in uses if not as_levels}
     return {name: None for name, _ in uses if name not in others}
 

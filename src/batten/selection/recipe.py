@@ -12,6 +12,7 @@ from batten.data.columns import is_missing
 from batten.data.frames import BlockTable, Table
 from batten.design.usage import level_columns
 from batten.errors import BattenError, unknown, warn
+from batten.families import Family, resolve
 from batten.formula.parser import parse
 from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
@@ -69,6 +70,14 @@ class Recipe:
         """The verb's name, if it is one of batten's own."""
         own = getattr(self.verb, "__module__", "").startswith("batten.")
         return self.verb.__name__ if own else "function"
+
+    @property
+    def family(self) -> Family | None:
+        """The family, if the options give one that any verb would know."""
+        try:
+            return resolve(self.options["family"])
+        except (KeyError, BattenError):
+            return None
 
     @property
     def placeholders(self) -> list[str]:
@@ -183,7 +192,8 @@ def as_used(recipes: Sequence[Recipe], table: Table, groups: Sequence[str] = ())
     parsed = [parse(text) for text in texts]
     written = names_in(*(side for own in parsed for side in (own.response, own.predictors)))
     labels = dict.fromkeys(name for name in groups if name not in written)
-    return table.using(table.used or written, labels | level_columns(*parsed))
+    levels = level_columns(*parsed, family=recipes[0].family)
+    return table.using(table.used or written, labels | levels)
 
 
 def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> BlockTable:
