@@ -17,7 +17,7 @@ from batten.data.files.file import Contents, File, held
 from batten.errors import BattenError
 
 _BATCH_ROWS = 2**18
-PIECE_ROWS = 2**16  # smaller row groups are read together
+PIECE_ROWS = 2**16
 _NOT_DATA = re.compile(r"(^|/)[._]|(^|/)(README|LICEN[CS]E)[^/]*$|\.(md|txt|json|ya?ml|log)$")
 _KEY = pa.dictionary(pa.int32(), pa.string())
 
@@ -55,14 +55,9 @@ def parquet_contents(file: File) -> Contents:
     keys = [name for name in partitioned if name not in stored.names]
     schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
     pieces, row = [], 0
-    for own in files:
-        numbers, first = [], row
-        for group in own.row_groups:
-            numbers.append(group.id)
-            row += group.num_rows
-            if row - first >= PIECE_ROWS or (row > first and group.id + 1 == own.num_row_groups):
-                pieces.append(partial(_row_groups, own, numbers, first, schema))
-                numbers, first = [], row
+    for groups in _runs(files, stored):
+        pieces.append(partial(_read_run, groups, row, schema))
+        row += sum(group.num_rows for _, group in groups)
     return Contents(
         file=replace(file, na=file.na or ()),  # a key such as NA is not missing
         names=schema.names,
@@ -73,9 +68,35 @@ def parquet_contents(file: File) -> Contents:
     )
 
 
-def _row_groups(
-    fragment: Any, numbers: list[int], row: int, schema: Any, names: Sequence[str]
+def _runs(files: Sequence[Any], stored: Any) -> Iterator[list[tuple[Any, Any]]]:
+    """Row groups with their files: a large one alone, and small ones together."""
+    by_file = any(map(pa.types.is_dictionary, stored.types))  # each declares its own levels
+    by_group = any(map(pa.types.is_nested, stored.types))  # pyarrow 16 cannot join some
+    run, rows = list[tuple[Any, Any]](), 0
+    groups = [(own, group) for own in files for group in own.row_groups if group.num_rows]
+    for own, group in groups:
+        rows += group.num_rows
+        if run and (rows > PIECE_ROWS or by_group or (by_file and own is not run[-1][0])):
+            yield run
+            run, rows = [], group.num_rows
+        run.append((own, group))
+    if run:
+        yield run
+
+
+def _read_run(
+    run: list[tuple[Any, Any]], row: int, schema: Any, names: Sequence[str]
 ) -> Iterator[tuple[int, Any]]:
+    numbers: dict[Any, list[int]] = {}
+    for own, group in run:
+        numbers.setdefault(own, []).append(group.id)
+    tables = (table for own in numbers for table in _batches(own, numbers[own], schema, names))
+    for table in [pa.concat_tables(tables)] if len(numbers) > 1 else tables:
+        yield row, table
+        row += len(table)
+
+
+def _batches(fragment: Any, numbers: list[int], schema: Any, names: Sequence[str]) -> Iterator[Any]:
     """Read batch by batch: a dataset's scanner would hold a whole group."""
     keys = ds.get_partition_keys(fragment.partition_expression)
     present = set(fragment.physical_schema.names)
@@ -93,8 +114,7 @@ def _row_groups(
     with File(fragment.path).reading(), pq.ParquetFile(fragment.path, **options) as file:
         stored = [name for name in names if name in present]
         for batch in file.iter_batches(_BATCH_ROWS, numbers, stored, use_threads=False):
-            yield row, pa.table({name: column(batch, name) for name in names})
-            row += len(batch)
+            yield pa.table({name: column(batch, name) for name in names})
 
 
 def _common_schema(files: Sequence[Any]) -> Any:
