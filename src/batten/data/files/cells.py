@@ -33,6 +33,13 @@ _KINDS = re.compile(
     | (?P<point> [+-]? (?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+) {_EXPONENT} )
     | (?P<comma> [+-]? (?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+) {_EXPONENT} )"""
 )
+# For each decimal mark: the kind that shows it, the mark of thousands, and numbers with both.
+_MARKED = {".": "point", ",": "comma"}
+_THOUSANDS = {".": ",", ",": "."}
+_GROUPED = {
+    mark: rf"^-?(\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?$"
+    for mark, other in _THOUSANDS.items()
+}
 # Numbers as programs print them, so that nothing is lost by reading them as numbers.
 _FRACTIONS = "|".join(rf"[1-9]\d{{{k}}}\.\d{{0,{15 - k}}}[1-9]" for k in range(15))
 _PLAIN = rf"^-?((0|[1-9]\d{{0,14}})(\.0)?|0\.0*\d{{0,16}}[1-9]|{_FRACTIONS})(e[+-]\d\d+)?$"
@@ -47,7 +54,7 @@ _CASTS = {
     "date, year first, local": (pa.timestamp("us"), None),
     "date, year first, zoned": (pa.timestamp("us", "UTC"), None),
 }
-# Quick tests that spare most text a closer look.
+# A quick test that spares most text a closer look.
 _MAY_BE_VALUE = r"(?i)^([-+.,\de]+|true|false|[+-]?inf|[+-]?infinity)$"
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?")
 _BLANKS = "".join(c for c in map(chr, range(128)) if not tidied(c))
@@ -80,7 +87,7 @@ def decimal_mark(rows: Sequence[Sequence[str]], names: Sequence[str], file: File
 
 def _pointed(text: str, mark: str) -> str:
     """A number as Python spells it."""
-    return text.replace("," if mark == "." else ".", "").replace(mark, ".")
+    return text.replace(_THOUSANDS[mark], "").replace(mark, ".")
 
 
 class Cells:
@@ -106,7 +113,7 @@ class Cells:
 
     @cached
     def _distinct(self) -> Any:
-        return self.tidy(self._encoded.dictionary)
+        return self._tidy(self._encoded.dictionary)
 
     @cached
     def _dates(self) -> Dates:
@@ -121,13 +128,15 @@ class Cells:
         kinds = pc.replace_with_mask(kinds, may_be_value, pa.array(values, pa.string()))
         return pc.coalesce(self._dates.kinds(), kinds) if has_dates(self._distinct) else kinds
 
-    def tidy(self, text: Any) -> Any:
+    def _tidy(self, text: Any) -> Any:
         """The text `tidied`, and null where it is missing."""
         text = text.cast(pa.string())
         if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
             text = pc.ascii_trim(text, _BLANKS)
         else:
-            text = pa.array([cell and tidied(cell) for cell in text.to_pylist()], pa.string())
+            distinct = pc.unique(text)
+            cells = pa.array([cell and tidied(cell) for cell in distinct.to_pylist()], pa.string())
+            text = pc.take(cells, pc.index_in(text, distinct))
         return pc.if_else(pc.is_in(text, pa.array(self.missing)), None, text)
 
     @cached
@@ -145,16 +154,21 @@ class Cells:
         sample = {row: self.text[row].as_py() or "" for row in reversed(rows)}
         present = ((row, tidied(cell)) for row, cell in sample.items())
         kinds = {_sampled_kind(text): row for row, text in present if text not in self.missing}
-        covering = {"point" if self.mark == "." else "comma", "padded"} & kinds.keys()
+        covering = {_MARKED[self.mark], "padded"} & kinds.keys()
         kind = max(covering or kinds) if covering or len(kinds) == 1 else ""
         if kind not in _CASTS:
             return None
         arrow_type, pattern = _CASTS[kind]
+        is_grouped = kind == _MARKED[self.mark] and _THOUSANDS[self.mark] in "".join(
+            sample.values()
+        )
         is_spaced = any(cell != cell.strip() for cell in sample.values())
         for is_trimmed in (True,) if is_spaced or self.contents.file.na else (False, True):
-            text = self.tidy(self.text) if is_trimmed else self.text
+            text = self._tidy(self.text) if is_trimmed else self.text
             if pattern and not _all_match(_thinned(text), f"^{pattern}$"):
                 continue
+            if is_grouped and _all_match(text, _GROUPED[self.mark]):
+                text = pc.replace_substring(text, _THOUSANDS[self.mark], "")
             if kind == "comma":
                 text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
             with contextlib.suppress(pa.ArrowInvalid):
@@ -177,7 +191,7 @@ class Cells:
                 seen[kind] = self._first(rows)
         if seen.keys().isdisjoint(FITTING[self.mark]):
             return Survey(seen)
-        numbers = np.array([*self._numbers(self.mark), np.nan], dtype=float)
+        numbers = np.append(self._numbers(self.mark), np.nan)
         return Survey(seen, Tally.of(numbers[self._codes], self.row))
 
     def _first(self, rows: Array) -> Seen:
@@ -186,7 +200,7 @@ class Cells:
 
     def styles(self) -> set[str]:
         """Whether some cell would be "altered" as a number; or else how whole numbers end."""
-        text = self.tidy(_thinned(self.text))
+        text = self._tidy(_thinned(self.text))
         if not _all_match(text, _PLAIN.replace(r"\.", re.escape(self.mark))):
             return {"altered"}
         styles = {
@@ -195,9 +209,16 @@ class Cells:
         }
         return {style for style, rows in styles.items() if pc.any(rows).as_py()}
 
-    def _numbers(self, mark: str) -> list[float | None]:
-        cells = zip(self._distinct.to_pylist(), self._kinds.to_pylist(), strict=True)
-        return [float(_pointed(c, mark)) if kind in FITTING[mark] else None for c, kind in cells]
+    def _numbers(self, mark: str) -> Any:
+        """The distinct cells as floats, and null where they are none."""
+        is_number = pc.is_in(self._kinds, pa.array(FITTING[mark]))
+        text = pc.if_else(is_number, pc.ascii_ltrim(self._distinct, "+"), None)
+        ungrouped = pc.replace_substring(text, _THOUSANDS[mark], "")
+        return pc.replace_substring(ungrouped, mark, ".").cast(pa.float64())
+
+    def labels(self) -> Any:
+        """Every row's text, tidied, and null where it is missing."""
+        return self._tidy(self.text) if self._cast else self._distinct.take(self._encoded.indices)
 
     def values(self, reading: Reading) -> Any:
         """An Arrow array of numbers, logicals or times."""
@@ -207,7 +228,7 @@ class Cells:
             if kind.startswith("date") == (reading.type == "time") and not is_grouped:
                 return self.unmarked(cast.cast(reading.arrow_type, safe=False))
         if reading.type == "number":
-            values = pa.array(self._numbers(reading.mark), pa.float64())
+            values = self._numbers(reading.mark)
         else:
             values = self._moments(reading.dates) if reading.type == "time" else self._distinct
         distinct = self.unmarked(values.cast(reading.arrow_type))

@@ -29,7 +29,7 @@ _FIRST_YEAR = 1969  # of those that two digits stand for, as in R
 
 def has_dates(text: Any) -> bool:
     """A quick test, which passes if any of the cells might be a date."""
-    return bool(pc.any(pc.match_substring_regex(text, _DAY)).as_py())
+    return all(pc.any(pc.match_substring_regex(text, own)).as_py() for own in (r"\d", _DAY))
 
 
 class Dates:

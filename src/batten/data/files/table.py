@@ -135,7 +135,7 @@ class FileTable(Table):
     def series(self, name: str) -> Any:
         self._require(name)
         if self.reading(name) == Reading("text") and not self.text.get(name):
-            return pandas_series(self.cells(name).tidy(self.cells(name).text))
+            return pandas_series(self.cells(name).labels())
         values = self._values(name)
         if isinstance(values, Factor):
             codes = pa.array(values.codes, mask=values.codes < 0)
