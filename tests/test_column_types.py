@@ -23,6 +23,8 @@ CELLS = [
     ["1.830", "2.400"],
     ["2021-01-05T10:00Z", "2021-01-06 10:00+02:00"],
     ["1,5", "2,25", "1,234"],
+    ["1,234.5", "1,234", "12.25"],
+    ["1.234,5", "1.234", "12,25"],
     [str(2**60 + j) for j in range(3)],
     ["true", "FALSE"],
     ["a", "b", " b", "X1"],
@@ -252,3 +254,18 @@ def test_a_workflow_keeps_classes_apart(saved):
     path = saved(small_table(30)[["x"]].assign(g=classes * 10))
     model = bt.Workflow(bt.glm, "g ~ x", family="multinomial").imputed().fit(path)
     assert set(model.frame.response.domain.levels) == set(classes)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("values", [[True, False], ["a", "b"]])
+def test_a_first_part_with_no_values(name, values, tmp_path, monkeypatch):
+    monkeypatch.setattr("batten.data.files.delimited.CHUNK_ROWS", 10)
+    monkeypatch.setattr("batten.data.files.parquet.PIECE_ROWS", 10)
+    frame = small_table(30)[["y"]].assign(g=[None] * 10 + values * 10)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=10)
+    expected = bt.lm("y ~ g", frame, missing="drop").coef
+    for model in loaded_and_streamed(
+        lambda: bt.lm("y ~ g", tmp_path / name, missing="drop"), monkeypatch
+    ):
+        pd.testing.assert_series_equal(model.coef, expected)

@@ -316,3 +316,26 @@ def test_a_time_that_cannot_be_read_is_no_level(cell, tmp_path):
 def test_zstandard(tmp_path):
     (path := tmp_path / "a.csv.zst").write_bytes(pa.compress(b"x,y\n1,2\n", "zstd", asbytes=True))
     assert bt.read(path).to_dict("list") == {"x": [1], "y": [2]}
+
+
+@pytest.mark.parametrize("marks", [",.", ".,"])
+def test_grouped_thousands(marks, tmp_path):
+    cells = "x\ty\n1,234.5\t1\n-12,345,678.25\t2\n1,234\t3\n12\t4\n"
+    (path := tmp_path / "a.tsv").write_text(cells.translate(str.maketrans(",.", marks)))
+    assert list(bt.read(path)["x"]) == [1234.5, -12345678.25, 1234, 12]
+
+
+@pytest.mark.parametrize("piece", [1, 10, 25, 1000])
+def test_small_row_groups_keep_their_order(piece, tmp_path, monkeypatch):
+    monkeypatch.setattr("batten.data.files.parquet.PIECE_ROWS", piece)
+    monkeypatch.setenv("BATTEN_MEMORY_MB", "0")
+    frame = small_table(60)[["x", "y"]].assign(year=np.repeat([2019, 2020, 2021, 2022, 2023], 12))
+    frame.to_parquet(tmp_path / "hive", partition_cols=["year"], index=False, row_group_size=5)
+    model = bt.lm("y ~ x + year", tmp_path / "hive")
+    assert_allclose(model.predict(tmp_path / "hive"), bt.lm("y ~ x + year", frame).fitted)
+
+
+@pytest.mark.parametrize("sep", ",;\t")
+def test_a_last_column_that_is_mostly_empty(sep, tmp_path):
+    (path := tmp_path / "a.txt").write_text("x,y\n1,\n2,5\n3,\n4,\n".replace(",", sep))
+    assert bt.read(path).fillna(0).to_dict("list") == {"x": [1, 2, 3, 4], "y": [0, 5, 0, 0]}

@@ -12,6 +12,7 @@ from batten.errors import BattenError
 LOCAL_TIME, ZONED_TIME = "local time", "zoned time"
 EXACT_INTEGERS = 2**53  # floats hold every integer up to this
 _PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
+_NULLABLE = {"bool": "boolean"} | dict.fromkeys(("string", "large_string", "string_view"), "string")
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -38,6 +39,8 @@ def pandas_series(array: Any, gaps_as_floats: bool = False) -> Any:
         if gaps_as_floats and not _is_long(series):
             return series.astype(float)
         return series.astype(str(array.type).title().replace("Ui", "UI"))
+    if array.null_count == len(array) > 0 and str(array.type) in _NULLABLE:
+        return array.to_pandas().astype(_NULLABLE[str(array.type)])  # or it would pass for numbers
     if pa.types.is_dictionary(array.type):
         chunks = getattr(array, "chunks", [array])
         if any(chunk.dictionary.null_count for chunk in chunks):

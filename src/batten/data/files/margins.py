@@ -43,7 +43,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[A
 
     if place and not found and widths[place - 1] == usual - 1 and not is_worded(place):
         place -= 1  # R writes no name above its row names
-    return (found, width > 1, is_worded(place), width, -place), place
+    return (found, width > 1, is_worded(place), width, widths[place] > 1, -place), place
 
 
 def names_of(header: Sequence[str], wanted: Sequence[str]) -> list[str]:
