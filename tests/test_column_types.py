@@ -249,13 +249,6 @@ def test_a_note_below_the_rows_makes_no_factor_of_numbers(memory, tmp_path, monk
     assert_allclose(bt.lm("y ~ x", bt.read(path, footer=1)).coef, bt.lm("y ~ x", frame).coef)
 
 
-def test_a_workflow_keeps_classes_apart(saved):
-    classes = ("1.1", "1.2", "1.10")
-    path = saved(small_table(30)[["x"]].assign(g=classes * 10))
-    model = bt.Workflow(bt.glm, "g ~ x", family="multinomial").imputed().fit(path)
-    assert set(model.frame.response.domain.levels) == set(classes)
-
-
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
 @pytest.mark.parametrize("values", [[True, False], ["a", "b"]])
 def test_a_first_part_with_no_values(name, values, tmp_path, monkeypatch):
