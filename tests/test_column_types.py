@@ -249,6 +249,13 @@ def test_a_note_below_the_rows_makes_no_factor_of_numbers(memory, tmp_path, monk
     assert_allclose(bt.lm("y ~ x", bt.read(path, footer=1)).coef, bt.lm("y ~ x", frame).coef)
 
 
+def test_a_workflow_keeps_classes_apart(saved):
+    classes = ("1.1", "1.2", "1.10")
+    path = saved(small_table(30)[["x"]].assign(g=classes * 10))
+    model = bt.Workflow(bt.glm, "g ~ x", family="multinomial").imputed().fit(path)
+    assert set(model.frame.response.domain.levels) == set(classes)
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
 @pytest.mark.parametrize("values", [[True, False], ["a", "b"]])
 def test_a_first_part_with_no_values(name, values, tmp_path, monkeypatch):
@@ -262,3 +269,12 @@ def test_a_first_part_with_no_values(name, values, tmp_path, monkeypatch):
         lambda: bt.lm("y ~ g", tmp_path / name, missing="drop"), monkeypatch
     ):
         pd.testing.assert_series_equal(model.coef, expected)
+
+
+@pytest.mark.parametrize("verb", [bt.glm, bt.gam])
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_a_responses_classes_stay_apart(verb, family, saved, monkeypatch):
+    classes = ("1.1", "1.10", "1.2")
+    path = saved(small_table(30)[["x"]].assign(g=classes * 10))
+    for model in loaded_and_streamed(lambda: verb("g ~ x", path, family=family), monkeypatch):
+        assert model.frame.response.domain.levels == classes

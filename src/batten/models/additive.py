@@ -65,7 +65,9 @@ class Additive:
     def read(
         cls, formulas: Sequence[str], data: Any, family: Family, weights: Any, missing: str
     ) -> "Additive":
-        builder = FrameBuilder(formulas, data, weights, SMOOTH_FUNCTIONS, streams=True)
+        builder = FrameBuilder(
+            formulas, data, weights, SMOOTH_FUNCTIONS, streams=True, family=family
+        )
         sides = [_Side.request(builder, written) for written in builder.terms]
         own = cls(builder.finish(family, missing), sides)
         count = own.training.family.predictors

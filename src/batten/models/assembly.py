@@ -52,7 +52,7 @@ def parametric_training(
 ) -> tuple[Training, list[Term]]:
     """The training rows and the terms of a formula that has no smooths."""
     require_no_smooths(formula)
-    builder = FrameBuilder([formula], data, weights, streams=streams)
+    builder = FrameBuilder([formula], data, weights, streams=streams, family=family)
     (written,) = builder.terms
     ingredients = request_ingredients(builder, written.terms)
     training = builder.finish(family, missing, needs_response)
