@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from samples import reference_data
 
 import batten as bt
+from batten.data.rows import Block, Rows
 from batten.engine import model_matrix
 from batten.engine.local import LocalLayout
 from batten.engine.matrices import Arrow
@@ -97,6 +98,11 @@ def test_blocks_threads_and_layout_do_not_change_the_fit(response, family, monke
     assert_allclose(
         bt.gam(formula, data[::-1], family=family).fitted[::-1], usual.fitted, rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("rows", [2001, 3000, 50_000])
+def test_a_sample_takes_no_row_twice(rows):
+    assert len(set(Rows(Block({}, range(rows))).sample(2000).index)) == 2000
 
 
 def test_a_textbook_fit_does_not_wait_for_numba():

@@ -153,6 +153,6 @@ class Rows:
         """About `size` rows spread through the data, for starting values and pictures."""
         if len(self) <= size:
             return self.block
-        edges = np.linspace(0, len(self), size + 1)
+        edges = np.arange(size + 1) * len(self) // size  # whole, so that no row is taken twice
         within = (np.arange(size) * 0.6180339887498949) % 1  # never in step with periodic data
         return self.block.take((edges[:-1] + within * np.diff(edges)).astype(np.intp))

@@ -1,5 +1,6 @@
 """Enlarging the smooths that have no stated k, where the data clearly need it."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from batten.arrays import Array
 from batten.design.margins import BuiltMargin, Note
 from batten.design.smooth_spec import SmoothSpec
 from batten.design.smooths import BuiltSmooth
+from batten.design.term import Indicator
 from batten.engine.cells import cell_pass
 from batten.models.additive import Additive, Built
 from batten.models.fitter import Attempt, Fitter
@@ -34,7 +36,9 @@ def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Atte
     """Rebuild the smooths until none needs more. Also gives the last rough fit."""
     first, attempt = built, fitter.approach(built.terms)
     exhausted: set[int] = set()  # smooths that grew and made no use of it
-    while specs := _enlarged(additive, built, attempt.route, exhausted):
+    while specs := _enlarged(
+        built, attempt.route, _wanting(additive, built, attempt.route, exhausted)
+    ):
         before = _edf_by_smooth(built, attempt.route)
         changed = [i for i, spec in enumerate(specs) if spec is not built.smooths[i].spec]
         built = additive.rebuilt(built, specs)
@@ -57,46 +61,63 @@ def _edf_by_smooth(built: Built, route: Route) -> Array:
     return totals
 
 
-def _enlarged(
+def _room(route: Route) -> float:
+    """How many more coefficients the model may have."""
+    return min(_MOST_IN_A_MODEL, route.informative_rows / 2) - route.design.core_size
+
+
+def _wanting(
     additive: Additive, built: Built, route: Route, exhausted: set[int]
-) -> list[SmoothSpec] | None:
-    """Every smooth's specification, if some should grow."""
-    if not any(margin.can_grow for smooth in built.smooths for margin in smooth.margins):
-        return None
+) -> list[tuple[_Margin, int]]:
+    """The margins that may grow and need to, each with its number of doublings."""
+    open_smooths = {
+        i
+        for i, smooth in enumerate(built.smooths)
+        if i not in exhausted and smooth.spec.sp is None and any(m.can_grow for m in smooth.margins)
+    }
+    if not open_smooths or _room(route) <= 0:
+        return []
     training, design = additive.training, route.design
     margins = [
-        _Margin(source, built.smooths[source].margins[probe.margin], probe)
+        _Margin(source, own, probe)
         for probe in probes(design, len(training.rows), lambda k: training.numbers[k].distinct)
-        if (source := built.sources[probe.term]) is not None and source not in exhausted
+        if (source := built.sources[probe.term]) is not None and source in open_smooths
+        if (own := built.smooths[source].margins[probe.margin]).can_grow
     ]
-    margins = [m for m in margins if m.built.can_grow and built.smooths[m.smooth].spec.sp is None]
-    room = min(_MOST_IN_A_MODEL, route.informative_rows / 2) - design.core_size
-    if not margins or room <= 0:
-        return None
     sums = cell_pass(route.irls.matrix, route.family, route.beta, [m.probe.grid for m in margins])
-    counts = [
-        m.probe.doublings(design, route.edf, own, _LEVEL)
-        for m, own in zip(margins, sums, strict=True)
+    return [
+        (margin, count)
+        for margin, own in zip(margins, sums, strict=True)
+        if (count := margin.probe.doublings(design, route.edf, own, _LEVEL))
     ]
-    wanted = [(m, count) for m, count in zip(margins, counts, strict=True) if count]
 
+
+def _enlarged(
+    built: Built, route: Route, wanting: list[tuple[_Margin, int]]
+) -> list[SmoothSpec] | None:
+    """Every smooth's specification, if any can grow within the limits."""
+    design, room = route.design, _room(route)
     specs = [smooth.spec for smooth in built.smooths]
     sizes = [[margin.request.k for margin in smooth.margins] for smooth in built.smooths]
     growing: list[set[str]] = []
-    for margin, count in sorted(
-        wanted, key=lambda pair: len(design.terms[pair[0].probe.term].keys)
-    ):
+    simplest_first = sorted(wanting, key=lambda pair: len(design.terms[pair[0].probe.term].keys))
+    for margin, count in simplest_first:
         i, j, term = margin.smooth, margin.probe.margin, design.terms[margin.probe.term]
-        if any(keys < set(term.keys) and keys >= set(margin.built.spec.keys) for keys in growing):
+        if any(set(margin.built.spec.keys) <= keys < set(term.keys) for keys in growing):
             continue  # what this sees may be the lack of a simpler smooth, which grows first
-        copies = 0 if margin.probe.term in design.grouped else built.sources.count(i)
-        each = copies * term.size / np.prod([m.request.k for m in built.smooths[i].margins])
-        others = np.prod(sizes[i]) / sizes[i][j]
-        most = min(_most(built.smooths[i], margin.built), _MOST_IN_A_TERM / others)
-        k = min(margin.built.request.k << count, most)
-        k = int(min(k, sizes[i][j] + room / (each * others)) if each else k)
+        across = math.prod(sizes[i]) // sizes[i][j]
+        k = min(
+            margin.built.request.k << count,
+            _most(built.smooths[i], margin.built),
+            _MOST_IN_A_TERM // across,
+        )
+        cost = 0  # coefficients for each function of this margin, outside a large random effect
+        if margin.probe.term not in design.grouped:
+            levels = math.prod(m.size for m in term.margins if isinstance(m, Indicator))
+            cost = built.sources.count(i) * levels * across
+            k = min(k, sizes[i][j] + int(room / cost))
         if k > 1.2 * sizes[i][j]:
-            room -= each * others * (k - sizes[i][j])
+            room -= cost * (k - sizes[i][j])
             sizes[i][j] = k
             specs[i] = _with_size(specs[i], j, k)
             growing.append(set(term.keys))

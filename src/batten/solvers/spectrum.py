@@ -15,7 +15,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+import scipy
+from scipy import special
 
 from batten.arrays import Array
 from batten.engine.cells import CellSums
@@ -52,7 +53,7 @@ class Spectrum:
 
         variance = information * self._dispersion(information, squares, sums.fourth_powers)
         standardised = np.nan_to_num(score / np.sqrt(variance), posinf=0, neginf=0)
-        self._coefficients = fft.dctn(standardised, axes=self._axes, norm="ortho")
+        self._coefficients = scipy.fft.dctn(standardised, axes=self._axes, norm="ortho")
         self._df_each = self._occupied.sum() / self.size
         powers = np.bincount(self._ranks.ravel(), np.square(self._coefficients).sum(axis=0).ravel())
         self._below = np.append(0.0, powers.cumsum())
@@ -62,7 +63,9 @@ class Spectrum:
         frequencies = np.indices(self._ranks.shape) / 10
         window = np.exp(-np.square(frequencies).sum(axis=0) / 2)
         pooled = np.array([squares.sum(axis=0), information.sum(axis=0)])
-        smoothed = fft.idctn(fft.dctn(pooled, axes=self._axes) * window, axes=self._axes)
+        smoothed = scipy.fft.idctn(
+            scipy.fft.dctn(pooled, axes=self._axes) * window, axes=self._axes
+        )
         near_squares, near_information = np.maximum(smoothed, 0)
         two_rows = 2 * fourth_powers / squares.sum() * window.sum() / self.size
         mean = squares.sum() / information.sum()
@@ -77,7 +80,7 @@ class Spectrum:
     def _typical(self, start: int, stop: int) -> Power:
         """The band's median power over parts of the range."""
         taper = np.sqrt(np.sin(np.pi * np.clip((self._ranks - start + 0.5) / (stop - start), 0, 1)))
-        passed = fft.idctn(self._coefficients * taper, axes=self._axes, norm="ortho")
+        passed = scipy.fft.idctn(self._coefficients * taper, axes=self._axes, norm="ortho")
         places = _places(self._ranks.shape)
         energy = np.bincount(places, np.square(passed).sum(axis=0).ravel())
         cells = np.bincount(places, self._occupied.sum(axis=0).ravel())
