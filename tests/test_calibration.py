@@ -11,10 +11,10 @@ from trials import TRIALS
 import batten as bt
 
 pytestmark = pytest.mark.filterwarnings("ignore::batten.BattenWarning")
-GROUPS = np.array_split(list(TRIALS), 4)
+GROUPS = [list(TRIALS)[first::4] for first in range(4)]
 
 
-@pytest.mark.parametrize("trials", GROUPS, ids=lambda trials: f"{trials[0]}-{trials[-1]}")
+@pytest.mark.parametrize("trials", GROUPS, ids=lambda trials: trials[0])
 def test_intervals_cover_and_tests_hold_their_level(trials):
     """Each trial has few data sets, so each measure is judged over a group of trials."""
     found = pd.concat({trial: calibration.outcomes(trial, 200, 16) for trial in trials})
