@@ -77,8 +77,8 @@ def other_basins(
             yield start.copy()
         # A tensor product that is straight one way may be better straight the other way.
         if (partners := np.flatnonzero((on & on[j]).any(axis=1))).size > 1:
-            start[partners] = biting[partners, 1] + 2
-            start[j] = biting[j].mean()
+            start[partners] = biting[partners, 1] + 6
+            start[j] = biting[j, 0]
             yield start
 
 

@@ -235,4 +235,4 @@ class Search:
 
     def _doubt(self) -> float:
         """How wrong a surrogate may be about a distant valley."""
-        return min(1.0, 10 * len(self.problem.fixed) / self.problem.rows)
+        return min(2.0, 40 * len(self.problem.fixed) / self.problem.rows)
