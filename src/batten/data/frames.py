@@ -51,6 +51,12 @@ class Table:
         """One column as numbers or a factor."""
         return self._given[name] if name in self._given else self._read(name)
 
+    def require_columns(self, names: Iterable[str]) -> None:
+        """Refuse the first of these names that is not a column."""
+        for name in names:
+            if name not in self.names:
+                raise unknown("column", name, self.names)
+
     def _require(self, name: str) -> None:
         if name not in self._labels:
             raise unknown("column", name, self.names)

@@ -61,8 +61,7 @@ class Source(Table):
 
     def rows(self, names: Iterable[str]) -> Rows:
         used = list(names)
-        for name in (name for name in used if name not in self.names):
-            self.column(name)
+        self.require_columns(used)
         return StreamRows(self._reader(used))
 
     def _reader(self, names: list[str]) -> Reader:

@@ -149,8 +149,7 @@ class Recipe:
         if parsed[0].response is None:
             raise BattenError("The formula needs a response to the left of '~'.")
         response, terms, rest = names_in(parsed[0].response), [], [self.options.get("weights")]
-        for name in (name for name in response if name not in table.names and name != "pi"):
-            raise unknown("column", name, table.names)
+        table.require_columns(name for name in response if name != "pi")
         for formula in parsed:
             if "start" in self.options and self.name == "nls":
                 terms += [
@@ -162,8 +161,7 @@ class Recipe:
             written = expand(replace(formula, response=parsed[0].response), self.candidates(table))
             terms += names_in(*(node for term in written.terms for node in term))
             rest += names_in(*written.offsets)
-        for name in (name for name in terms if name not in (*table.names, "pi", "T", "F")):
-            raise unknown("column", name, table.names)
+        table.require_columns(name for name in terms if name not in ("pi", "T", "F"))
         first, second, third = (
             [n for n in dict.fromkeys(own) if n in table.names] for own in (response, terms, rest)
         )

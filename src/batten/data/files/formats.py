@@ -116,6 +116,5 @@ def read(
         text=levels,
     )
     table = loaded(contents_of(file))
-    for name in (name for name in levels if name not in table.names):
-        table.column(name)
+    table.require_columns(levels)
     return table.using((), levels).native
