@@ -1,6 +1,5 @@
 """What the text in a file's cells spells: a survey of each part, and its values."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from batten.arrays import Array
 from batten.caching import cached
 from batten.data.columns import AlmostNumbers, Factor, factor_of, tidied
-from batten.data.files.dates import Dates, has_dates
+from batten.data.files.dates import DAY, Dates
 from batten.data.files.file import Contents, File
 from batten.data.files.readings import FITTING, Reading, Seen, Survey, Tally, refusal
 from batten.data.frames import Levels
@@ -33,8 +32,7 @@ _KINDS = re.compile(
     | (?P<point> [+-]? (?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+) {_EXPONENT} )
     | (?P<comma> [+-]? (?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+) {_EXPONENT} )"""
 )
-# For each decimal mark: the kind that shows it, the mark of thousands, and numbers with both.
-_MARKED = {".": "point", ",": "comma"}
+_MARKED = {".": "point", ",": "comma"}  # the kind that shows each decimal mark
 _THOUSANDS = {".": ",", ",": "."}
 _GROUPED = {
     mark: rf"^-?(\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?$"
@@ -54,11 +52,13 @@ _CASTS = {
     "date, year first, local": (pa.timestamp("us"), None),
     "date, year first, zoned": (pa.timestamp("us", "UTC"), None),
 }
-# A quick test that spares most text a closer look.
+# Quick tests that spare most text a closer look.
 _MAY_BE_VALUE = r"(?i)^([-+.,\de]+|true|false|[+-]?inf|[+-]?infinity)$"
+_MAY_BE_VALUE_OR_DATE = r"(?i)\d|true|false|inf"
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?")
 _BLANKS = "".join(c for c in map(chr, range(128)) if not tidied(c))
-_SAMPLED = 50
+_TEXT, _NO_TEXT = pa.array(["text", None])
+_SAMPLED = 20
 
 
 def kind_of(text: str) -> str:
@@ -122,11 +122,14 @@ class Cells:
     @cached
     def _kinds(self) -> Any:
         """Of the distinct cells, and null for a missing one."""
+        kinds = pc.if_else(self._distinct.is_valid(), _TEXT, _NO_TEXT)
+        if not _any_match(self._distinct, _MAY_BE_VALUE_OR_DATE):
+            return kinds
         may_be_value = pc.match_substring_regex(self._distinct, _MAY_BE_VALUE)
         values = list(map(kind_of, self._distinct.filter(may_be_value).to_pylist()))
-        kinds = pc.if_else(self._distinct.is_valid(), "text", None)
         kinds = pc.replace_with_mask(kinds, may_be_value, pa.array(values, pa.string()))
-        return pc.coalesce(self._dates.kinds(), kinds) if has_dates(self._distinct) else kinds
+        has_dates = _any_match(self._distinct, DAY)
+        return pc.coalesce(self._dates.kinds(), kinds) if has_dates else kinds
 
     def _tidy(self, text: Any) -> Any:
         """The text `tidied`, and null where it is missing."""
@@ -137,7 +140,13 @@ class Cells:
             distinct = pc.unique(text)
             cells = pa.array([cell and tidied(cell) for cell in distinct.to_pylist()], pa.string())
             text = pc.take(cells, pc.index_in(text, distinct))
-        return pc.if_else(pc.is_in(text, pa.array(self.missing)), None, text)
+        return pc.if_else(pc.is_in(text, pa.array(self.missing, pa.string())), _NO_TEXT, text)
+
+    @cached
+    def _sample(self) -> dict[str, int]:
+        """A few cells and their rows, the earliest last."""
+        rows = range(0, len(self.text), len(self.text) // _SAMPLED + 1)
+        return {self.text[row].as_py() or "": row for row in reversed(rows)}
 
     @cached
     def _cast(self) -> tuple[str, Seen, Any] | None:
@@ -150,32 +159,33 @@ class Cells:
             return "long" if is_long else "whole", Seen(self.row, ""), self.stored
         if self.text.type != pa.string():
             return None
-        rows = range(0, len(self.text), len(self.text) // _SAMPLED + 1)
-        sample = {row: self.text[row].as_py() or "" for row in reversed(rows)}
-        present = ((row, tidied(cell)) for row, cell in sample.items())
-        kinds = {_sampled_kind(text): row for row, text in present if text not in self.missing}
-        covering = {_MARKED[self.mark], "padded"} & kinds.keys()
-        kind = max(covering or kinds) if covering or len(kinds) == 1 else ""
+        present = (cell for cell in self._sample if cell.strip() not in self.missing)
+        examples = {_sampled_kind(cell.strip()): cell for cell in present}
+        covering = {_MARKED[self.mark], "padded"} & examples.keys()
+        kind = max(covering or examples) if covering or len(examples) == 1 else ""
         if kind not in _CASTS:
             return None
+        is_spaced = any(cell != cell.strip() for cell in self._sample)
+        values = None if is_spaced or self.contents.file.na else self._cast_as(kind, self.text)
+        if values is None and (values := self._cast_as(kind, self._tidy(self.text))) is None:
+            return None
+        return kind, Seen(self.row + self._sample[examples[kind]], examples[kind].strip()), values
+
+    def _cast_as(self, kind: str, text: Any) -> Any:
+        """The values, or None unless all the cells are of this kind."""
         arrow_type, pattern = _CASTS[kind]
-        is_grouped = kind == _MARKED[self.mark] and _THOUSANDS[self.mark] in "".join(
-            sample.values()
-        )
-        is_spaced = any(cell != cell.strip() for cell in sample.values())
-        for is_trimmed in (True,) if is_spaced or self.contents.file.na else (False, True):
-            text = self._tidy(self.text) if is_trimmed else self.text
-            if pattern and not _all_match(_thinned(text), f"^{pattern}$"):
-                continue
-            if is_grouped and _all_match(text, _GROUPED[self.mark]):
-                text = pc.replace_substring(text, _THOUSANDS[self.mark], "")
-            if kind == "comma":
-                text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-            with contextlib.suppress(pa.ArrowInvalid):
-                values = text.cast(arrow_type)
-                if arrow_type != pa.float64() or not pc.any(pc.is_nan(values)).as_py():
-                    return kind, Seen(self.row + kinds[kind], sample[kinds[kind]].strip()), values
-        return None
+        if pattern and not _all_match(_thinned(text), f"^{pattern}$"):
+            return None
+        is_grouped = kind == _MARKED[self.mark] and _THOUSANDS[self.mark] in "".join(self._sample)
+        if is_grouped and _all_match(text, _GROUPED[self.mark]):
+            text = pc.replace_substring(text, _THOUSANDS[self.mark], "")
+        if kind == "comma":
+            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+        try:
+            values = text.cast(arrow_type)
+        except pa.ArrowInvalid:
+            return None
+        return None if arrow_type == pa.float64() and pc.any(pc.is_nan(values)).as_py() else values
 
     def survey(self) -> Survey:
         if self.name not in self.contents.spelt:
@@ -291,3 +301,7 @@ def _thinned(text: Any) -> Any:
 
 def _all_match(text: Any, pattern: str) -> bool:
     return pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py()
+
+
+def _any_match(text: Any, pattern: str) -> bool:
+    return pc.any(pc.match_substring_regex(text, pattern), min_count=0).as_py()

@@ -17,7 +17,7 @@ _DAY_FORMS = (
     rf"({_MONTH})[-/. ]*(\d\d?)(?:st|nd|rd|th)?[-/., ]+{_FIELD}",
     r"(\d\d?)[-. ]+([a-zÀ-ӿ]{3,10})[-. ]+((?:19|20)\d\d)",  # a month in another language
 )
-_DAY = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:{'|'.join(_DAY_FORMS)})"
+DAY = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:{'|'.join(_DAY_FORMS)})"
 _CLOCK = re.compile(
     r"""(?ix) ([01]?\d|2[0-4]) : ([0-5]\d) (?: : ([0-6]\d (?:[.,]\d+)?) )? (?: \s? ([ap])\.?m\.? )?
     \ ? (?P<zone> z | [a-z]{3,4} | [+-]\d\d (?::?\d\d)? )?"""
@@ -27,11 +27,6 @@ _PARTS = r"^(?P<day>.*?)[T ,:]+(?P<clock>\d\d?:\d\d.*?)(?P<year> \d{4})?$"
 _FIRST_YEAR = 1969  # of those that two digits stand for, as in R
 
 
-def has_dates(text: Any) -> bool:
-    """A quick test, which passes if any of the cells might be a date."""
-    return all(pc.any(pc.match_substring_regex(text, own)).as_py() for own in (r"\d", _DAY))
-
-
 class Dates:
     """An Arrow array of text, some of which may spell dates."""
 
@@ -39,10 +34,10 @@ class Dates:
         parts = pc.extract_regex(text, _PARTS)
         day, clock, year = parts.flatten()
         days = pc.coalesce(pc.binary_join_element_wise(day, year, ""), text)
-        is_day = pc.match_substring_regex(days, f"{_DAY}$")
+        is_day = pc.match_substring_regex(days, f"{DAY}$")
         self.days = pc.if_else(is_day, days, None).dictionary_encode()
         self.clocks = clock.fill_null("0:00").dictionary_encode()
-        self._days = list(map(re.compile(_DAY).fullmatch, self.days.dictionary.to_pylist()))
+        self._days = list(map(re.compile(DAY).fullmatch, self.days.dictionary.to_pylist()))
         self._times = list(map(_CLOCK.fullmatch, self.clocks.dictionary.to_pylist()))
 
     def kinds(self) -> Any:

@@ -103,14 +103,15 @@ class Delimited:
         """The separator with which the lines read best, and the header's place."""
         head = lines[:100]
         candidates = self.file.sep or ",;\t|" + " " * ('" "' in lines[0])  # as R's write.table
-        found = {
-            sep: find_header([cells for _, cells in self._records(head, sep)], self.file.wanted)
+        rows = {
+            sep: [cells for _, cells in self._records(head, sep)]
             for sep in candidates
             if sep == candidates[0] or any(sep in line for line in head)
         }
+        found = {sep: find_header(rows[sep], self.file.wanted) for sep in rows}
         sep = max(found, key=lambda sep: found[sep][0])
         _, place = found[sep]
-        is_one_column = width_of(self._records(head, sep)[place][1]) == 1
+        is_one_column = width_of(rows[sep][place]) == 1
         return ";" if is_one_column and sep == self.file.decimal else sep, place
 
     def _has_row_names(self, rows: list[list[str]], lines: list[str]) -> bool:

@@ -32,7 +32,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[A
     usual = Counter(widths).most_common(1)[0][0]
     names = set(map(tidied, wanted)) - {"."}
     scores = [
-        (len(names.intersection(map(tidied, cells))), min(width, usual))
+        (len(names.intersection(map(tidied, cells))) if names else 0, min(width, usual))
         for cells, width in zip(rows, widths, strict=True)
     ]
     place = scores.index(max(scores))

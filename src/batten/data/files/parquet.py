@@ -20,6 +20,7 @@ _BATCH_ROWS = 2**18
 PIECE_ROWS = 2**16
 _NOT_DATA = re.compile(r"(^|/)[._]|(^|/)(README|LICEN[CS]E)[^/]*$|\.(md|txt|json|ya?ml|log)$")
 _KEY = pa.dictionary(pa.int32(), pa.string())
+_Run = dict[Any, list[Any]]  # files, each with some of its row groups
 
 
 def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
@@ -32,7 +33,7 @@ def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
     else:
         root = Path(*itertools.takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))
         found = list(map(Path, glob.glob(pattern, recursive=True)))
-    files = (own for own in found if not _NOT_DATA.search(own.relative_to(root).as_posix()))
+    files = (own for own in found if not _NOT_DATA.search("/".join(own.parts[len(root.parts) :])))
     return root, sorted(filter(Path.is_file, files), key=str)
 
 
@@ -41,7 +42,7 @@ def parquet_contents(file: File) -> Contents:
     root, paths = parquet_paths(file.path)
     if not paths:
         raise BattenError(f"Cannot read {file.path!r}: No such file, and no Parquet files in it.")
-    folders = (part for path in paths for part in path.parent.relative_to(root).parts)
+    folders = (part for path in paths for part in path.parts[len(root.parts) : -1])
     partitioned = dict.fromkeys(part.partition("=")[0] for part in folders if "=" in part)
     folder_schema = pa.schema(dict.fromkeys(partitioned, pa.string()))
     dataset = ds.dataset(
@@ -55,9 +56,9 @@ def parquet_contents(file: File) -> Contents:
     keys = [name for name in partitioned if name not in stored.names]
     schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
     pieces, row = [], 0
-    for groups in _runs(files, stored):
-        pieces.append(partial(_read_run, groups, row, schema))
-        row += sum(group.num_rows for _, group in groups)
+    for run in _runs(files, stored):
+        pieces.append(partial(_read_run, run, row, schema))
+        row += sum(group.num_rows for groups in run.values() for group in groups)
     return Contents(
         file=replace(file, na=file.na or ()),  # a key such as NA is not missing
         names=schema.names,
@@ -68,53 +69,53 @@ def parquet_contents(file: File) -> Contents:
     )
 
 
-def _runs(files: Sequence[Any], stored: Any) -> Iterator[list[tuple[Any, Any]]]:
-    """Row groups with their files: a large one alone, and small ones together."""
+def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
+    """A large row group alone, and small ones together."""
     by_file = any(map(pa.types.is_dictionary, stored.types))  # each declares its own levels
     by_group = any(map(pa.types.is_nested, stored.types))  # pyarrow 16 cannot join some
-    run, rows = list[tuple[Any, Any]](), 0
+    run: _Run = {}
+    rows = 0
     groups = [(own, group) for own in files for group in own.row_groups if group.num_rows]
     for own, group in groups:
         rows += group.num_rows
-        if run and (rows > PIECE_ROWS or by_group or (by_file and own is not run[-1][0])):
+        if run and (rows > PIECE_ROWS or by_group or (by_file and own not in run)):
             yield run
-            run, rows = [], group.num_rows
-        run.append((own, group))
+            run, rows = {}, group.num_rows
+        run.setdefault(own, []).append(group)
     if run:
         yield run
 
 
-def _read_run(
-    run: list[tuple[Any, Any]], row: int, schema: Any, names: Sequence[str]
-) -> Iterator[tuple[int, Any]]:
-    numbers: dict[Any, list[int]] = {}
-    for own, group in run:
-        numbers.setdefault(own, []).append(group.id)
-    tables = (table for own in numbers for table in _batches(own, numbers[own], schema, names))
-    for table in [pa.concat_tables(tables)] if len(numbers) > 1 else tables:
+def _read_run(run: _Run, row: int, schema: Any, names: Sequence[str]) -> Iterator[tuple[int, Any]]:
+    wanted = pa.schema(map(schema.field, dict.fromkeys(names)))
+    tables = (table for own, groups in run.items() for table in _batches(own, groups, wanted))
+    for table in [pa.concat_tables(tables)] if len(run) > 1 else tables:
         yield row, table
         row += len(table)
 
 
-def _batches(fragment: Any, numbers: list[int], schema: Any, names: Sequence[str]) -> Iterator[Any]:
+def _batches(fragment: Any, groups: list[Any], schema: Any) -> Iterator[Any]:
     """Read batch by batch: a dataset's scanner would hold a whole group."""
-    keys = ds.get_partition_keys(fragment.partition_expression)
-    present = set(fragment.physical_schema.names)
-    options = {"metadata": fragment.metadata, "buffer_size": 2**20, "pre_buffer": False}
+    numbers = [group.id for group in groups]
+    stored = set(schema.names).intersection(fragment.physical_schema.names)
+    with File(fragment.path).reading(), pa.OSFile(fragment.path) as opened:
+        file = pq.ParquetFile(
+            opened, metadata=fragment.metadata, buffer_size=2**20, pre_buffer=False
+        )
+        for batch in file.iter_batches(_BATCH_ROWS, numbers, list(stored), use_threads=False):
+            columns = [
+                batch[field.name] if field.name in stored else _key(fragment, field, len(batch))
+                for field in schema
+            ]
+            yield pa.Table.from_arrays(columns, schema=schema)
 
-    def column(batch: Any, name: str) -> Any:
-        kind = schema.field(name).type
-        if name in present:
-            return batch[name] if batch[name].type == kind else batch[name].cast(kind)
-        if keys.get(name) is None:
-            return pa.nulls(len(batch), kind)
-        codes = pa.repeat(pa.scalar(0, pa.int32()), len(batch))
-        return pa.DictionaryArray.from_arrays(codes, [keys[name]]).cast(kind)
 
-    with File(fragment.path).reading(), pq.ParquetFile(fragment.path, **options) as file:
-        stored = [name for name in names if name in present]
-        for batch in file.iter_batches(_BATCH_ROWS, numbers, stored, use_threads=False):
-            yield pa.table({name: column(batch, name) for name in names})
+def _key(fragment: Any, field: Any, rows: int) -> Any:
+    """A column that the file lacks: what its folder says, or else missing."""
+    key = ds.get_partition_keys(fragment.partition_expression).get(field.name)
+    if key is None:
+        return pa.nulls(rows, field.type)
+    return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), rows), [key])
 
 
 def _common_schema(files: Sequence[Any]) -> Any:
