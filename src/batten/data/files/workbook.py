@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 import openpyxl
@@ -91,7 +92,24 @@ def _without_remarks() -> Iterator[None]:
 
 def _rows(sheet: Any) -> list[tuple[Any, ...]]:
     sheet.reset_dimensions()  # some programs record them wrongly
-    return [tuple(row) for row in sheet.values if any(_text(cell).strip() for cell in row)]
+    rows = (tuple(map(_value, row)) for row in sheet.rows)
+    return [row for row in rows if any(_text(cell).strip() for cell in row)]
+
+
+def _value(cell: Any) -> Any:
+    """What a cell holds; or for a code in a format such as 00000 or 000-00-0000, what it shows."""
+    value = cell.value
+    if type(value) is not int or value < 0 or not (layout := _code_layout(cell.number_format)):
+        return value
+    places = layout.count("0")
+    digits = str(value).zfill(places)
+    return digits[:-places] + layout.replace("0", "{}").format(*digits[-places:])
+
+
+@lru_cache
+def _code_layout(number_format: str) -> str | None:
+    layout = re.sub(r'[\\"]|;.*', "", number_format)
+    return layout if re.fullmatch("0[-0]*0", layout) else None
 
 
 def _text(cell: Any, decimal: str = ".") -> str:
