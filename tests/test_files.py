@@ -6,6 +6,7 @@ import json
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -138,6 +139,8 @@ def test_what_is_ambiguous_names_its_option(content, message, options, value, tm
         ("a.sav", b"y", "SPSS"),
         ("a.sas7bdat", b"y", "SAS"),
         ("a.RDS", b"y", "RDS"),
+        ("a.tar", b"y", "archive.*Unpack"),
+        ("a.csv.tar.gz", b"y", "archive.*Unpack"),
         ("a.csv", b"y;x\n1;1.5\n2;2,5\n", "'2,5' in row 2.*decimal mark"),
         ("a.csv", b"y,x\n1,2021-01-01 10:00Z\n2,2021-01-01 11:00\n", "row 2.*zone"),
         ("a.csv", "y,x\n1,5 Mai 2021\n2,5 März 2021\n".encode(), "row 1.*English"),
@@ -339,3 +342,75 @@ def test_small_row_groups_keep_their_order(piece, tmp_path, monkeypatch):
 def test_a_last_column_that_is_mostly_empty(sep, tmp_path):
     (path := tmp_path / "a.txt").write_text("x,y\n1,\n2,5\n3,\n4,\n".replace(",", sep))
     assert bt.read(path).fillna(0).to_dict("list") == {"x": [1, 2, 3, 4], "y": [0, 5, 0, 0]}
+
+
+@pytest.mark.parametrize(
+    ("layout", "shown"),
+    [
+        ("00000", ["00501", "10001", "123456"]),
+        ("00000;@", ["00501", "10001", "123456"]),
+        (r"000\-00", ["005-01", "100-01", "1234-56"]),
+    ],
+)
+def test_a_workbooks_codes_are_what_it_shows(layout, shown, tmp_path):
+    frame = small_table(30)[["x", "y"]].assign(code=[501, 10001, 123456] * 10)
+    frame.to_excel(path := tmp_path / "a.xlsx", index=False)
+    book = openpyxl.load_workbook(path)
+    for cell in book.active["C"]:
+        cell.number_format = layout
+    book.save(path)
+    frame.assign(code=shown * 10).to_csv(text := tmp_path / "a.csv", index=False)
+    bt.lm("y ~ x", frame).write_predictions(path, scored := tmp_path / "b.csv")
+    assert list(pd.read_csv(scored, dtype=str)["code"]) == shown * 10
+    for formula in ("y ~ factor(code)", "y ~ code"):
+        model = bt.lm(formula, text)
+        pd.testing.assert_series_equal(bt.lm(formula, path).coef, model.coef)
+        assert_allclose(model.predict(path), model.fitted)
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize("formula", ["y ~ day", "y ~ ns(day, 2)"])
+def test_serial_numbers_do_not_pass_for_dates(formula, ending, tmp_path):
+    serial = CLEAN.assign(day=(CLEAN["day"] - pd.Timestamp("1899-12-30")).dt.days)
+    dates, numbers = tmp_path / f"dates.{ending}", tmp_path / f"numbers.{ending}"
+    for frame, path in ((CLEAN, dates), (serial, numbers)):
+        (frame.to_csv if ending == "csv" else frame.to_excel)(path, index=False)
+    with pytest.raises(bt.BattenError, match="'day' held dates in training, but holds numbers"):
+        bt.lm(formula, dates).predict(numbers)
+    with pytest.raises(bt.BattenError, match="'day' held no dates in training, but holds dates"):
+        bt.lm(formula, numbers).predict(dates)
+
+
+INDEXES = {
+    "text": pd.Index([f"{j:05}" for j in range(30)]),
+    "long": pd.Index(2**60 + np.arange(30) ** 2),
+    "range": pd.RangeIndex(100, 160, 2),
+    "named range": pd.RangeIndex(30, name="id"),
+    "two levels": pd.MultiIndex.from_product([list("abc"), range(10)]),
+}
+
+
+@pytest.mark.parametrize("memory", ["128", "0"])
+@pytest.mark.parametrize("name", ["a.feather", "a.parquet", "folder"])
+@pytest.mark.parametrize("kind", INDEXES)
+def test_a_saved_index_passes_through_and_is_no_predictor(
+    kind, name, memory, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("batten.data.files.parquet.PIECE_ROWS", 7)
+    monkeypatch.setenv("BATTEN_MEMORY_MB", memory)
+    frame, path = small_table(30)[["x", "y"]].set_axis(INDEXES[kind]), tmp_path / name
+    if name == "folder":
+        path.mkdir()
+        frame.iloc[:12].to_parquet(path / "0.parquet")
+        frame.iloc[12:].to_parquet(path / "1.parquet")
+    elif name == "a.parquet":
+        frame.to_parquet(path, row_group_size=7)
+    else:
+        frame.to_feather(path)
+    model = bt.lm("y ~ .", path)
+    pd.testing.assert_series_equal(model.coef, bt.lm("y ~ x", frame).coef)
+    pd.testing.assert_frame_equal(bt.read(path), frame)
+    pd.testing.assert_frame_equal(model.augment(path), model.augment(frame))
+    model.write_predictions(path, scored := tmp_path / "b.parquet")
+    labels = pd.read_parquet(scored).drop(columns=["x", "y", ".fitted"])
+    assert labels.to_numpy().tolist() == frame.index.to_frame().to_numpy().tolist()

@@ -89,7 +89,7 @@ class Source(Table):
             StreamRows(None).reader  # noqa: B018
         if keep:
             frames = self.through(None, lambda tables: [t.with_columns(compute(t)) for t in tables])
-            return pd.concat(frames, ignore_index=True)
+            return pd.concat(frames)
         parts = self.through(names, lambda tables: list(map(compute, tables)))
         columns = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
         if not vector:

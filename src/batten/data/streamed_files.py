@@ -16,7 +16,7 @@ from batten.errors import BattenError
 
 class FileSource(Source):
     def __init__(self, contents: Contents) -> None:
-        super().__init__(Surveys(contents), contents.names)
+        super().__init__(Surveys(contents), [n for n in contents.names if n not in contents.index])
 
     def _parts(self, surveys: Surveys, piece: Piece, names: Sequence[str]) -> Iterator[FileTable]:
         for row, stored in piece(names or self.names[:1]):
@@ -24,8 +24,9 @@ class FileSource(Source):
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
         pieces = self.native.contents.pieces
+        names = self.native.contents.names if names is None else names
         for piece in tracked(pieces, len(pieces), "Reading rows"):
-            yield from self._parts(self.native, piece, self.names if names is None else names)
+            yield from self._parts(self.native, piece, names)
 
     def _reader(self, names: list[str]) -> Reader:
         """Text is slow to read, so it is spooled. Parquet is read again on every pass."""

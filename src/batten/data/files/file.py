@@ -45,8 +45,9 @@ class File:
 
     def __post_init__(self) -> None:
         choices = {"decimal": (".", ","), "quote": ("double", "none"), "row_names": ("yes", "no")}
-        for name in (name for name in choices if getattr(self, name) is not None):
-            one_of(f"value of {name}", getattr(self, name), choices[name])
+        for name, allowed in choices.items():
+            if getattr(self, name) is not None:
+                one_of(f"value of {name}", getattr(self, name), allowed)
         if self.dates is not None:
             one_of("value of dates", re.sub(r"\d{4}$", "", str(self.dates)), ("dmy", "mdy", "ymd"))
         if self.footer is not None:
@@ -93,6 +94,7 @@ class Contents:
     sep: str | None = None  # of delimited text
     decimal: str | None = None  # the mark that is given, or that the first rows show
     may_have_totals: bool = False
+    index: Sequence[str] = ()  # columns that only label the rows: passed on, but never modelled
 
     def parts(self, names: Sequence[str]) -> Iterator[tuple[int, Any]]:
         return (part for piece in self.pieces for part in piece(names))

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from batten.data.files.file import Contents, File, held
+from batten.data.files.file import Contents, File
 from batten.errors import BattenError
 
 _PARQUET = re.compile(r"(?i)\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd?|br|lz4))?$")
+_ARCHIVE = re.compile(r"(?i)\.(tar(\.(gz|bz2|xz|zst))?|tgz|7z|rar)$")
 _OTHER_FORMATS = {
     "an SPSS file": (".sav", ".zsav", ".por"),
     "a SAS file": (".sas7bdat", ".xpt"),
@@ -34,6 +35,16 @@ def holds_parquet(path: str) -> bool:
     return is_parquet(path) or os.path.isdir(path) or bool(is_glob)
 
 
+def _require_readable(path: str) -> None:
+    if _ARCHIVE.search(path):
+        raise BattenError(f"{path!r} is an archive that batten does not open. Unpack it first.")
+    for name, endings in _OTHER_FORMATS.items():
+        if path.lower().endswith(endings):
+            raise BattenError(
+                f"{path!r} is {name}, which batten does not read. Save it as CSV or Parquet."
+            )
+
+
 def contents_of(file: File) -> Contents:
     """The file's cells, read by the format that its name gives. Readers are imported as needed."""
     ending = Path(file.path).suffix.lower()
@@ -42,25 +53,15 @@ def contents_of(file: File) -> Contents:
             from batten.data.files.parquet import parquet_contents
 
             return parquet_contents(file)
-        for name in (name for name, endings in _OTHER_FORMATS.items() if ending in endings):
-            raise BattenError(
-                f"{file.path!r} is {name}, which batten does not read. Save it as CSV or Parquet."
-            )
+        _require_readable(file.path)
         if ending in _WORKBOOK_ENDINGS:
             from batten.data.files.workbook import workbook_contents
 
             return workbook_contents(file)
         if ending in _ARROW_ENDINGS:
-            import pyarrow as pa
-            from pyarrow import feather
+            from batten.data.files.typed import typed_contents
 
-            if ending == ".dta":
-                frame = pd.read_stata(file.path, order_categoricals=False)
-                table = pa.Table.from_pandas(frame, preserve_index=False)
-            else:
-                table = feather.read_table(file.path, memory_map=False)
-            names = [name for name in table.column_names if not name.startswith("__index_level_")]
-            return Contents(file, names, names, held(table.select(names).replace_schema_metadata()))
+            return typed_contents(file)
         from batten.data.files.delimited import Delimited
 
         return Delimited(file).contents()

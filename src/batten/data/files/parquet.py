@@ -14,13 +14,14 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from batten.data.files.file import Contents, File, held
+from batten.data.files.index import index_names, range_index
 from batten.errors import BattenError
 
 _BATCH_ROWS = 2**18
 PIECE_ROWS = 2**16
 _NOT_DATA = re.compile(r"(^|/)[._]|(^|/)(README|LICEN[CS]E)[^/]*$|\.(md|txt|json|ya?ml|log)$")
 _KEY = pa.dictionary(pa.int32(), pa.string())
-_Run = dict[Any, list[Any]]  # files, each with some of its row groups
+_Run = dict[Any, dict[int, range]]  # for each file, some row groups and their rows in it
 
 
 def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
@@ -55,10 +56,12 @@ def parquet_contents(file: File) -> Contents:
     stored = _common_schema([own for own in files if own.metadata.num_rows] or files[:1])
     keys = [name for name in partitioned if name not in stored.names]
     schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
+    index = index_names(schema, list(map(_range_index, files)))
+    schema = pa.schema([*schema, *((n, pa.int64()) for n in index if n not in schema.names)])
     pieces, row = [], 0
     for run in _runs(files, stored):
         pieces.append(partial(_read_run, run, row, schema))
-        row += sum(group.num_rows for groups in run.values() for group in groups)
+        row += sum(len(rows) for groups in run.values() for rows in groups.values())
     return Contents(
         file=replace(file, na=file.na or ()),  # a key such as NA is not missing
         names=schema.names,
@@ -66,7 +69,12 @@ def parquet_contents(file: File) -> Contents:
         pieces=pieces or held(schema.empty_table()),
         spelt={*keys, *_long_integers(stored, files)},
         size=8 * row * len(schema),
+        index=index,
     )
+
+
+def _range_index(fragment: Any) -> dict[str, range]:
+    return range_index(fragment.physical_schema, fragment.metadata.num_rows)
 
 
 def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
@@ -74,14 +82,16 @@ def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
     by_file = any(map(pa.types.is_dictionary, stored.types))  # each declares its own levels
     by_group = any(map(pa.types.is_nested, stored.types))  # pyarrow 16 cannot join some
     run: _Run = {}
-    rows = 0
-    groups = [(own, group) for own in files for group in own.row_groups if group.num_rows]
-    for own, group in groups:
-        rows += group.num_rows
-        if run and (rows > PIECE_ROWS or by_group or (by_file and own not in run)):
-            yield run
-            run, rows = {}, group.num_rows
-        run.setdefault(own, []).append(group)
+    size = 0
+    for own in files:
+        start = 0
+        for group in (group for group in own.row_groups if group.num_rows):
+            size += group.num_rows
+            if run and (size > PIECE_ROWS or by_group or (by_file and own not in run)):
+                yield run
+                run, size = {}, group.num_rows
+            run.setdefault(own, {})[group.id] = range(start, start + group.num_rows)
+            start += group.num_rows
     if run:
         yield run
 
@@ -94,28 +104,33 @@ def _read_run(run: _Run, row: int, schema: Any, names: Sequence[str]) -> Iterato
         row += len(table)
 
 
-def _batches(fragment: Any, groups: list[Any], schema: Any) -> Iterator[Any]:
+def _batches(fragment: Any, groups: dict[int, range], schema: Any) -> Iterator[Any]:
     """Read batch by batch: a dataset's scanner would hold a whole group."""
-    numbers = [group.id for group in groups]
+    row = groups[min(groups)].start
     stored = set(schema.names).intersection(fragment.physical_schema.names)
     with File(fragment.path).reading(), pa.OSFile(fragment.path) as opened:
         file = pq.ParquetFile(
             opened, metadata=fragment.metadata, buffer_size=2**20, pre_buffer=False
         )
-        for batch in file.iter_batches(_BATCH_ROWS, numbers, list(stored), use_threads=False):
+        for batch in file.iter_batches(_BATCH_ROWS, list(groups), list(stored), use_threads=False):
+            rows = range(row, row + len(batch))
             columns = [
-                batch[field.name] if field.name in stored else _key(fragment, field, len(batch))
+                batch[field.name] if field.name in stored else _unstored(fragment, field, rows)
                 for field in schema
             ]
             yield pa.Table.from_arrays(columns, schema=schema)
+            row = rows.stop
 
 
-def _key(fragment: Any, field: Any, rows: int) -> Any:
-    """A column that the file lacks: what its folder says, or else missing."""
+def _unstored(fragment: Any, field: Any, rows: range) -> Any:
+    """A column that the file lacks: its folder's key, its index, or else missing."""
     key = ds.get_partition_keys(fragment.partition_expression).get(field.name)
-    if key is None:
-        return pa.nulls(rows, field.type)
-    return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), rows), [key])
+    if key is not None:
+        codes = pa.repeat(pa.scalar(0, pa.int32()), len(rows))
+        return pa.DictionaryArray.from_arrays(codes, [key])
+    if labels := _range_index(fragment).get(field.name):
+        return pa.array(labels[rows.start : rows.stop], pa.int64())
+    return pa.nulls(len(rows), field.type)
 
 
 def _common_schema(files: Sequence[Any]) -> Any:
@@ -139,8 +154,7 @@ def _common_schema(files: Sequence[Any]) -> Any:
                     f"{field.name!r} holds {field.type} in {own.path!r}, but {known.type} in "
                     "the files before it. Write them with one type."
                 ) from None
-    # pandas stores an unnamed index as a column.
-    return pa.schema((n, f.type) for n, f in fields.items() if not n.startswith("__index_level_"))
+    return pa.schema((name, field.type) for name, field in fields.items())
 
 
 def _long_integers(schema: Any, files: Sequence[Any]) -> Iterator[str]:

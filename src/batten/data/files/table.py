@@ -10,6 +10,7 @@ import pyarrow as pa
 from batten.data.columns import Column, Factor, common_order
 from batten.data.files.cells import Cells
 from batten.data.files.file import Contents
+from batten.data.files.index import UNNAMED
 from batten.data.files.readings import (
     INTEGERS,
     Reading,
@@ -65,7 +66,8 @@ class FileTable(Table):
     """The `stored` cells of the rows from `row` on."""
 
     def __init__(self, surveys: Surveys, stored: Any, row: int) -> None:
-        self._start("pandas", stored.column_names)
+        index = surveys.contents.index
+        self._start("pandas", [name for name in stored.column_names if name not in index])
         self.surveys, self.contents, self.stored, self.row = surveys, surveys.contents, stored, row
         self.used, self.text = self.contents.file.wanted, self.contents.file.text
         self._cells: dict[str, Cells] = {}
@@ -88,7 +90,7 @@ class FileTable(Table):
         """Those of the names that are read by what the whole column holds."""
         return [
             name
-            for name in self.stored.column_names
+            for name in self._labels
             if (name in names or "." in names) and name not in self._repeated
             if self.text.get(name) is None
             if name in self.contents.spelt or self._may_be_summed(name)
@@ -144,9 +146,8 @@ class FileTable(Table):
 
     def kept(self) -> Any:
         """The rows as an Arrow table, to be passed on with nothing lost."""
-        return pa.table(
-            [self._kept(j, name) for j, name in enumerate(self.names)], self.contents.header
-        )
+        columns = [self._kept(j, name) for j, name in enumerate(self.stored.column_names)]
+        return pa.table(columns, self.contents.header)
 
     def _kept(self, j: int, name: str) -> Any:
         stored = self.stored.column(j)
@@ -168,15 +169,19 @@ class FileTable(Table):
     @property
     def native(self) -> pd.DataFrame:
         """With a formula, the columns that it does not use are `kept`."""
+        names, index = self.stored.column_names, self.contents.index
         columns = [
-            self.series(name)
-            if not self.used and name not in self._repeated
-            else pandas_series(self._kept(j, name))
-            for j, name in enumerate(self.stored.column_names)
+            pandas_series(self._kept(j, name))
+            if self.used or name in self._repeated or name in index
+            else self.series(name)
+            for j, name in enumerate(names)
         ]
-        return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(
-            self.stored.column_names, axis=1
-        )
+        frame = pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(names, axis=1)
+        frame.index += self.row
+        if levels := [name for name in index if name in names]:
+            frame = frame.set_index(levels)
+            frame.index.names = [None if name.startswith(UNNAMED) else name for name in levels]
+        return frame
 
     def only_used(self) -> Table:
         names = [name for name in self.stored.column_names if name in self.used]
