@@ -141,6 +141,17 @@ def test_separable_data_give_no_certain_wrong_predictions(verb, term, tmp_path):
     assert_allclose(bt.load(tmp_path / "model").interval(data), model.interval(data))
 
 
+@pytest.mark.parametrize("terms", ["x + z", "s(x, 4) + z", "s(abs(x), 4) + lo(z)"])
+def test_backfit_refuses_separated_outcomes_but_not_a_steep_curve(terms):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.random(300), "z": random.random(300)})
+    with pytest.raises(bt.BattenError, match="Separation.*gam"):
+        bt.backfit(f"y ~ {terms}", data.assign(y=data["x"] > 0.5), family="binomial")
+    data["y"] = 12 * (data["x"] - 0.5) > random.logistic(size=300)
+    model = bt.backfit(f"y ~ {terms}", data, family="binomial")
+    assert np.corrcoef(model.predict(scale="link"), data["x"])[0, 1] > 0.9
+
+
 def test_a_fixed_sp_has_the_score_of_the_same_sp_estimated(simulated):
     model = bt.gam("count ~ s(x2) + poly(x1, 2)", simulated, family="quasipoisson")
     fixed = bt.gam(model.formula, simulated, family="quasipoisson", sp=model.sp)

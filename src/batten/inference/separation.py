@@ -13,6 +13,7 @@ from batten.families import Family
 from batten.solvers.penalised import PenalisedFit, Survey
 
 PRIOR_SD = 2.5  # of the effect of one standard deviation, in log odds (Gelman et al. 2008)
+_EDGE = 1e-4  # a probability this near to 0 or 1 is a claim of certainty
 _MOST_UNFOUNDED = 0.03  # share of the rows
 
 
@@ -46,12 +47,25 @@ def separated_levels(
     return found
 
 
-def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | None:
-    """A weak prior on the unpenalised slopes, if many rows are fitted as certain without cause.
+def unfounded(family: Family, eta: Array, variance: Array) -> int:
+    """The rows with a probability at the edge, and yet a band that reaches past even odds."""
+    unsure = (eta**2 < 4 * variance).any(axis=0)
+    return family.at_edge(family.mean(eta[:, unsure]), _EDGE)
 
-    Such a row has a probability at the edge, and yet a band that reaches past even odds. Rows in a
-    separated level do not count, since they leave the other estimates alone.
+
+def is_separated(
+    unfounded_rows: int, terms: Sequence[Term], frame: Frame, family: Family, rows: Rows
+) -> bool:
+    """Whether many rows are fitted as certain without cause.
+
+    Rows in a separated level do not count, since they leave the other estimates alone.
     """
+    in_levels = sum(separated_levels(terms, frame, family, rows).values())
+    return unfounded_rows - in_levels > _MOST_UNFOUNDED * (len(rows) - in_levels)
+
+
+def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | None:
+    """A weak prior on the unpenalised slopes, if the fit `is_separated`."""
     family, design, matrix = fit.family, fit.design, found.matrix
     if not (family.takes_levels and fit.goodness.at_boundary):
         return None
@@ -60,11 +74,9 @@ def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | Non
     inverse = matrix.layout.spread_matrix(fit.inverse.arrow())
 
     def count(batch: Batch) -> int:
-        eta, variance = batch.eta(beta), scale * batch.x.quadratic(inverse).diagonal().T
-        return family.at_edge(family.mean(eta[:, (eta**2 < 4 * variance).any(axis=0)]), 1e-4)
+        return unfounded(family, batch.eta(beta), scale * batch.x.quadratic(inverse).diagonal().T)
 
-    in_levels = sum(separated_levels(design.terms, frame, family, matrix.rows).values())
-    if matrix.batches.reduce(count) - in_levels <= _MOST_UNFOUNDED * (len(matrix.rows) - in_levels):
+    if not is_separated(matrix.batches.reduce(count), design.terms, frame, family, matrix.rows):
         return None
     slopes = ~design.penalised
     slopes[design.positions([i for i, term in enumerate(design.terms) if not term.margins])] = False

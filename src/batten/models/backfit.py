@@ -19,7 +19,7 @@ from batten.design.parametric import parametric_terms, request_ingredients
 from batten.design.term import Expansion, Term, plain_term
 from batten.design.training import FrameBuilder, Training
 from batten.engine.goodness import goodness_of, log_likelihood
-from batten.engine.matrices import Arrow, Dense
+from batten.engine.matrices import Arrow
 from batten.errors import BattenError, concerning, unknown
 from batten.families import Family, resolve
 from batten.families.family import MeanFamily
@@ -29,6 +29,7 @@ from batten.inference.coefficients import listed_values
 from batten.inference.distributions import chi_squared_p
 from batten.inference.linear import LinearPredictor
 from batten.inference.residuals import leverages
+from batten.inference.separation import is_separated, unfounded
 from batten.inference.smoothed import BackfitPredictor
 from batten.inference.statistics import information_criteria
 from batten.limits import number_between
@@ -64,11 +65,10 @@ class BackfitModel(StoredStatistics, LinearModel):
 
     @cached_property
     def linear(self) -> LinearPredictor:
-        fit, gram = self.fit, Arrow(self.fit.gram)
-        inverse = (gram.inverse(np.zeros(len(fit.beta))) or (Dense(np.linalg.pinv(fit.gram)),))[0]
-        centres = column_centres(fit.design, gram)
+        fit = self.fit
+        centres = column_centres(fit.design, Arrow(fit.gram))
         return LinearPredictor(
-            fit.design, fit.beta, inverse, self.values["scale"], centres, self.aliasing
+            fit.design, fit.beta, fit.inverse, self.values["scale"], centres, self.aliasing
         )
 
     @cached_property
@@ -299,6 +299,8 @@ def _fit(
         _starting_values(found, family, start)
     )
     goodness = goodness_of(rows.block, family, eta[None])
+    if family.takes_levels and goodness.at_boundary > len(rows) / 2:
+        _require_overlap(training, fit, eta)
     n, edf = len(rows), design.size + sum(bend.df for bend in fit.bends)
     if edf >= n:
         raise BattenError(f"The model takes {edf:.1f} degrees of freedom, and has only {n} rows.")
@@ -333,3 +335,17 @@ def _fit(
     ended = Convergence(fit.converged, reason, len(fit.betas) - 1)
     fields = assembly.common_fields("backfit", training, eta[None], notes, ended)
     return BackfitModel(**fields, fit=fit, aliasing=found.aliasing, values=values)
+
+
+def _require_overlap(training: Training, fit: Backfit, eta: Array) -> None:
+    """Refuse separated outcomes. Smoothers of a given df have no penalty that could hold them."""
+    unit = LinearPredictor(fit.design, fit.beta, fit.inverse, 1.0, np.zeros(len(fit.beta)))
+    variance = BackfitPredictor(unit, fit.bends).variance(training.rows.block)[0]
+    family = training.family
+    count = unfounded(family, eta[None], variance) if fit.converged else len(eta)
+    if is_separated(count, fit.design.terms, training.frame, family, training.rows):
+        raise BattenError(
+            "Separation: the predictors tell the outcomes apart completely, or nearly, so "
+            "backfit() would be certain without cause. Use fewer terms or a lower df, or gam() "
+            "with s(x), which holds such a fit by a weak prior."
+        )

@@ -15,7 +15,7 @@ from batten.arrays import Array
 from batten.data.rows import Block
 from batten.design.design import Design
 from batten.design.frame import RESPONSE, WEIGHT, offset_of
-from batten.engine.matrices import Arrow
+from batten.engine.matrices import Arrow, Dense, Symmetric
 from batten.engine.model_matrix import HeldMatrix
 from batten.errors import BattenError
 from batten.families import Family
@@ -100,6 +100,12 @@ class Backfit:
     changes: Array
     betas: Array
     converged: bool
+
+    @property
+    def inverse(self) -> Symmetric:
+        """(X'WX)^-1 of the linear part."""
+        found = Arrow(self.gram).inverse(np.zeros(len(self.beta)))
+        return found[0] if found else Dense(np.linalg.pinv(self.gram))
 
 
 class Backfitter:
