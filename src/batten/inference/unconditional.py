@@ -7,7 +7,11 @@ likelihood allows, and the covariance is that of this rougher fit.
 It also takes the basis as complete. Where a fit makes use of its roughest functions, the next few
 are unlikely to be zero, though the data may not show them. So the roughest third stand in for them,
 with their variance counted again.
+
+The sizes of these allowances are those at which `benchmarks/calibration.py` covers.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,41 +21,94 @@ from batten.engine.matrices import Symmetric
 from batten.solvers.criteria import WIDEST_LINE, Line, Marginal, Problem
 from batten.solvers.penalised import PenalisedFit
 
-_SHIFTS = np.arange(0, -30, -0.1)
+_SHIFTS = np.arange(0, -30, -0.1)  # of a log smoothing parameter
+_IN_USE = 0.2  # the edf from which a rough function stands in for those beyond it
+_TAIL = 2.0  # the most that the functions beyond the basis have, in units of its roughest
 
 
-def unconditional_inverse(fit: PenalisedFit, scale: float, errors: float) -> Symmetric:
-    """The counterpart of `fit.inverse`, with each rho lower by this many standard `errors`.
+class Allowance(NamedTuple):
+    """What a band allows for.
 
-    The allowance for the basis grows with them, since a slope weighs rough functions most.
+    Each log smoothing parameter is lower by `errors` standard errors. The smoothing bias is `bias`
+    times the move of the fit when it is lower by two. The functions beyond the basis count up to
+    `basis` times the standard deviation of the roughest within it.
     """
-    estimated, penalties = np.isnan(fit.design.sp), fit.design.penalties
+
+    errors: float
+    bias: float
+    basis: float
+
+
+MEAN = Allowance(errors=1.0, bias=0.0, basis=1.0)
+CENTRED = Allowance(errors=1.0, bias=2.0, basis=1.0)  # no intercept's error covers its bias
+SLOPE = Allowance(errors=1.0, bias=2.0, basis=6.0)  # weighs rough functions most
+SIMULTANEOUS = Allowance(errors=0.5, bias=1.5, basis=3.0)  # must hold at the worst point
+
+
+def for_kind(kind: str, pointwise: Allowance = MEAN) -> Allowance:
+    """The allowance for this kind of band."""
+    return SIMULTANEOUS if kind == "simultaneous" else pointwise
+
+
+def unconditional_inverse(fit: PenalisedFit, scale: float, allowance: Allowance) -> Symmetric:
+    """The counterpart of `fit.inverse`: (X'WX + S_rougher)^-1 + B B' + (beyond the basis).
+
+    B has a column of bias for each smoothing parameter.
+    """
+    estimated = np.isnan(fit.design.sp)
     if not estimated.any() or not scale > 0:
         return fit.inverse
-    fixed = fit.sp[~estimated] @ penalties[~estimated] + fit.ridge
-    problem = Problem(penalties[estimated], fixed, 1, "REML", scale, True, 0.0)
+    penalties = fit.design.penalties
+    problem = Problem(
+        free=penalties[estimated],
+        fixed=fit.sp[~estimated] @ penalties[~estimated] + fit.ridge,
+        rows=1,
+        method="REML",
+        gamma=scale,
+        scale_known=True,
+        floor=0.0,
+    )
     work = Working(fit.beta, 0.0, fit.penalty * fit.beta, fit.gram)
     criterion = Marginal(problem, work, plain_sensitivity(1, len(fit.beta)), np.zeros(1))
     rho = np.log(fit.sp[estimated])
     if (point := criterion.at(rho.copy())) is None:
         return fit.inverse
+    roots = [_beyond_the_basis(fit, scale, allowance.basis)]
     for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
         line = Line(problem, point, int(j), np.exp(_SHIFTS))
-        rho[j] += _SHIFTS[criterion.along(point, line) <= errors**2 / 2].min(initial=0)
+        rise = criterion.along(point, line)
+        rho[j] += _SHIFTS[_furthest(rise, allowance.errors)]
+        if allowance.bias:
+            move = line.directions @ line.steps[_furthest(rise, 2.0)]
+            roots.append(allowance.bias * move[:, None] / np.sqrt(scale))
     rougher = fit.gram.inverse(problem.penalty(rho))
-    return (rougher[0] if rougher else fit.inverse).plus_outer(errors * _beyond_the_basis(fit))
+    return (rougher[0] if rougher else fit.inverse).plus_outer(np.hstack(roots))
 
 
-def _beyond_the_basis(fit: PenalisedFit) -> Array:
-    """The root of a diagonal covariance: edf^3 / (X'WX + S)_ii for each rough function i."""
-    roughest = [np.arange(0)]
+def _furthest(rise: Array, errors: float) -> int:
+    """The last of the shifts that is within so many standard errors of the estimate."""
+    return int(np.flatnonzero(rise <= errors**2 / 2).max(initial=0))
+
+
+def _beyond_the_basis(fit: PenalisedFit, scale: float, most: float) -> Array:
+    """The root of a diagonal covariance: c^2 edf^3 / (X'WX + S)_ii for each rough function i.
+
+    c is from 1 to `most`: larger as the smooth's rough coefficients stand out from their errors.
+    """
+    precision = fit.gram.diagonal() + fit.penalty
+    sizes = np.zeros(len(fit.beta))
     for _, smooth, where in fit.design.smooths:
-        if not smooth.group:
-            order = where[np.argsort(-fit.penalty[where], kind="stable")]
-            roughest.append(order[: len(order) // 3])
-    where = np.concatenate(roughest)
-    where = where[(fit.edf[where] > 0.2) & (fit.penalty[where] > 0)]
-    precision = fit.gram.diagonal()[where] + fit.penalty[where]
-    root = np.zeros((len(fit.beta), len(where)))
-    root[where, np.arange(len(where))] = np.sqrt(np.minimum(fit.edf[where], 1) ** 3 / precision)
+        by_roughness = where[np.argsort(-fit.penalty[where], kind="stable")]
+        third = len(where) // 3
+        if smooth.group or not third:
+            continue
+        roughest = by_roughness[:third]
+        signal = np.sqrt(np.mean(fit.beta[roughest] ** 2 * precision[roughest]) / scale)
+        # A shape's penalty is heaviest where the curve is flat. Its slope varies further down.
+        stand_ins = by_roughness[: 2 * third] if smooth.shape and most > 1 else roughest
+        sizes[stand_ins] = np.clip(_TAIL * signal, 1, most)
+    used = np.flatnonzero((sizes > 0) & (fit.edf > _IN_USE) & (fit.penalty > 0))
+    variance = np.minimum(fit.edf[used], 1) ** 3 / precision[used]
+    root = np.zeros((len(fit.beta), len(used)))
+    root[used, np.arange(len(used))] = sizes[used] * np.sqrt(variance)
     return root

@@ -17,6 +17,7 @@ from batten.inference.examined import Examined
 from batten.inference.nested import changes
 from batten.inference.predictor import Predictor
 from batten.inference.sample import Sample
+from batten.inference.unconditional import MEAN, Allowance
 from batten.present.document import Section
 from batten.present.summary import coefficient_section
 from batten.solvers.convergence import DIRECT, Convergence
@@ -59,24 +60,15 @@ class Core:
         """The values of `glance()`."""
         raise NotImplementedError
 
-    @property
-    def _unconditional(self) -> Predictor:
+    def _allowing(self, allowance: Allowance) -> Predictor:
         """The predictor with errors that allow for its smoothness having been estimated."""
         return self.predictor
 
-    @property
-    def _cautious(self) -> Predictor:
-        """The same with a larger allowance, for what oversmoothing harms most: a slope, and the
-        worst point of a curve."""
-        return self._unconditional
+    def _for_band(self, unconditional: bool, allowance: Allowance = MEAN) -> Predictor:
+        return self._allowing(allowance) if unconditional else self.predictor
 
-    def _for_band(self, unconditional: bool, cautious: bool = False) -> Predictor:
-        if not unconditional:
-            return self.predictor
-        return self._cautious if cautious else self._unconditional
-
-    def _fitted_for_band(self, unconditional: bool, cautious: bool = False) -> Examined:
-        return replace(self._fitted, predictor=self._for_band(unconditional, cautious))
+    def _fitted_for_band(self, unconditional: bool, allowance: Allowance = MEAN) -> Examined:
+        return replace(self._fitted, predictor=self._for_band(unconditional, allowance))
 
     @property
     def _test_df(self) -> float:

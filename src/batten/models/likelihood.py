@@ -21,7 +21,7 @@ from batten.inference.linear import PenalisedPredictor
 from batten.inference.nested import sequential_table
 from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
-from batten.inference.unconditional import unconditional_inverse
+from batten.inference.unconditional import Allowance, unconditional_inverse
 from batten.limits import number_between, within_limit
 from batten.models.core import StoredStatistics
 from batten.models.linear import LinearModel
@@ -62,12 +62,14 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         return self._with_cuts(self.fit.inverse)
 
     @cached_property
-    def _unconditional(self) -> PenalisedPredictor:
-        return self._with_cuts(unconditional_inverse(self.fit, self.values["scale"], 1))
+    def _allowed(self) -> dict[Allowance, PenalisedPredictor]:
+        return {}
 
-    @cached_property
-    def _cautious(self) -> PenalisedPredictor:
-        return self._with_cuts(unconditional_inverse(self.fit, self.values["scale"], 1.5))
+    def _allowing(self, allowance: Allowance) -> PenalisedPredictor:
+        if allowance not in self._allowed:
+            inverse = unconditional_inverse(self.fit, self.values["scale"], allowance)
+            self._allowed[allowance] = self._with_cuts(inverse)
+        return self._allowed[allowance]
 
     @property
     def sp(self) -> "pd.Series[float]":

@@ -19,6 +19,7 @@ from batten.inference.distributions import critical_value
 from batten.inference.intervals import band, on_response_scale
 from batten.inference.linear import LinearPredictor
 from batten.inference.predictor import Curve
+from batten.inference.unconditional import CENTRED, MEAN, SLOPE, for_kind
 from batten.limits import number_between, whole_number
 from batten.models.predicting import Predicting, Terms
 from batten.present.document import Document, Section
@@ -79,7 +80,9 @@ class Model(Predicting):
         points: int | None = None,
     ) -> list[tuple[effects.Effect, dict[str, Array]]]:
         one_of("scale", scale, ("link", "response"))
-        predictor, tables = self._for_band(unconditional, kind == "simultaneous"), []
+        allowance = for_kind(kind, CENTRED if scale == "link" else MEAN)
+        predictor = self._for_band(unconditional, allowance)
+        tables = []
         for effect in effects.list_effects(self.predictor, self.frame, term):
             grid, curve = effects.effect_curve(
                 predictor,
@@ -156,7 +159,7 @@ class Model(Predicting):
         link = None
         if one_of("scale", scale, ("link", "response")) == "response":
             link = self._fitted.response_family(0).inverse_link
-        predictor = self._fitted_for_band(unconditional, cautious=True).without(exclude).predictor
+        predictor = self._fitted_for_band(unconditional, SLOPE).without(exclude).predictor
         find = partial(
             effects.slope_curve, predictor, self.frame, column, _count(points), link=link
         )
@@ -176,7 +179,7 @@ class Model(Predicting):
         unconditional: bool = True,
     ) -> Any:
         """The curve in `column` where `factor` is `first`, less that where it is `second`."""
-        predictor = self._for_band(unconditional, kind == "simultaneous")
+        predictor = self._for_band(unconditional, for_kind(kind))
         levels = first, second
         find = partial(
             effects.difference_curve, predictor, self.frame, column, factor, levels, _count(points)

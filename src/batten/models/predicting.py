@@ -10,6 +10,7 @@ from batten.data.frames import Table, make_table
 from batten.data.sources import Source
 from batten.data.threads import computing
 from batten.errors import BattenError
+from batten.inference.unconditional import for_kind
 from batten.limits import number_between, whole_number
 from batten.models.core import Core
 
@@ -97,7 +98,7 @@ class Predicting(Core):
     ) -> dict[str, Array]:
         if not self.predictor.has_errors:
             raise self._lacks("interval()", "Use predict(), or gam() for a fit with bands.")
-        fitted = self._fitted_for_band(unconditional, kind == "simultaneous").without(exclude)
+        fitted = self._fitted_for_band(unconditional, for_kind(kind)).without(exclude)
         if kind == "prediction":
             fitted = fitted.for_responses()
         return fitted.interval(new, kind, number_between("level", level, 0, 1), scale)
