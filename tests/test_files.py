@@ -3,6 +3,8 @@
 import csv
 import gzip
 import json
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -414,3 +416,15 @@ def test_a_saved_index_passes_through_and_is_no_predictor(
     model.write_predictions(path, scored := tmp_path / "b.parquet")
     labels = pd.read_parquet(scored).drop(columns=["x", "y", ".fitted"])
     assert labels.to_numpy().tolist() == frame.index.to_frame().to_numpy().tolist()
+
+
+def test_saved_periods_are_written_as_periods_by_a_new_process(tmp_path):
+    months = pd.period_range("2020-01", periods=30, freq="M")
+    frame = small_table(30)[["x", "y"]].assign(next=months + 1).set_axis(months)
+    frame.to_parquet(tmp_path / "a.parquet")
+    script = (
+        "import batten; batten.lm('y ~ x', 'a.parquet').write_predictions('a.parquet', 'b.csv')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    first = pd.read_csv(tmp_path / "b.csv").iloc[0]
+    assert (first["__index_level_0__"], first["next"]) == ("2020-01", "2020-02")

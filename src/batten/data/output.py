@@ -148,6 +148,8 @@ def _as_text(column: Any, decimal: str) -> Any:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _as_text(column.cast(kind.value_type), decimal)
+    if getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
+        return _as_text(_array(column.to_pandas()), decimal)
     if pa.types.is_floating(kind):
         text = pc.if_else(pc.is_nan(column), None, column).cast(pa.string())
         is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))

@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
+# Arrow reads periods and intervals as bare numbers until pandas has once given it one.
+pa.array(pd.array([], "period[D]"))
+
 UNNAMED = "__index_level_"  # how the name of a level that had none begins
 
 
