@@ -12,7 +12,7 @@ import numpy as np
 from samples import MODELS, ROOT, small_table
 
 import batten as bt
-from batten.store.archive import VERSION
+from batten.storage.archive import VERSION
 
 FOLDER = ROOT / "tests" / "saved"
 

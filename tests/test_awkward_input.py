@@ -263,7 +263,7 @@ def test_counts_that_are_not_whole(small):
 
 
 def test_no_convergence_is_never_silent(small, monkeypatch):
-    monkeypatch.setattr("batten.solvers.irls.Irls.advance", lambda *_: None)
+    monkeypatch.setattr("batten.fitting.irls.Irls.advance", lambda *_: None)
     with pytest.warns(bt.BattenWarning, match="did not converge"):
         model = bt.glm("count ~ x", small, family="poisson")
     assert not model.glance()["converged"][0] and not model.check().ok

@@ -94,7 +94,7 @@ def test_blocks_threads_and_layout_do_not_change_the_fit(response, family, monke
     usual = bt.gam(formula, data, family=family)
     monkeypatch.setenv("BATTEN_THREADS", "1")
     monkeypatch.setattr(model_matrix, "_DENSE_WORK_WARM", np.inf)
-    monkeypatch.setattr("batten.solvers.iteration._PILOT_ROWS", 10**9)
+    monkeypatch.setattr("batten.fitting.iteration._PILOT_ROWS", 10**9)
     assert_allclose(
         bt.gam(formula, data[::-1], family=family).fitted[::-1], usual.fitted, rtol=1e-6
     )

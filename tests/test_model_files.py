@@ -15,13 +15,13 @@ from samples import ROOT
 from saved_models import FOLDER, FURTHER, SAVED, answers, members, table
 
 import batten as bt
-from batten.design.term import Indicator
 from batten.families.poisson import Poisson
-from batten.models.saving import SCHEMA
-from batten.store import archive
-from batten.store.schema import Key, Record, Schema, Scope, Tagged
-from batten.store.tree import Packer, unpack
-from batten.store.types import COUNT, TEXTS
+from batten.methods.saving import SCHEMA
+from batten.storage import archive
+from batten.storage.schema import Key, Record, Schema, Scope, Tagged
+from batten.storage.tree import Packer, unpack
+from batten.storage.types import COUNT, TEXTS
+from batten.terms.term import Indicator
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows are outside")
 
@@ -70,7 +70,7 @@ def test_a_term_can_be_left_out_whenever_random_effects_go_in_blocks(monkeypatch
         return bt.load(old_file("large_random_effect")).predict(table(), exclude="z")
 
     expected = without_slope()
-    monkeypatch.setattr("batten.design.design._LEAST_GROUPED", 120)
+    monkeypatch.setattr("batten.engine.plan._LEAST_GROUPED", 120)
     assert_array_equal(without_slope(), expected)
 
 

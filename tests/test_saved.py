@@ -12,9 +12,9 @@ from samples import fitted
 from saved_models import FOLDER, answers, members
 
 import batten as bt
-from batten.models.saving import SCHEMA
-from batten.store.tree import Packer, unpack
-from batten.store.upgrade import v1
+from batten.methods.saving import SCHEMA
+from batten.storage.tree import Packer, unpack
+from batten.storage.upgrade import v1
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows are outside")
 
@@ -44,7 +44,7 @@ def test_no_answer_depends_on_when_a_random_effect_goes_in_blocks(path, tmp_path
     """Neither from the old file, nor from the same model saved in the present format."""
     bt.load(path).save(tmp_path / "model")
     for least in (2, 120):
-        monkeypatch.setattr("batten.design.design._LEAST_GROUPED", least)
+        monkeypatch.setattr("batten.engine.plan._LEAST_GROUPED", least)
         assert_recorded_answers(bt.load(path), path)
         assert_recorded_answers(bt.load(tmp_path / "model"), path)
 

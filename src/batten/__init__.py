@@ -7,21 +7,21 @@ from batten.errors import BattenError, BattenWarning
 from batten.explore.bases import bs, cut, model_matrix, ns, ntile, poly
 from batten.explore.comparison import mae, plot_fits, plot_residuals, predictions, residuals, rmse
 from batten.explore.grids import data_grid, seq_range
-from batten.models.anova import anova
-from batten.models.backfit import backfit
-from batten.models.boosting import gamboost
-from batten.models.model import Model
-from batten.models.nonlinear import nls
-from batten.models.robust import quantreg, rlm
-from batten.models.saving import load
-from batten.models.smoothers import loess, smooth_spline
-from batten.models.trees import tree
-from batten.models.verbs import gam, glm, lm
+from batten.fitting.convergence import Convergence
+from batten.methods.backfit.model import backfit
+from batten.methods.boosting.model import gamboost
+from batten.methods.gam.verbs import gam, glm, lm
+from batten.methods.nls.model import nls
+from batten.methods.robust.model import quantreg, rlm
+from batten.methods.saving import load
+from batten.methods.smoothers import loess, smooth_spline
+from batten.methods.subsets.model import regsubsets
+from batten.methods.trees.model import tree
+from batten.model.anova import anova
+from batten.model.model import Model
 from batten.selection.glmnet import glmnet
 from batten.selection.resampling import holdout, kfold, leave_one_out, split, time_ordered
-from batten.selection.subsets import regsubsets
 from batten.selection.workflow import Workflow
-from batten.solvers.convergence import Convergence
 
 __version__ = "0.1.0"
 

@@ -33,8 +33,8 @@ from batten.formula.syntax import Formula, Name, names_in
 from batten.inference.inputs import Inputs
 from batten.inference.new_data import prepare
 from batten.inference.predictor import TermsPredictor
-from batten.models.assembly import parametric_training
-from batten.models.verbs import gam
+from batten.methods.gam.verbs import gam
+from batten.model.assembly import parametric_training
 
 _OPTIONS = ("link", "method", "gamma", "select", "knots", "sp", "grow")  # passed on to gam
 _IMPUTE = "Drop those rows, or put an imputer such as SimpleImputer first in a pipeline."

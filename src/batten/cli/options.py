@@ -10,8 +10,8 @@ import typer
 
 import batten as bt
 from batten.data.files import File
-from batten.design.constants import sequence
 from batten.errors import BattenError, one_of
+from batten.frame.constants import sequence
 
 VERBS = (
     "gam",

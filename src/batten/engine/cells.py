@@ -1,4 +1,4 @@
-"""A pass that sums the residuals of a fit in a grid of cells, for `solvers.spectrum`."""
+"""A pass that sums the residuals of a fit in a grid of cells, for `fitting.spectrum`."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.rows import Block, add_each
-from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
+from batten.frame.frame import RESPONSE, WEIGHT
 
 _MOST_SEARCHED = 12_000  # rows, past which a kernel finds their cells faster than NumPy does
 

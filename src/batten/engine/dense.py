@@ -8,8 +8,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.design.design import Design
 from batten.engine.matrices import Arrow
+from batten.engine.plan import Design
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
-from batten.design.frame import OFFSET, RESPONSE, TRIALS, WEIGHT, unit_weights
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
 from batten.families.family import plain_constant
+from batten.frame.frame import OFFSET, RESPONSE, TRIALS, WEIGHT, unit_weights
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from batten.arrays import Array
-from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
+from batten.frame.frame import RESPONSE, WEIGHT
 
 Information: TypeAlias = Literal["observed", "expected", "scoring"]
 

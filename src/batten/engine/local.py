@@ -14,12 +14,12 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Block
-from batten.design.design import Design
-from batten.design.term import Indicator, Term, row_product
 from batten.engine import kernels
 from batten.engine.dense import DenseRows, dense_rows
 from batten.engine.matrices import Arrow
+from batten.engine.plan import Design
 from batten.engine.runs import MarginRuns, ProductRuns, empty_runs, run_widths
+from batten.terms.term import Indicator, Term, row_product
 
 _MOST_BY_KERNEL = 24  # above this many dense columns, BLAS multiplies them among themselves
 _MOST_LOCAL = 700  # a term's local columns, so that its cross-products stay in cache

@@ -9,11 +9,11 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Batches, Block, Rows, add_each
-from batten.design.design import Design, unwhitened_design
-from batten.design.frame import WEIGHT, offset_of
-from batten.design.term import Margin, plain_term
 from batten.engine.dense import DenseLayout
 from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.plan import Design, unwhitened_design
+from batten.frame.frame import WEIGHT, offset_of
+from batten.terms.term import Margin, plain_term
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 

@@ -8,8 +8,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.rows import Block
-from batten.design.term import Expansion, Indicator, Margin
 from batten.engine import kernels
+from batten.terms.term import Expansion, Indicator, Margin
 
 _GUIDE_BINS = 4096
 

@@ -15,10 +15,10 @@ from batten.data.frames import make_table, read_vector
 from batten.data.rows import Block
 from batten.data.summaries import Numbers
 from batten.data.threads import computing
-from batten.design.expressions import single_numbers
 from batten.families import resolve
+from batten.frame.expressions import single_numbers
 from batten.inference.new_data import Prepared
-from batten.models.assembly import parametric_training
+from batten.model.assembly import parametric_training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

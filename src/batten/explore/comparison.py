@@ -12,12 +12,12 @@ from batten.data.columns import Factor
 from batten.data.frames import Table
 from batten.data.sources import as_table
 from batten.data.threads import computing
-from batten.design.expressions import Field
-from batten.design.frame import RESPONSE
 from batten.errors import BattenError, listing, silently, unknown
 from batten.explore.grids import data_grid, seq_range
-from batten.models.linear import LinearModel
-from batten.models.model import Model
+from batten.frame.expressions import Field
+from batten.frame.frame import RESPONSE
+from batten.model.linear import LinearModel
+from batten.model.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from batten.data.sources import as_table
 from batten.data.summaries import level_counts
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit
-from batten.models.model import Model
+from batten.model.model import Model
 
 
 def seq_range(

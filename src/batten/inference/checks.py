@@ -10,12 +10,12 @@ from scipy import special
 from batten.arrays import Array
 from batten.data.frames import columns_of
 from batten.data.rows import Block, Rows
-from batten.design.frame import Frame
 from batten.engine.model_matrix import ModelMatrix
 from batten.errors import listing
 from batten.families import Family
-from batten.solvers.convergence import Convergence
-from batten.solvers.penalised import PenalisedFit
+from batten.fitting.convergence import Convergence
+from batten.fitting.penalised import PenalisedFit
+from batten.frame.frame import Frame
 
 _PINNED = 0.99  # a leverage that is one for all purposes
 

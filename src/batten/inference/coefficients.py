@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
-from batten.design.design import Design
 from batten.engine.matrices import Symmetric
+from batten.engine.plan import Design
 from batten.inference.distributions import two_sided_p
 
 

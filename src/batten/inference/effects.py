@@ -9,10 +9,10 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing, label_of
 from batten.data.rows import Block
-from batten.design.design import same_label
-from batten.design.frame import Domain, Frame
+from batten.engine.plan import same_label
 from batten.errors import BattenError, unknown
 from batten.families.links import Link
+from batten.frame.frame import Domain, Frame
 from batten.inference.predictor import Curve, Part, Predictor
 from batten.limits import within_limit
 

@@ -12,9 +12,9 @@ from batten.arrays import Array
 from batten.data.columns import Factor
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows, add_each
-from batten.design.frame import RAW, RESPONSE, WEIGHT
 from batten.engine.cells import CellSums, Grid, Ruler, block_sums
 from batten.errors import BattenError, silently
+from batten.frame.frame import RAW, RESPONSE, WEIGHT
 from batten.inference import checks, patterns
 from batten.inference.effects import Axis, Effect
 from batten.inference.fitted import Fitted

@@ -12,12 +12,13 @@ from batten.data.columns import as_factor
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
 from batten.data.sources import Source
-from batten.design.expressions import fields
-from batten.design.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
-from batten.design.response import with_response
 from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
+from batten.fitting.imputation import Imputer
+from batten.frame.expressions import fields
+from batten.frame.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
+from batten.frame.response import with_response
 from batten.inference.distributions import critical_value
 from batten.inference.inputs import Inputs
 from batten.inference.intervals import (
@@ -32,7 +33,6 @@ from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import Predictor
 from batten.inference.residuals import quantile_residuals, residuals
 from batten.inference.sample import Sample
-from batten.solvers.imputation import Imputer
 
 _LOG_LINK = resolve("gaussian", "log")
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.design.design import Design
-from batten.design.term import Indicator, Margin, row_product
+from batten.engine.plan import Design
+from batten.terms.term import Indicator, Margin, row_product
 
 
 @dataclass(frozen=True)

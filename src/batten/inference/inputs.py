@@ -12,10 +12,10 @@ from batten.arrays import Array
 from batten.data.columns import LOGICAL_LEVELS
 from batten.data.frames import Levels, Table, is_records
 from batten.data.sources import Source, as_table
-from batten.design.codings import Relevel
-from batten.design.expressions import Coded, Field, fields
-from batten.design.frame import Domain, Frame, Variable
-from batten.solvers.imputation import Imputer
+from batten.fitting.imputation import Imputer
+from batten.frame.codings import Relevel
+from batten.frame.expressions import Coded, Field, fields
+from batten.frame.frame import Domain, Frame, Variable
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from scipy.linalg import solve_triangular
 
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
-from batten.design.design import Design
-from batten.design.term import Expansion, Indicator, row_product
 from batten.engine.matrices import Symmetric
 from batten.engine.model_matrix import ModelMatrix
+from batten.engine.plan import Design
+from batten.fitting.penalised import Aliasing, CutErrors
 from batten.inference.coefficients import coefficient_table, listed_covariance, listed_values
 from batten.inference.groups import GroupEffect, group_effects
 from batten.inference.predictor import Curve, Part, Predictor
 from batten.limits import within_limit
-from batten.solvers.penalised import Aliasing, CutErrors
+from batten.terms.term import Expansion, Indicator, row_product
 
 _MOST_CELLS = 2**22  # of a dense part of the model matrix
 

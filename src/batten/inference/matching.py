@@ -8,8 +8,8 @@ from batten.data.columns import Column, Factor, as_factor, factor_of, is_missing
 from batten.data.frames import BlockTable, Table
 from batten.data.rows import Block
 from batten.data.series import ZONED_TIME
-from batten.design.frame import Domain, Frame
 from batten.errors import BattenError, listing
+from batten.frame.frame import Domain, Frame
 
 
 def matched(frame: Frame, table: Table, keys: Collection[str]) -> Block:

@@ -7,8 +7,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
+from batten.fitting.penalised import PenalisedFit, fit_penalised, survey
 from batten.inference.distributions import chi_squared_p
-from batten.solvers.penalised import PenalisedFit, fit_penalised, survey
 
 
 def changes(

@@ -11,9 +11,9 @@ from batten.bases.bins import Bins
 from batten.data.columns import Factor, as_factor, is_complete, is_missing
 from batten.data.frames import Table
 from batten.data.rows import Block
-from batten.design.expressions import Expanded, parts
-from batten.design.frame import OFFSET, Frame
 from batten.errors import NEW_GROUPS, warn
+from batten.frame.expressions import Expanded, parts
+from batten.frame.frame import OFFSET, Frame
 from batten.inference.effects import typical_variables
 from batten.inference.matching import matched
 from batten.inference.predictor import Predictor

@@ -9,14 +9,14 @@ from scipy import special
 from batten.arrays import Array
 from batten.data.frames import columns_of
 from batten.data.rows import Block
-from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.cells import CellSums
 from batten.families import Family
+from batten.fitting.penalised import PenalisedFit
+from batten.fitting.probes import Probe
+from batten.fitting.spectrum import Spectrum
+from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.checks import Finding
 from batten.inference.residuals import residuals
-from batten.solvers.penalised import PenalisedFit
-from batten.solvers.probes import Probe
-from batten.solvers.spectrum import Spectrum
 
 _LEVEL = 0.01  # of each check, shared among the variables that it looks along
 _LEAST_CORRELATION = 0.1  # between neighbours; less changes a standard error by under a tenth

@@ -7,10 +7,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.design.term import Smooth, Term
 from batten.engine.matrices import Dense
 from batten.errors import BattenError
 from batten.inference.groups import GroupEffect
+from batten.terms.term import Smooth, Term
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
-from batten.design.frame import RESPONSE, Frame
-from batten.design.term import Indicator, Term
 from batten.engine.model_matrix import Batch
 from batten.families import Family
-from batten.solvers.penalised import PenalisedFit, Survey
+from batten.fitting.penalised import PenalisedFit, Survey
+from batten.frame.frame import RESPONSE, Frame
+from batten.terms.term import Indicator, Term
 
 PRIOR_SD = 2.5  # of the effect of one standard deviation, in log odds (Gelman et al. 2008)
 _EDGE = 1e-4  # a probability this near to 0 or 1 is a claim of certainty

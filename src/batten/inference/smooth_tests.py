@@ -7,9 +7,9 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.frames import columns_of
 from batten.engine.matrices import LowRank, Symmetric
+from batten.fitting.penalised import PenalisedFit
 from batten.inference.coefficients import plain_covariance
 from batten.inference.distributions import chi_squared_p, mixture_p
-from batten.solvers.penalised import PenalisedFit
 
 _MOST_EXACT = 1500  # coefficients in a random effect whose null distribution is found exactly
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from batten.data.rows import Rows
 from batten.engine.goodness import log_likelihood
+from batten.fitting.penalised import PenalisedFit, null_deviance
 from batten.inference.distributions import chi_squared_p
 from batten.inference.smooth_tests import corrected_edf
-from batten.solvers.penalised import PenalisedFit, null_deviance
 
 
 def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:

@@ -18,8 +18,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.engine.likelihood import Working, plain_sensitivity
 from batten.engine.matrices import Symmetric
-from batten.solvers.criteria import WIDEST_LINE, Line, Marginal, Problem
-from batten.solvers.penalised import PenalisedFit
+from batten.fitting.criteria import WIDEST_LINE, Line, Marginal, Problem
+from batten.fitting.penalised import PenalisedFit
 
 _SHIFTS = np.arange(0, -30, -0.1)  # of a log smoothing parameter
 _IN_USE = 0.2  # the edf from which a rough function stands in for those beyond it

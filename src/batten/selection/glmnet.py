@@ -9,7 +9,7 @@ from batten.errors import silently
 from batten.families import Family
 from batten.formula.parser import parse
 from batten.formula.syntax import names_in
-from batten.models.elastic_net import ElasticNetModel, elastic_net
+from batten.methods.elastic_net.model import ElasticNetModel, elastic_net
 from batten.selection.workflow import Workflow
 
 

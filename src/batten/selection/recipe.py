@@ -10,16 +10,16 @@ import numpy as np
 
 from batten.data.columns import is_missing
 from batten.data.frames import BlockTable, Table
-from batten.design.usage import level_columns
 from batten.errors import BattenError, unknown, warn
 from batten.families import Family, resolve
+from batten.fitting.imputation import Imputer, learn_imputer
 from batten.formula.parser import parse
 from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
-from batten.models.model import Model
+from batten.frame.usage import level_columns
+from batten.model.model import Model
 from batten.selection.resampling import Resampling
 from batten.selection.terms import Written
-from batten.solvers.imputation import Imputer, learn_imputer
 
 WEIGHTS = "~weights"  # the column that carries an array of weights through the folds
 # A name in braces, bare or as the whole of a string; braces within other quotes are just text.

@@ -14,14 +14,14 @@ from batten.data.frames import Table
 from batten.data.progress import tracked
 from batten.data.rows import Rows
 from batten.data.threads import computing, thread_count
-from batten.design.frame import RESPONSE, WEIGHT
 from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
+from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.linear import LinearPredictor
 from batten.inference.new_data import Prepared
-from batten.models.linear import LinearModel
-from batten.models.model import Model
+from batten.model.linear import LinearModel
+from batten.model.model import Model
 from batten.selection.metrics import Outcome
 
 Item = TypeVar("Item")

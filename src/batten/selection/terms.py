@@ -10,12 +10,12 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing
 from batten.data.frames import Table
-from batten.design.learning import LEARNT_FUNCTIONS, Learner
 from batten.errors import BattenError
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, Node, names_in, walk
 from batten.formula.terms import Terms, expand, term_label
+from batten.frame.learning import LEARNT_FUNCTIONS, Learner
 from batten.limits import number_between, whole_number
 
 METHODS = ("sfs", "sbs", "sffs", "sfbs")

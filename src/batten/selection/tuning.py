@@ -10,7 +10,7 @@ from batten.arrays import Array
 from batten.data.frames import columns_of, make_table
 from batten.errors import BattenError, one_of
 from batten.limits import number_between
-from batten.models.model import Model
+from batten.model.model import Model
 from batten.present.document import Document, Section, text_table
 from batten.selection.metrics import Metric
 

@@ -16,9 +16,9 @@ from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, walk
 from batten.limits import within_limit
-from batten.models.core import Learnt
-from batten.models.linear import LinearModel
-from batten.models.model import Model
+from batten.model.core import Learnt
+from batten.model.linear import LinearModel
+from batten.model.model import Model
 from batten.selection.metrics import Metric, Outcome
 from batten.selection.recipe import Filter, Recipe, Search, as_used, scored_rows
 from batten.selection.resampling import Fold, Resampling, as_resampling

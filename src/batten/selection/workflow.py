@@ -10,7 +10,7 @@ from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.families import resolve
-from batten.models.model import Model
+from batten.model.model import Model
 from batten.selection.metrics import Metric, resolve_metric
 from batten.selection.recipe import WEIGHTS, Filter, Recipe, Search
 from batten.selection.resampling import as_resampling

@@ -1,1 +1,0 @@
-"""A formula and data become terms, constraints and penalties, frozen for prediction."""

@@ -1,0 +1,1 @@
+"""Penalised likelihood: IRLS, the criteria of smoothness, and their search."""

@@ -1,0 +1,259 @@
+"""The route to a fit that is not least squares: a start, working models, then the true criterion.
+
+Choosing smoothness anew for each working model is Gu's (1992) performance iteration. With expected
+information it is cheap and sure-footed, so it leads the exact search to its valley. It also stands
+in for that search where Laplace's approximation breaks down.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.engine.likelihood import Working, correction_pass
+from batten.engine.model_matrix import ModelMatrix
+from batten.engine.plan import Design
+from batten.errors import BattenError
+from batten.families import Family
+from batten.fitting.convergence import Convergence
+from batten.fitting.criteria import Problem
+from batten.fitting.irls import Irls, is_valid
+from batten.fitting.search import Search, Solution, middling_rho
+from batten.frame.frame import RESPONSE, WEIGHT
+
+_PILOT_ROWS = 20_000
+_NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
+_SETTLED = 1e-6  # the same, for a final answer
+_LOST_IN_ROUNDING = 1e-3  # the same, for a step that the loss is too coarse to judge
+_UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
+_WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
+_COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
+
+
+@dataclass(frozen=True)
+class _State:
+    family: Family
+    work: Working
+    rho: Array
+
+
+def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Route":
+    """Start from the `first` pass, least squares on the link scale; a large fit, from a sample."""
+    if family.is_linear:
+        return LeastSquares(irls, problem, family, first)
+    matrix = irls.matrix
+    penalty = problem.penalty(middling_rho(problem, first.gram))
+    factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
+    starts = [first.beta + factored[0] @ first.score] if factored else []
+    starts.append(first.beta)
+    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.design.size < _PILOT_ROWS / 10:
+        with suppress(BattenError):
+            pilot, guess = _pilot(irls, problem, family, starts).finish()
+            return Iteration(irls, problem, guess, [pilot.point.beta, *starts], pilot.rho)
+    return Iteration(irls, problem, family, starts)
+
+
+def _pilot(irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]) -> "Route":
+    """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
+    design, sample = irls.matrix.design, Rows(irls.matrix.rows.sample(_PILOT_ROWS))
+    rough = replace(irls, matrix=ModelMatrix(design, sample, reused=True), rough=True)
+    work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
+    ridge = np.zeros(design.size)
+    for k in range(family.predictors):
+        own = design.positions([i for i, term in enumerate(design.terms) if term.predictor == k])
+        ridge[own] = abs(work.gram.diagonal()[own]).max(initial=0) / len(sample)
+    small = replace(problem, rows=len(sample), fixed=problem.fixed + ridge * ~problem.penalised)
+    return Iteration(rough, small, family, starts)
+
+
+def _first_state(
+    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], rho: Array | None = None
+) -> _State:
+    """The first of `starts` that the family allows. Without `rho`, its parameters are guessed."""
+    for beta in starts:
+        own = _guessed(family, irls.matrix, beta) if rho is None else family
+        if is_valid(work := irls.expand(own, beta)):
+            return _State(own, work, middling_rho(problem, work.gram) if rho is None else rho)
+    raise BattenError(
+        f"No starting values keep the mean in the range that the {family.name} family allows "
+        f"with the {family.link} link. Add an intercept, or use another link."
+    )
+
+
+def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
+    """The family with rough values of its free parameters, for rows in memory or a sample."""
+    if not family.free:
+        return family
+    if matrix.rows.streamed or len(matrix.rows) > _PILOT_ROWS:
+        matrix = ModelMatrix(matrix.design, Rows(matrix.rows.sample(_PILOT_ROWS)))
+    block, mu = matrix.rows.block, family.mean(matrix.eta(beta))
+    theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
+    bounded = [np.clip(theta[j], *family.theta_bounds[j]) for j in family.free]
+    return family.with_free(np.array(bounded))
+
+
+def _damped(model: Solution, before: Array, share: float) -> Solution:
+    """The working model's fit with rho moved only this share of the way from where it was."""
+    x = model.point.x.copy()
+    x[: len(before)] = before + share * (model.rho - before)
+    return replace(model, point=model.surrogate.at(x) or model.point)
+
+
+class Route:
+    """A fit that has come near its optimum: `beta` for `family`, with about the right `edf`."""
+
+    irls: Irls
+    problem: Problem
+    family: Family
+    beta: Array
+    start: _State
+
+    @property
+    def design(self) -> Design:
+        return self.irls.matrix.design
+
+    @cached_property
+    def edf(self) -> Array:
+        penalty = self.problem.penalty(self.start.rho)
+        return 1 - penalty * self.irls.inverse(self.start.work, penalty).diagonal()
+
+    @property
+    def informative_rows(self) -> float:
+        return self.irls.informative_rows(self.family, self.start.work)
+
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
+        """The optimum or the working models' fixed point, and the family's parameters there."""
+        raise NotImplementedError
+
+
+class LeastSquares(Route):
+    def __init__(self, irls: Irls, problem: Problem, family: Family, first: Working) -> None:
+        self.irls, self.problem, self.family = irls, problem, family
+        self._solution = Search(irls, problem, family, first.gram).least_squares(first)
+        self.beta = self._solution.point.beta
+        self.start = _State(family, first, self._solution.rho)
+
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
+        return self._solution, self.family
+
+
+class Iteration(Route):
+    """With no `rho` it starts cold: far from the optimum, and guessing the family's parameters."""
+
+    def __init__(
+        self,
+        irls: Irls,
+        problem: Problem,
+        family: Family,
+        starts: Sequence[Array],
+        rho: Array | None = None,
+    ) -> None:
+        self.irls, self.problem, self.cold = irls, problem, rho is None
+        self._by_scoring = self.cold or family.can_collapse
+        scoring = replace(irls, information="scoring") if self._by_scoring else irls
+        start = _first_state(scoring, problem, family, starts, rho)
+        self._least = None
+        if family.takes_levels:
+            # Laplace's approximation rewards a curve that separates the outcomes, without end.
+            precision = irls.scale(start.family, start.work) / _WILDEST**2
+            self._least = middling_rho(problem, irls.mean_squares) + np.log(precision)
+        if len(start.rho) or family.free or not family.is_canonical:
+            start = self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
+        self.start, self.family, self.beta = start, start.family, start.work.beta
+
+    def _search(self, state: _State) -> Search:
+        return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
+
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
+        solution = self._fixed_point() if by_working_models else None
+        if solution is None:
+            try:
+                solution = self._exact(self.start)
+            except BattenError:
+                if (solution := self._fixed_point()) is None:
+                    raise
+            else:
+                if not solution.converged or self._collapsed(solution):
+                    solution = self._fixed_point() or solution
+        return solution, self.family.with_free(solution.theta)
+
+    def _exact(self, state: _State, hold_rho: bool = False) -> Solution:
+        work, search = state.work, self._search(state)
+        if (self._by_scoring or hold_rho) and not state.family.is_canonical:
+            work = self.irls.expand(state.family, work.beta)
+        if hold_rho:
+            search.rho_bounds[:] = state.rho[:, None]
+        return search.exact(work, state.rho)
+
+    def _working_models(
+        self, scoring: Irls, state: _State, tolerance: float, most: int
+    ) -> tuple[_State, Solution]:
+        """Iterate until a step is shorter than `tolerance`. Also gives the last working model."""
+        family, work, rho = state.family, state.work, state.rho
+        count, before = 0, np.inf
+        while count < most:
+            count += 1
+            work = scoring.newton_step(family, work, self.problem.penalty(rho))[0]
+            irls = scoring
+            if family.can_collapse:
+                inverse = irls.inverse(work, self.problem.penalty(rho))
+                correction = correction_pass(irls.matrix, family, work.beta, inverse)
+                irls = replace(irls, correction=correction)
+            target = irls.corrected(work)
+            model = self._search(_State(family, work, rho)).working_model(
+                target, rho, tolerance / 3000
+            )
+            if count > _UNDAMPED:
+                model = _damped(model, rho, 0.8 ** (count - _UNDAMPED))
+            step, rho = model.point.beta - work.beta, model.rho
+            length = step @ (work.gram @ step) / irls.scale(family, work)
+            if moved := irls.advance(family, target, step, model.point.penalty):
+                work = irls.corrected(moved, -1)
+            stuck = not moved or length >= before
+            settled, before = length < tolerance or (stuck and length < _LOST_IN_ROUNDING), length
+            if family.has_rough_information and tolerance == _SETTLED and not settled:
+                # Scoring would crawl, so Newton's method finds the fit at this smoothness.
+                near = self.irls.expand(family, work.beta)
+                best = self.irls.converge(family, near, model.point.penalty)[0]
+                work = irls.expand(family, best.beta)
+
+            guess = _guessed(family, irls.matrix, work.beta) if self.cold else family
+            change = abs(np.subtract(guess.theta, family.theta)).max(initial=0)
+            if change > 0.3 and is_valid(anew := scoring.expand(guess, work.beta)):
+                rho = rho + middling_rho(self.problem, anew.gram)
+                rho -= middling_rho(self.problem, work.gram)
+                family, work = guess, anew
+            elif settled or not moved:
+                break
+        reason = "the working models " + ("settled" if settled else "did not settle")
+        ended = Convergence(bool(settled), reason, count)
+        return _State(family, work, rho), replace(model, convergence=ended)
+
+    def _collapsed(self, exact: Solution) -> bool:
+        """Whether some row's spread has run far below its restricted estimate."""
+        if not self.family.can_collapse:
+            return False
+        matrix = self.irls.matrix
+        fall = matrix.layout.spread_vector(self.beta - exact.point.beta)
+        return matrix.batches.reduce(lambda batch: batch.x.times(fall)[1].max(), max) > _COLLAPSE
+
+    def _uncorrected(self, state: _State, model: Solution) -> Solution:
+        """The working model, with the true loss in place of the corrected one in its score."""
+        point = model.point
+        rise = (state.work.loss - point.loss) / (2 * self.problem.gamma)
+        return replace(model, point=replace(point, value=point.value + rise))
+
+    def _fixed_point(self) -> Solution | None:
+        """The smoothness at which the working models settle, and the fit for that, if they do."""
+        scoring = replace(self.irls, information="scoring")
+        with suppress(BattenError):
+            state, model = self._working_models(scoring, self.start, _SETTLED, 200)
+            if self.family.can_collapse:
+                return self._uncorrected(state, model) if model.converged else None
+            if model.converged and (fit := self._exact(state, hold_rho=True)).converged:
+                return replace(fit, convergence=model.convergence)
+        return None

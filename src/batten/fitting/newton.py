@@ -1,0 +1,101 @@
+"""Minimising a smoothness criterion: Newton's method in a box, and a search for other basins."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.fitting.criteria import WIDEST_LINE, Line, Point, Surrogate
+
+_LONGEST_STEP = 5.0
+_FARTHEST_SCAN = 28  # fall in rho, past which rounding spoils a `Line`
+
+
+class Objective(Protocol):
+    """A criterion that can be evaluated and differentiated."""
+
+    def at(self, x: Array) -> Point | None: ...
+
+    def derivatives(self, point: Point) -> tuple[Array, Array]: ...
+
+
+def minimise(
+    surrogate: Objective, point: Point, low: Array, high: Array, tolerance: float = 1e-10
+) -> Point:
+    """Descend from `point` until a step would gain less than `tolerance`."""
+    for _ in range(200 if len(point.x) else 0):
+        gradient, hessian = surrogate.derivatives(point)
+        moving = np.flatnonzero(~held_at_bounds(point.x, gradient, low, high))
+        step = np.zeros(len(gradient))
+        step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
+        if not -(gradient @ step) > tolerance + 1e-15 * abs(point.value):
+            break
+        for shrink in (1.0, 0.4, 0.15, 0.05, 1e-2, 1e-3, 1e-4):
+            trial = surrogate.at(np.clip(point.x + shrink * step, low, high))
+            if trial is not None and trial.value < point.value:
+                break
+        else:
+            break
+        point = trial
+    return point
+
+
+def held_at_bounds(x: Array, gradient: Array, low: Array, high: Array) -> Array:
+    """Which variables would descend out of the box."""
+    return ((x <= low) & (gradient > 0)) | ((x >= high) & (gradient < 0))
+
+
+def _newton_step(gradient: Array, hessian: Array) -> Array:
+    """A descent step of bounded length, whatever the curvature."""
+    if not np.isfinite(hessian).all():
+        return np.zeros(len(gradient))
+    slope, bend = abs(gradient), hessian.diagonal()
+    size = np.sqrt(np.maximum(abs(bend), slope / _LONGEST_STEP) + 1e-14)
+    scaled = hessian / np.outer(size, size)
+    flat = abs(bend) < slope / _LONGEST_STEP
+    scaled[flat, flat] = 1.0
+    values, vectors = np.linalg.eigh(scaled)
+    step = -(vectors @ ((gradient / size) @ vectors / np.maximum(abs(values), 1e-7))) / size
+    step /= max(1.0, abs(step).max(initial=0) / _LONGEST_STEP)
+    # Towards a limit the criterion decays as exp(-|x|), and Newton's steps would stay at one.
+    tail = (abs(bend - slope) < 0.15 * slope) & (slope < 0.1) & (step * gradient < -0.7 * slope)
+    step[tail] = _LONGEST_STEP * np.sign(step[tail])
+    return step
+
+
+def other_basins(
+    surrogate: Surrogate, point: Point, low: Array, high: Array, biting: Array
+) -> Iterator[Array]:
+    """Starts in other valleys. `biting` has the range of each rho in which it changes the fit."""
+    yield from _along_axes(surrogate, point, low, high)
+    rho, on = point.x[: surrogate.m], surrogate.problem.free > 0
+    for j in np.flatnonzero(rho > biting[:, 1]):
+        start = point.x.copy()
+        if rho[j] - _FARTHEST_SCAN > biting[j, 0] + 2:  # the scan did not reach its rough fits
+            start[j] = biting[j, 0] + 2
+            yield start.copy()
+        # A tensor product that is straight one way may be better straight the other way.
+        if (partners := np.flatnonzero((on & on[j]).any(axis=1))).size > 1:
+            start[partners] = biting[partners, 1] + 6
+            start[j] = biting[j, 0]
+            yield start
+
+
+def _along_axes(surrogate: Surrogate, point: Point, low: Array, high: Array) -> Iterator[Array]:
+    """The valleys that lie along the axis of any one smoothing parameter."""
+    problem = surrogate.problem
+    for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
+        below, above = min(point.x[j] - low[j], _FARTHEST_SCAN), min(high[j] - point.x[j], 40)
+        shifts = np.arange(-np.floor(2 * below), np.floor(2 * above) + 1) / 2
+        if len(shifts) < 3 or not (shifts == 0).any():
+            continue
+        changes = surrogate.along(point, Line(problem, point, int(j), np.exp(shifts)))
+        changes = np.where(np.isnan(changes), np.inf, changes)
+        for side in (np.flatnonzero(shifts >= 0), np.flatnonzero(shifts <= 0)[::-1]):
+            profile = changes[side]
+            beyond = np.where(np.maximum.accumulate(profile) > profile + 1e-3, profile, np.inf)
+            if beyond.min() < 2:
+                start = point.x.copy()
+                start[j] += shifts[side[beyond.argmin()]]
+                yield start

@@ -1,0 +1,295 @@
+"""One solver for `lm`, `glm` and `gam`: penalised likelihood, with or without a penalty."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.engine.goodness import (
+    Goodness,
+    ResponseSummary,
+    final_pass,
+    goodness_at,
+    log_constant,
+    summarise_response,
+)
+from batten.engine.identify import SAMPLE_ROWS, aliased_columns, is_poorly_whitened, whitened
+from batten.engine.likelihood import Working, least_squares_pass, working_pass
+from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.model_matrix import ModelMatrix
+from batten.engine.plan import Design
+from batten.errors import BattenError
+from batten.families import Family
+from batten.fitting.convergence import Convergence
+from batten.fitting.criteria import Problem
+from batten.fitting.irls import Irls, is_valid
+from batten.fitting.iteration import Route, begin
+from batten.fitting.search import Solution
+from batten.fitting.shapes import Shapes
+from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
+from batten.limits import within_limit
+from batten.terms.term import Term, plain_term
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """The design before columns were dropped. Its rows times `probe` are zero where identified."""
+
+    design: Design
+    probe: Array
+
+
+@dataclass(frozen=True)
+class CutErrors:
+    """How the family's t parameters, and the coefficients with them, move with t unit errors.
+
+    The covariance of the coefficients gains beta' beta, for `beta` of (t, p). `theta` is (t, t).
+    """
+
+    beta: Array
+    theta: Array
+
+
+@dataclass(frozen=True)
+class PenalisedFit:
+    """`inverse` is (X'WX + S)^-1 and `gram` is X'WX, both with expected information.
+
+    `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters, and
+    `lost_edf` is what shape constraints take from each coefficient. `ridge` is the part of the
+    penalty that holds separated outcomes. `means` are the columns'. Where they are absent the
+    weights of `gram` serve, which leave out a separated level's infinite estimate.
+    """
+
+    design: Design
+    family: Family
+    beta: Array
+    inverse: Symmetric
+    gram: Arrow
+    lost_edf: Array | float
+    sp: Array
+    rho_hessian: Array
+    aliasing: Aliasing | None
+    method: str
+    gamma: float
+    score: float
+    criterion_scale: float
+    convergence: Convergence
+    response: ResponseSummary
+    goodness: Goodness
+    ridge: Array | float = 0.0
+    cut_errors: CutErrors | None = None
+    means: Array | None = None
+
+    @cached_property
+    def penalty(self) -> Array:
+        return self.sp @ self.design.penalties + self.ridge
+
+    @cached_property
+    def edf(self) -> Array:
+        """Each coefficient's effective degrees of freedom: the diagonal of (X'WX + S)^-1 X'WX."""
+        return 1 - self.penalty * self.inverse.diagonal() - self.lost_edf
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The identified model matrix, and the first pass over it."""
+
+    matrix: ModelMatrix
+    first: Working
+    response: ResponseSummary
+    aliasing: Aliasing | None
+
+    @cached_property
+    def mean_squares(self) -> Arrow:
+        return self.first.gram.scaled(1 / self.response.weight)
+
+
+def column_centres(design: Design, gram: Arrow) -> Array:
+    """Each working column's mean under the weights of `gram`; zero if there is no intercept."""
+    means = np.zeros(design.size)
+    for term, slots in zip(design.terms, design.slots, strict=True):
+        if not term.margins:
+            sums = gram @ (np.arange(design.size) == slots[0]).astype(float)
+            own = design.positions(
+                [i for i, t in enumerate(design.terms) if t.predictor == term.predictor]
+            )
+            means[own] = sums[own] / sums[slots[0]]
+    return means
+
+
+def survey(terms: Sequence[Term], family: Family, rows: Rows) -> Survey:
+    """Whiten the terms and drop what is aliased."""
+    response, aliasing = summarise_response(rows), None
+    design = whitened(terms, family.predictors, rows)
+    within_limit("coefficients outside the largest random effect", design.core_size)
+    if not design.size:
+        raise BattenError("The formula has no terms to fit, not even an intercept.")
+    if (free := int((~design.penalised).sum())) > len(rows):
+        raise BattenError(
+            f"The model has {free:,} unpenalised coefficients but only {len(rows):,} rows, so they "
+            "cannot all be estimated. Use fewer terms, or penalised ones such as s()."
+        )
+    exact = len(rows) <= SAMPLE_ROWS
+    while True:
+        matrix = ModelMatrix(design, rows, reused=True)
+        first = least_squares_pass(matrix, family, _flat(design, family, response), response.mean)
+        if not (np.isfinite(first.gram.core).all() and is_valid(first)):
+            raise BattenError(
+                f"The response or a predictor is out of range for the {family.link} link, or so "
+                "large that its square overflows."
+            )
+        dropped, probe = aliased_columns(design, first.gram.core / response.weight)
+        if not exact and is_poorly_whitened(design, first.gram.core):
+            exact = True
+            design = whitened(design.terms, family.predictors, rows, exact)
+            continue
+        if not dropped.any():
+            return Survey(matrix, first, response, aliasing)
+        if dropped.all():
+            raise BattenError("Every column of the model is zero.")
+        aliasing = aliasing or Aliasing(design, probe)
+        design = whitened(design.without(dropped), family.predictors, rows, exact)
+
+
+def _flat(design: Design, family: Family, response: ResponseSummary) -> Array:
+    """Coefficients that fit every row with about the mean."""
+    level = family.flat_eta(response.mean, response.spread / response.weight) - response.offset
+    beta = np.zeros(design.size)
+    for term, slots in zip(design.terms, design.slots, strict=True):
+        if not term.margins:
+            beta[slots] = level[term.predictor]
+    return beta
+
+
+def fit_penalised(
+    found: Survey, family: Family, method: str = "likelihood", gamma: float = 1.0
+) -> tuple[PenalisedFit, Array]:
+    """Fit the model; also return every row's linear predictors."""
+    return finish(found, approach(found, family, method, gamma))
+
+
+def approach(
+    found: Survey, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
+) -> Route:
+    """The first, cheap part of a fit."""
+    design = found.matrix.design
+    estimated = np.isnan(design.sp)
+    problem = Problem(
+        free=design.penalties[estimated],
+        fixed=design.sp[~estimated] @ design.penalties[~estimated] + ridge,
+        rows=len(found.matrix.rows),
+        method=method,
+        gamma=gamma,
+        scale_known=family.scale_known,
+        floor=_negligible_loss(found),
+    )
+    irls = Irls(found.matrix, found.mean_squares, problem.floor)
+    return begin(irls, problem, family.nudged(found.response.mean), found.first)
+
+
+def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[PenalisedFit, Array]:
+    """The rest of the fit; also every row's linear predictors.
+
+    Where a `ridge` holds separated outcomes, Laplace's approximation is no guide to smoothness.
+    """
+    matrix, design, irls, problem = found.matrix, route.design, route.irls, route.problem
+    solution, nudged = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
+    family = replace(nudged, nudge=0.0)
+    point, surrogate = solution.point, solution.surrogate
+    work = surrogate.working
+    beta = point.beta
+    convergence = solution.convergence
+    if shapes := Shapes.of(design, family):
+        work, beta, active, shapes_hold = shapes.fit(irls, nudged, work, point.penalty)
+        if not shapes_hold:
+            convergence = convergence.failed("the shape constraints did not settle")
+    if not (family.is_canonical or family.reports_observed):
+        fisher = working_pass(matrix, nudged, beta, "expected")
+        work = fisher if is_valid(fisher) else work
+    inverse = point.inverse if work is surrogate.working else irls.inverse(work, point.penalty)
+    goodness, eta = final_pass(matrix, family, beta)
+    if not np.isfinite(goodness.loss):
+        convergence = convergence.failed("a mean is outside the family's range")
+
+    estimated = np.isnan(design.sp)
+    sp = design.sp.copy()
+    sp[estimated] = np.exp(solution.rho)
+    has_scale = not family.scale_known and problem.method != "GCV"
+    constant = _omitted_constant(matrix.rows, family, found.response, problem.method)
+    fit = PenalisedFit(
+        design=design,
+        family=family,
+        beta=beta,
+        inverse=inverse,
+        gram=work.gram,
+        lost_edf=shapes.lost_edf(active, inverse, work.gram) if shapes else 0.0,
+        sp=sp,
+        rho_hessian=surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
+        aliasing=found.aliasing,
+        method=problem.method,
+        gamma=problem.gamma,
+        score=point.value - constant / problem.gamma - _whitening_share(design, problem.method),
+        criterion_scale=float(np.exp(point.x[-1])) if has_scale else 1.0,
+        convergence=convergence,
+        response=found.response,
+        goodness=goodness,
+        ridge=ridge,
+        means=None if goodness.at_boundary else column_centres(design, found.first.gram),
+        cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
+    )
+    return fit, eta
+
+
+def _cut_errors(solution: Solution) -> CutErrors:
+    """From the joint information [[H, -C], [-C', L]] of beta and theta:
+
+    var(theta) = (L - C' H^-1 C)^-1, and d beta / d theta = H^-1 C
+    """
+    sensitivity = solution.surrogate.sensitivity
+    moves = solution.point.inverse @ sensitivity.cross
+    values, vectors = np.linalg.eigh(sensitivity.loss.hessian / 2 - sensitivity.cross.T @ moves)
+    root = (vectors / np.sqrt(np.maximum(values, 1e-8))).T
+    return CutErrors(beta=root @ moves.T, theta=root)
+
+
+def _whitening_share(design: Design, method: str) -> float:
+    """What whitening the parametric columns adds to REML's log|X'WX + S| / 2."""
+    if method != "REML":
+        return 0.0
+    return float(sum(np.log(abs(own.matrix.diagonal())).sum() for own in design.whitening))
+
+
+def _negligible_loss(found: Survey) -> float:
+    """A loss that is lost in the rounding of the response."""
+    size = found.first.beta @ (found.first.gram @ found.first.beta)
+    return float(1e-29 * size + 1e-24 * found.first.loss + 1e-200)
+
+
+def _omitted_constant(rows: Rows, family: Family, response: ResponseSummary, method: str) -> float:
+    """The part of a marginal likelihood that no parameter moves, which the search leaves out."""
+    left_out = not family.free if family.scale_known else family.plain_scale
+    if method not in ("REML", "ML") or not left_out:
+        return 0.0
+    return log_constant(rows, family, response, 1.0)
+
+
+def null_deviance(family: Family, rows: Rows, response: ResponseSummary, intercept: bool) -> float:
+    """The deviance with only the offsets and, if there is one, the intercept."""
+    fixed, mean = replace(family, free=()), response.mean
+    if not intercept:
+        return goodness_at(
+            rows, fixed, lambda b: np.zeros((family.predictors, len(b))) + offset_of(b)
+        ).deviance
+    if not family.shares_formula:
+        return np.nan
+    if mean in family.boundaries:
+        return 0.0
+    if OFFSET in rows.sample(1).columns or not family.fits_the_mean:
+        terms = [replace(plain_term(()), predictor=k) for k in range(family.predictors)]
+        return fit_penalised(survey(terms, fixed, rows), fixed)[0].goodness.deviance
+    if family.name == "gaussian":
+        return response.spread
+    return rows.reduce(lambda b: family.deviance(b[RESPONSE], np.array([mean]), b[WEIGHT]).sum())

@@ -1,0 +1,238 @@
+"""The search for smoothing and family parameters: passes, and small matrices between."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.engine.likelihood import Working, plain_sensitivity, sensitivity_pass, working_pass
+from batten.engine.matrices import Arrow
+from batten.errors import BattenError
+from batten.families import Family
+from batten.fitting.convergence import DIRECT, Convergence
+from batten.fitting.criteria import Marginal, Point, Prediction, Problem, Surrogate
+from batten.fitting.irls import Irls, is_valid
+from batten.fitting.newton import held_at_bounds, minimise, other_basins
+from batten.fitting.trust_region import TrustRegion
+
+_TRUST = 1.5  # the farthest that a family parameter moves between passes
+_PLAIN_STEPS = 3  # enough for most fits, and taken on the surrogates as they are
+_FLAT = 2e-3  # a slope of the criterion that is not worth following
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A point, and the expansion of the criterion in which it was found."""
+
+    surrogate: Surrogate
+    point: Point
+    convergence: Convergence
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    def failed(self, reason: str) -> "Solution":
+        return replace(self, convergence=self.convergence.failed(reason))
+
+    @property
+    def rho(self) -> Array:
+        return self.point.x[: self.surrogate.m]
+
+    @property
+    def theta(self) -> Array:
+        return self.point.x[self.surrogate.m :][: self.surrogate.t]
+
+
+def middling_rho(problem: Problem, gram: Arrow) -> Array:
+    """Log smoothing parameters at which penalty and data weigh about the same."""
+    return np.array([ratios.mean() for ratios in _log_ratios(problem, gram)])
+
+
+def _log_ratios(problem: Problem, gram: Arrow) -> list[Array]:
+    """For each penalty, the log of information over penalty for each of its coefficients."""
+    information = abs(gram.diagonal())
+    supports = ((row, (row > 0) & (information > 0)) for row in problem.free)
+    return [np.log(information[on] / row[on]) if on.any() else np.zeros(1) for row, on in supports]
+
+
+class Search:
+    """Optimises `problem` for one model matrix. Bounds on rho are set from `gram` and `least`."""
+
+    def __init__(
+        self, irls: Irls, problem: Problem, family: Family, gram: Arrow, least: Array | None = None
+    ) -> None:
+        self.irls, self.problem, self.family = irls, problem, family
+        self.matrix = irls.matrix
+        self.criterion = Prediction if problem.method == "GCV" else Marginal
+        self.has_scale = not problem.scale_known and problem.method != "GCV"
+        self._scale_matters = problem.method in ("REML", "ML") and not family.plain_scale
+        ends = [(ratios.min(), ratios.max()) for ratios in _log_ratios(problem, gram)]
+        self.biting = np.reshape(ends, (-1, 2))  # from a penalty's first effect to its last
+        self.rho_bounds = self.biting + [-23, 16]
+        if least is not None:
+            self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
+
+    def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
+        family, centre = self.family, surrogate.centre
+        bounds = [
+            np.clip([value - _TRUST, value + _TRUST], *family.theta_bounds[j])
+            for j, value in zip(family.free[: surrogate.t], centre, strict=False)
+        ]
+        if self.has_scale:
+            reach = _TRUST if surrogate.sensitivity.constant.hessian.any() else np.inf
+            bounds.append(centre[-1] + np.array([-reach, reach]))
+        low, high = np.vstack([self.rho_bounds, *bounds]).T
+        return low, high
+
+    def _ended(self, surrogate: Surrogate, point: Point, steps: int) -> Solution:
+        """The solution, with the largest slope of the criterion that no bound holds back."""
+        gradient = surrogate.derivatives(point)[0] if len(point.x) else np.empty(0)
+        moving = ~held_at_bounds(point.x, gradient, *self._box(surrogate))
+        slope = float(abs(gradient[moving]).max(initial=0))
+        return Solution(
+            surrogate, point, Convergence(True, "the criterion is at a minimum", steps, slope)
+        )
+
+    def _descend(self, surrogate: Surrogate, x: Array, tolerance: float = 1e-10) -> Point:
+        """Minimise the surrogate from x, or from smoother fits if it is not defined there."""
+        low, high = self._box(surrogate)
+        for _ in range(15):
+            point = surrogate.at(np.clip(x, low, high))
+            if point is not None and np.isfinite(point.value):
+                return minimise(surrogate, point, low, high, tolerance)
+            x = x + 3.0 * (np.arange(len(x)) < surrogate.m)
+        raise BattenError(
+            f"{self.problem.rows:,} rows are too few for this model with method = "
+            f"{self.problem.method!r} and gamma = {self.problem.gamma:g}."
+        )
+
+    def working_model(self, work: Working, rho: Array, tolerance: float = 1e-10) -> Solution:
+        """The optimum if the weights and the family stayed as they are."""
+        flat = plain_sensitivity(self.problem.rows, len(work.beta))
+        surrogate = self.criterion(self.problem, work, flat, np.zeros(1))
+        start = np.append(rho, np.zeros(int(self.has_scale)))
+        return Solution(surrogate, self._descend(surrogate, start, tolerance), DIRECT)
+
+    def least_squares(self, work: Working) -> Solution:
+        """One pass is enough, unless cancellation calls for another from the residuals."""
+        rho = middling_rho(self.problem, work.gram)
+        for attempt in range(4):
+            solution = self._best_basin(self.working_model(work, rho))
+            point, rho = solution.point, solution.rho
+            inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty)
+            exact = work.loss <= self.problem.floor
+            accurate = point.loss > 1e-5 * work.loss and (attempt or inflation.max(initial=0) < 1e5)
+            if exact or accurate:
+                break
+            work = working_pass(self.matrix, self.family, point.beta, known_gram=work.gram)
+        if not len(rho):
+            return solution
+        return self._ended(solution.surrogate, point, attempt + 1)
+
+    def exact(self, work: Working, rho: Array) -> Solution:
+        """The minimum of the true criterion, from a fit that is near it."""
+        theta = np.array(self.family.theta)[list(self.family.free)]
+        log_scale = [np.log(self.irls.scale(self.family, work))] if self.has_scale else []
+        x = np.concatenate([rho, theta, log_scale])
+        return self._best_basin(self._refine(self._expand(x, work)))
+
+    def _expand(self, x: Array, work: Working) -> Solution:
+        """Converge the coefficients at x, and expand the true criterion there."""
+        m, problem = len(self.problem.free), self.problem
+        theta = x[m : m + len(self.family.free)]
+        family = self.family.with_free(theta)
+        work, converged = self.irls.converge(family, work, problem.penalty(x[:m]))
+        centre = np.append(theta, x[-1] if self.has_scale else 0.0)
+        flat = plain_sensitivity(problem.rows, len(work.beta))
+        expected = None
+        if m and problem.method == "GCV" and not family.is_canonical:
+            expected = working_pass(self.matrix, family, work.beta, "expected").gram
+        surrogate = self.criterion(problem, work, flat, np.zeros(1), expected)
+        point = surrogate.at(np.delete(x, np.s_[m : m + len(theta)]))
+        if point is not None and (m or len(theta) or self._scale_matters):
+            trace_of = surrogate.trace_matrix(point)
+            sensitivity = sensitivity_pass(
+                self.matrix, family, work.beta, centre[-1], trace_of, expected is not None
+            )
+            surrogate = self.criterion(problem, work, sensitivity, centre, expected)
+            point = surrogate.at(x)
+        if point is None:
+            raise BattenError(
+                f"The {family.name} family with the {family.link} link has no stable fit to these "
+                "data. Try another link, or fewer terms."
+            )
+        reason = "the coefficients " + ("settled" if converged else "did not settle")
+        return Solution(surrogate, point, Convergence(converged, reason))
+
+    def _visit(self, origin: Solution, x: Array) -> Solution | None:
+        """The true criterion at x, starting from what the surrogate at `origin` predicts."""
+        guess, before = origin.surrogate.at(x), origin.surrogate.working
+        if guess is None:
+            return None
+        family = self.family.with_free(replace(origin, point=guess).theta)
+        work = working_pass(self.matrix, family, guess.beta)
+        if not is_valid(work) or work.loss > guess.loss + abs(before.loss):
+            work = working_pass(self.matrix, family, before.beta)
+        try:
+            return self._expand(guess.x, work)
+        except BattenError:
+            return None
+
+    def _refine(self, current: Solution) -> Solution:
+        """Step to each surrogate's optimum within a trust region, until none is lower."""
+        region = TrustRegion(current.surrogate, len(current.point.x))
+        for step in range(1, _MOST_STEPS + 1):
+            surrogate, point = current.surrogate, current.point
+            target = region.optimum(surrogate, point, *self._box(surrogate))
+            gain = point.value - target.value
+            length = region.length(target.x - point.x)
+            noise = 1e-13 * abs(point.value) + 1e-8
+            tolerance = 10 * noise + self.irls.tolerance(self.family, surrogate.working)
+            if gain < tolerance:
+                ended = self._ended(surrogate, target, step)
+                slope = ended.convergence.gradient
+                if not current.converged:
+                    return ended.failed(current.convergence.reason)
+                hemmed_in = region.radius < 1 and length > 0.9 * region.radius
+                if hemmed_in and slope > _FLAT + np.sqrt(tolerance):
+                    return ended.failed("no step lowered the criterion")
+                return ended
+
+            trial, agreement = self._visit(current, target.x), 0.0
+            if trial and (trial.converged or not current.converged):
+                agreement = (point.value - trial.point.value + noise) / gain
+                if step > _PLAIN_STEPS:
+                    gradient = trial.surrogate.derivatives(trial.point)[0]
+                    region.learn(surrogate, point.x, target, gradient)
+                if agreement > 0.1:
+                    current = trial
+            region.resize(length, agreement)
+        return self._ended(current.surrogate, current.point, step).failed("too many steps")
+
+    def _best_basin(self, best: Solution) -> Solution:
+        """Try the other valleys that are in sight, until none is lower."""
+        exact = self.family.is_linear
+        if not best.converged:
+            return best
+        for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
+            origin = best
+            low, high = self._box(origin.surrogate)
+            for start in other_basins(origin.surrogate, origin.point, low, high, self.biting):
+                rival = replace(origin, point=self._descend(origin.surrogate, start, 1e-10))
+                moved = abs(rival.point.x - origin.point.x).max() > 0.5
+                if not exact and moved and rival.point.value < best.point.value + self._doubt():
+                    visited = self._visit(origin, rival.point.x)
+                    rival = self._refine(visited) if visited else origin
+                elif not exact:
+                    continue
+                if rival.point.value < best.point.value - 1e-4 and rival.converged:
+                    best = rival
+            if best is origin:
+                break
+        return best
+
+    def _doubt(self) -> float:
+        """How wrong a surrogate may be about a distant valley."""
+        return min(2.0, 40 * len(self.problem.fixed) / self.problem.rows)

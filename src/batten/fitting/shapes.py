@@ -1,0 +1,98 @@
+"""Holding smooths to their shapes: the penalised fit under linear inequalities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from batten.arrays import Array
+from batten.bases.shaped import inequalities
+from batten.engine.likelihood import Working, working_pass
+from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.plan import Design
+from batten.families import Family
+from batten.fitting.irls import Irls, is_valid
+from batten.fitting.shaped_sums import sum_inequalities
+from batten.terms.term import Expansion, Smooth, Term
+
+
+def to_b_splines(term: Term, smooth: Smooth) -> Array:
+    """The map from a shaped smooth's working coefficients to those of its B-splines."""
+    margin = term.margins[-1]
+    assert isinstance(margin, Expansion)
+    own = term.selection[(term.selection >= smooth.start) & (term.selection < smooth.stop)]
+    return margin.basis.matrix[:, own - smooth.start]
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """`rows` @ beta[`where`] must not be negative."""
+
+    where: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, design: Design, family: Family) -> "Shapes | None":
+        """Each shaped smooth has its shape, and so has the sum of the terms in its variable."""
+        parts = [
+            (where, inequalities(s.knots[0], s.shape) @ to_b_splines(design.terms[i], s))
+            for i, s, where in design.smooths
+            if s.shape
+        ]
+        if not parts:
+            return None
+        for key, shape in dict.fromkeys(
+            (s.keys[0], s.shape) for _, s, _ in design.smooths if s.shape
+        ):
+            if sum(key in term.keys for term in design.terms) > 1:
+                parts.append(sum_inequalities(design, key, shape))
+        where = np.unique(np.concatenate([own for own, _ in parts]))
+        rows = np.zeros((sum(len(block) for _, block in parts), len(where)))
+        start = 0
+        for own, block in parts:
+            rows[start : (start := start + len(block)), where.searchsorted(own)] = block
+        sizes = np.linalg.norm(rows, axis=1)
+        direction = 1 if family.inverse_link.increasing else -1
+        return cls(where, direction * rows[sizes > 0] / sizes[sizes > 0, None])
+
+    def project(self, beta: Array, inverse: Symmetric) -> tuple[Array, Array]:
+        """The nearest allowed coefficients in the metric of the fit, and the active rows."""
+        from scipy.optimize import nnls
+
+        root = np.linalg.cholesky(inverse.among(self.where))
+        pushes, target = (self.rows @ root).T, -solve_triangular(root, beta[self.where], lower=True)
+        sizes, unit = np.linalg.norm(pushes, axis=0), np.linalg.norm(target) or 1.0
+        forces = nnls(pushes / sizes, target / unit, maxiter=100 * len(sizes))[0] * unit / sizes
+        held = beta + inverse.columns(self.where) @ (forces @ self.rows)
+        margin = 1e-12 * abs(held[self.where]).max()  # so that rounding cannot break the shape
+        short = np.maximum(margin - self.rows @ held[self.where], 0)
+        held[self.where] += np.linalg.lstsq(self.rows, short, rcond=None)[0]
+        return held, forces > 0
+
+    def fit(
+        self, irls: Irls, family: Family, work: Working, penalty: Array
+    ) -> tuple[Working, Array, Array, bool]:
+        """From the free fit: the last quadratic model, beta, the active rows, convergence."""
+        for attempt in range(100):
+            work, step = irls.newton_step(family, work, penalty)
+            beta, active = self.project(work.beta + step, irls.inverse(work, penalty))
+            step = beta - work.beta
+            if family.is_linear or step @ (work.gram @ step) < irls.tolerance(
+                family, work
+            ) * irls.scale(family, work):
+                return work, beta, active, True
+            moved = (
+                irls.advance(family, work, step, penalty)
+                if attempt
+                else working_pass(irls.matrix, family, beta)
+            )
+            if moved is None or not is_valid(moved):
+                return work, beta, active, moved is None
+            work = moved
+        return work, beta, active, False
+
+    def lost_edf(self, active: Array, inverse: Symmetric, gram: Arrow) -> Array:
+        """Each coefficient's degrees of freedom that the active rows take away."""
+        moves = inverse.columns(self.where) @ self.rows[active].T
+        stiffness = np.linalg.pinv(self.rows[active] @ moves[self.where], 1e-14, hermitian=True)
+        return ((moves @ stiffness) * (gram @ moves)).sum(axis=1)

@@ -1,0 +1,1 @@
+"""A folder for each method: its verb, its solver, its fit and its records."""

@@ -1,0 +1,1 @@
+"""`backfit`: the additive models of R's `gam` package."""

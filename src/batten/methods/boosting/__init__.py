@@ -1,0 +1,1 @@
+"""`gamboost`: componentwise boosting."""

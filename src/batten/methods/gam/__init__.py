@@ -1,0 +1,1 @@
+"""`lm`, `glm` and `gam`: fits by penalised likelihood."""

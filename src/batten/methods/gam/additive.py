@@ -1,0 +1,227 @@
+"""From the formulas of a `glm` or `gam` to the terms of each linear predictor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.bases.shaped import slack
+from batten.data.frames import read_vector
+from batten.engine.model_matrix import column_means
+from batten.errors import BattenError, concerning, unknown
+from batten.families import Family
+from batten.fitting.penalised import PenalisedFit
+from batten.fitting.shaped_sums import require_shapes_can_hold
+from batten.fitting.shapes import to_b_splines
+from batten.formula.terms import Terms, special_call
+from batten.frame.training import FrameBuilder, Training
+from batten.model.assembly import require_something_varies
+from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
+from batten.terms.smooths.construction import BuiltSmooth, smooth_term, with_smoothing
+from batten.terms.smooths.margins import Note
+from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothSpec, request_smooth
+from batten.terms.term import Term
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What one formula's right-hand side asks for."""
+
+    intercept: bool
+    ingredients: list[tuple[Ingredient, ...]]
+    specs: list[SmoothSpec]
+
+    @classmethod
+    def request(cls, builder: FrameBuilder, written: Terms) -> "_Side":
+        calls = [special_call(term, SMOOTH_FUNCTIONS) for term in written.terms]
+        plain = [term for term, call in zip(written.terms, calls, strict=True) if call is None]
+        ingredients, specs = request_ingredients(builder, plain), []
+        for call in filter(None, calls):
+            with concerning(call):
+                specs.append(request_smooth(builder, call))
+        return cls(written.intercept, ingredients, specs)
+
+
+@dataclass(frozen=True)
+class Built:
+    """A model's `terms`. For each, `sources` has the number of its smooth, or None."""
+
+    builder: Callable[[SmoothSpec], BuiltSmooth]
+    smooths: list[BuiltSmooth]
+    terms: list[Term]
+    sources: list[int | None]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Additive:
+    training: Training
+    sides: list[_Side]
+
+    @classmethod
+    def read(
+        cls, formulas: Sequence[str], data: Any, family: Family, weights: Any, missing: str
+    ) -> "Additive":
+        builder = FrameBuilder(
+            formulas, data, weights, SMOOTH_FUNCTIONS, streams=True, family=family
+        )
+        sides = [_Side.request(builder, written) for written in builder.terms]
+        own = cls(builder.finish(family, missing), sides)
+        count = own.training.family.predictors
+        if len(sides) not in (1, count):
+            raise BattenError(
+                f"This {family.name} model has {count} linear predictors, not {len(sides)}: give "
+                "one formula for each, or one for all."
+            )
+        if count > 1 and any(
+            margin.shape for side in sides for spec in side.specs for margin in spec.margins
+        ):
+            raise BattenError("shape= needs a family with one linear predictor.")
+        if len(sides) == 1 and sides[0].intercept and not sides[0].specs:
+            require_something_varies(own.training, sides[0].ingredients)
+        return own
+
+    @property
+    def adapts(self) -> bool:
+        """Whether some penalty is to be rebuilt from a first fit."""
+        return any(map(_adapts, self.sides[0].specs))
+
+    def checked_knots(self, knots: Mapping[str, Any] | None) -> dict[str, Array]:
+        if knots is not None and not isinstance(knots, Mapping):
+            raise BattenError('knots must be a dict by column, such as {"hour": [0, 24]}.')
+        margins = (margin for side in self.sides for spec in side.specs for margin in spec.margins)
+        smoothed = [
+            self.training.frame.variables[key].label for margin in margins for key in margin.keys
+        ]
+        checked = {}
+        for name, values in (knots or {}).items():
+            if name not in smoothed:
+                raise unknown("smoothed column in knots=", name, smoothed)
+            checked[name] = _numbers(values, f"knots[{name!r}]")
+            if not np.isfinite(checked[name]).all() or not len(checked[name]):
+                raise BattenError(f"The knots of {name!r} must be finite numbers.")
+        return checked
+
+    def build(self, knots: Any = None, select: bool = False) -> Built:
+        """Every linear predictor's terms."""
+        specs = [spec for side in self.sides for spec in side.specs]
+        builder = partial(
+            smooth_term,
+            training=self.training,
+            column_means=partial(column_means, self.training.rows),
+            knots=self.checked_knots(knots),
+            select=select,
+        )
+        return self._assembled(builder, specs, [])
+
+    def rebuilt(self, built: Built, specs: Sequence[SmoothSpec]) -> Built:
+        """With these smooths, building only those that have changed."""
+        return replace(self._assembled(built.builder, specs, built.smooths), notes=built.notes)
+
+    def _assembled(
+        self,
+        builder: Callable[[SmoothSpec], BuiltSmooth],
+        specs: Sequence[SmoothSpec],
+        known: Sequence[BuiltSmooth],
+    ) -> Built:
+        def build(i: int) -> BuiltSmooth:
+            if known and known[i].spec is specs[i]:
+                return known[i]
+            with concerning(specs[i].label):
+                return builder(specs[i])
+
+        training = self.training
+        smooths = training.rows.together([partial(build, i) for i in range(len(specs))])
+        numbered, by_side = enumerate(smooth.term for smooth in smooths), []
+        for side in self.sides:
+            own = [next(numbered) for _ in side.specs]
+            labels = [term.label for _, term in own]
+            for label in (label for label in labels if labels.count(label) > 1):
+                raise BattenError(
+                    f"{label} is in the formula twice, with different options. Keep one."
+                )
+            plain = parametric_terms(side.ingredients, side.intercept, training.frame)
+            by_side.append([*((None, term) for term in plain), *own])
+        placed = [
+            (source, _for_predictor(term, k, prefix))
+            for k, prefix in enumerate(training.family.prefixes)
+            for source, term in by_side[k % len(by_side)]
+        ]
+        require_shapes_can_hold([term for _, term in placed], training.frame)
+        return Built(
+            builder=builder,
+            smooths=smooths,
+            terms=[term for _, term in placed],
+            sources=[source for source, _ in placed],
+            notes=[note for s in smooths for margin in s.margins for note in margin.notes],
+        )
+
+    def adapted(self, built: Built, first: PenalisedFit) -> Built:
+        """With the penalty of each shaped smooth suited to a `first` fit."""
+        specs = [
+            _adapted(smooth.spec, first, built.sources.index(i))
+            if _adapts(smooth.spec)
+            else smooth.spec
+            for i, smooth in enumerate(built.smooths)
+        ]
+        return self.rebuilt(built, specs)
+
+
+def _adapts(spec: SmoothSpec) -> bool:
+    return spec.sp is None and any(margin.shape and not margin.fixed for margin in spec.margins)
+
+
+def _adapted(spec: SmoothSpec, fit: PenalisedFit, index: int) -> SmoothSpec:
+    term = fit.design.terms[index]
+    curves = [
+        to_b_splines(term, smooth) @ fit.beta[where]
+        for i, smooth, where in fit.design.smooths
+        if i == index
+    ]
+    (margin,) = spec.margins
+    freedom = slack(term.smooths[0].knots[0], margin.shape, np.array(curves).T)
+    return replace(spec, margins=(replace(margin, slack=freedom),))
+
+
+def _for_predictor(term: Term, predictor: int, prefix: str) -> Term:
+    def named(label: str) -> str:
+        return f"{prefix}: {label}" if prefix else label
+
+    if not (prefix or predictor):
+        return term
+    return replace(
+        term,
+        predictor=predictor,
+        label=named(term.label),
+        names=tuple(map(named, term.names)),
+        sp_labels=tuple(map(named, term.sp_labels)),
+        smooths=tuple(
+            replace(s, label=named(s.label), term=s.term and named(s.term)) for s in term.smooths
+        ),
+    )
+
+
+def _numbers(values: Any, name: str) -> Array:
+    column = read_vector(values, name)
+    if not isinstance(column, np.ndarray):
+        raise BattenError(f"{name} must be numbers.")
+    return column
+
+
+def with_sp(terms: list[Term], sp: Any) -> list[Term]:
+    """The terms with `gam`'s argument `sp` given to the penalties that have none of their own."""
+    if sp is None:
+        return terms
+    values, counts = _numbers(sp, "sp"), [len(term.sp) for term in terms]
+    if len(values) != sum(counts):
+        raise BattenError(
+            f"sp needs {sum(counts)} values, one for each penalty, not {len(values)}."
+        )
+    shares = np.split(values, np.cumsum(counts)[:-1])
+    return [
+        with_smoothing(term, np.where(np.isnan(term.sp), share, term.sp).tolist())
+        for term, share in zip(terms, shares, strict=True)
+    ]

@@ -1,0 +1,74 @@
+"""From terms to the model that `lm`, `glm` and `gam` return, in two stages.
+
+The first is cheap, and enough to judge whether the terms should change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from batten.arrays import Array
+from batten.data.rows import Rows
+from batten.engine.goodness import final_pass
+from batten.engine.model_matrix import ModelMatrix
+from batten.families.quantile import Quantile
+from batten.fitting.iteration import Route
+from batten.fitting.penalised import PenalisedFit, Survey, approach, finish, survey
+from batten.frame.training import Training
+from batten.inference.separation import PRIOR_SD, holding_ridge
+from batten.inference.statistics import fit_statistics
+from batten.methods.gam.model import LikelihoodModel
+from batten.methods.gam.quantiles import calibrate
+from batten.model.assembly import common_fields, fit_notes
+from batten.terms.smooths.margins import Note
+from batten.terms.term import Term
+
+_HELD = Note(
+    "Separation: the predictors tell the outcomes apart completely, or nearly, so the likeliest "
+    f"fit would be certain without cause. The slopes are held by a weak prior (sd {PRIOR_SD:g} for "
+    "each standard deviation), and their sizes and tests depend on it."
+)
+
+
+@dataclass(frozen=True)
+class Fitter:
+    training: Training
+    method: str = "likelihood"
+    gamma: float = 1.0
+
+    def approach(self, terms: Sequence[Term]) -> "Attempt":
+        family = self.training.family
+        weighted = rows = self.training.rows
+        if isinstance(family, Quantile):
+            family, weighted, rows = calibrate(terms, family, rows)
+        found = survey(terms, family, rows)
+        route = approach(found, family, self.method, self.gamma)
+        return Attempt(self.training, weighted, found, route)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A fit near its optimum. For a quantile, the `weighted` rows differ from the user's."""
+
+    training: Training
+    weighted: Rows
+    found: Survey
+    route: Route
+
+    def finish(self) -> tuple[PenalisedFit, Array]:
+        return finish(self.found, self.route)
+
+    def model(self, verb: str, notes: Sequence[Note] = ()) -> LikelihoodModel:
+        fit, eta = self.finish()
+        if (ridge := holding_ridge(fit, self.found, self.training.frame)) is not None:
+            route = approach(self.found, fit.family, fit.method, fit.gamma, ridge)
+            fit, eta = finish(self.found, route, ridge)
+            notes = [*notes, _HELD]
+        judged, fitted = self.training.rows, self.weighted
+        if judged is not fitted:
+            goodness = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
+            fit = replace(fit, goodness=goodness)
+        training = replace(self.training, family=fit.family, rows=fitted)
+        at_boundary = fit.goodness.at_boundary if ridge is None else 0
+        notes = [*notes, *fit_notes(training, fit.design, at_boundary)]
+        fields = common_fields(verb, training, eta, notes, fit.convergence)
+        return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))

@@ -1,0 +1,1 @@
+"""`loess`: local regression."""

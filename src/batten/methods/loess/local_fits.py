@@ -1,0 +1,181 @@
+"""Weighted polynomial fits in the neighbourhoods of chosen centres (Cleveland and Devlin 1988)."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.threads import in_parallel
+
+
+def _kernels() -> Any:
+    from batten.methods.loess import loess_kernels
+
+    return loess_kernels
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points, (d, n), sorted by their first coordinate, with the span and degree of their fits."""
+
+    points: Array
+    span: float
+    degree: int
+
+    @property
+    def neighbours(self) -> int:
+        n = self.points.shape[1]
+        return min(n, math.floor(n * self.span + 1e-5))
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        return self.points.min(axis=1), self.points.max(axis=1)
+
+    @cached_property
+    def powers(self) -> list[tuple[int, ...]]:
+        """Each monomial, as the coordinates that it multiplies."""
+        axes = range(len(self.points))
+        orders = (itertools.combinations_with_replacement(axes, k) for k in range(self.degree + 1))
+        return [factors for order in orders for factors in order]
+
+    def around(self, centres: Array) -> "Neighbourhoods":
+        """The neighbourhoods of centres, (v, d).
+
+        Where ties leave no row strictly inside one, it widens to take in the nearest rows.
+        """
+        line = len(self.points) == 1
+        nearest, radii = self._along_line(centres[:, 0]) if line else self._in_space(centres)
+        radii = radii * math.sqrt(max(self.span, 1))
+        least = 1e-9 * float((self.box[1] - self.box[0]).max())
+        radii = np.where(radii > nearest * (1 + 1e-9) + least / 100, radii, nearest * 1.001 + least)
+        reach = self.points[0].searchsorted(centres[:, :1] + np.outer(radii, [-1, 1]))
+        return Neighbourhoods(self, np.ascontiguousarray(centres), radii, reach)
+
+    def _along_line(self, centres: Array) -> tuple[Array, Array]:
+        x, q = self.points[0], self.neighbours
+        low, high = np.zeros(len(centres), dtype=np.intp), np.full(len(centres), len(x) - q)
+        for _ in range((len(x) - q).bit_length()):
+            middle = (low + high) // 2
+            rightward = (low < high) & (
+                centres - x[middle] > x.take(middle + q, mode="clip") - centres
+            )
+            low, high = np.where(rightward, middle + 1, low), np.where(rightward, high, middle)
+        beside = x.take(x.searchsorted(centres) - np.array([[0], [1]]), mode="clip")
+        return abs(beside - centres).min(axis=0), np.maximum(
+            centres - x[low], x[low + q - 1] - centres
+        )
+
+    def _in_space(self, centres: Array) -> tuple[Array, Array]:
+        def distances(part: Array) -> Array:
+            squares = np.zeros((len(part), self.points.shape[1]))
+            for own, others in zip(part.T, self.points, strict=True):
+                squares += np.square(np.subtract.outer(own, others))
+            squares.partition(self.neighbours - 1, axis=1)
+            return np.sqrt([squares.min(axis=1), squares[:, self.neighbours - 1]])
+
+        step = max(1, 2**17 // self.points.shape[1])
+        parts = [centres[start : start + step] for start in range(0, len(centres), step)]
+        nearest, radii = np.hstack([np.empty((2, 0)), *in_parallel(distances, parts)])
+        return nearest, radii
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    cloud: Cloud
+    centres: Array
+    radii: Array
+    reach: Array
+
+    def __getitem__(self, chosen: Any) -> "Neighbourhoods":
+        return replace(
+            self, centres=self.centres[chosen], radii=self.radii[chosen], reach=self.reach[chosen]
+        )
+
+    @cached_property
+    def _origins(self) -> Array:
+        """Polynomials are expanded inside the data, which keeps extrapolation well conditioned."""
+        return np.clip(self.centres, *self.cloud.box)
+
+    def _arguments(self, weights: Array) -> tuple[Array, ...]:
+        powers = self.cloud.powers
+        recipe = np.array(
+            [(0, 0), *((powers.index(p[:-1]), p[-1]) for p in powers[1:])], dtype=np.intp
+        )
+        return (
+            self.cloud.points,
+            weights,
+            self.centres,
+            self._origins,
+            self.radii,
+            self.reach,
+            recipe,
+        )
+
+    def _moments(self, weights: Array, y: Array) -> Array:
+        terms = len(self.cloud.powers)
+        sums = np.zeros((len(self.centres), terms, terms + 1))
+        _kernels().moments(*self._arguments(weights), y, sums)
+        return sums
+
+    def fit(self, weights: Array, y: Array) -> "LocalFits":
+        """Each centre's value and gradient."""
+        work = int(np.diff(self.reach).sum())
+        pieces = np.array_split(
+            np.arange(len(self.centres)), min(len(self.centres), 1 + work // 2**19) or 1
+        )
+        own = [self[piece] for piece in pieces] if len(pieces) > 1 else [self]
+        sums = np.concatenate(list(in_parallel(lambda part: part._moments(weights, y), own)))
+        inverses, full_rank = _inverses(sums[:, :, :-1])
+        solvers = self._outputs @ inverses
+        return LocalFits(self, weights, solvers, (solvers @ sums[:, :, -1:])[:, :, 0], full_rank)
+
+    @cached_property
+    def _outputs(self) -> Array:
+        """The value and the gradient of each monomial at the centre, (v, 1 + d, terms)."""
+        u = (self.centres - self._origins) / self.radii[:, None]
+        outputs = np.zeros((len(u), 1 + u.shape[1], len(self.cloud.powers)))
+        for k, factors in enumerate(self.cloud.powers):
+            outputs[:, 0, k] = u[:, list(factors)].prod(axis=1)
+            for i, axis in enumerate(factors):
+                outputs[:, 1 + axis, k] += (
+                    u[:, [*factors[:i], *factors[i + 1 :]]].prod(axis=1) / self.radii
+                )
+        return outputs
+
+
+def _inverses(lower: Array) -> tuple[Array, Array]:
+    """Sweep each matrix in order, leaving out a monomial that the rows cannot determine."""
+    matrices = np.tril(lower) + np.tril(lower, -1).swapaxes(1, 2)
+    floors = np.maximum(1e-10 * lower.diagonal(axis1=1, axis2=2), 1e-14 * lower[:, :1, 0])
+    full_rank = np.ones(len(lower), dtype=bool)
+    for k in range(lower.shape[1]):
+        usable = matrices[:, k, k] > floors[:, k]
+        full_rank &= usable
+        slack = np.where(usable, 1 / matrices[:, k, k], 0.0)
+        row = matrices[:, k] * slack[:, None]
+        matrices -= matrices[:, :, k, None] * row[:, None, :]
+        matrices[:, k], matrices[:, :, k] = row, row
+        matrices[:, k, k] = -slack
+    return -matrices, full_rank
+
+
+@dataclass(frozen=True)
+class LocalFits:
+    """`values`, (v, 1 + d), are `solvers` @ X'Wy for each neighbourhood."""
+
+    neighbourhoods: Neighbourhoods
+    weights: Array
+    solvers: Array
+    values: Array
+    full_rank: Array
+
+    def operator(self, chosen: Any, start: int, stop: int, outputs: int) -> Array:
+        """The weights of rows `start` to `stop` in the first outputs of the chosen centres."""
+        own = self.neighbourhoods[chosen]
+        rows = np.zeros((len(own.centres), outputs, stop - start))
+        _kernels().operator(*own._arguments(self.weights), self.solvers[chosen], start, rows)
+        return rows.reshape(-1, stop - start)

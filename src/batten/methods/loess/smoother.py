@@ -1,0 +1,413 @@
+"""Loess: local regression, at every point or interpolated from the vertices of a k-d tree.
+
+The interpolated fit is B L y, with L the local fits at r vertex values and slopes. Its traces and
+standard errors come from r-by-r products, so nothing is n-by-n.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.summaries import TIE
+from batten.data.threads import in_parallel
+from batten.errors import BattenError
+from batten.limits import number_between, whole_number
+from batten.methods.loess.kd_tree import Tree, build_tree
+from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods
+from batten.methods.smooth_spline.smoother import Cells
+
+_CELL = 0.2  # the most points in a cell, as a share of a neighbourhood
+_MOST_TIED = 2_000  # distinct points for which the direct surface stands in when ties are heavy
+_MOST_EXACT = 3_000  # rows for which the direct surface's second trace is taken in full
+_BLOCK = 16_384
+
+
+def _blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _sorting_order(x: Array) -> Array:
+    """argsort. NumPy sorts integers far faster, so rough ranks are sorted with the row numbers."""
+    bits, low = len(x).bit_length(), x.min()
+    keys = ((x - low) * (2.0 ** (62 - bits) / (x.max() - low or 1.0))).astype(np.int64)
+    keys <<= bits
+    keys |= np.arange(len(x))
+    keys.sort()
+    ranks = keys >> bits
+    keys &= 2**bits - 1
+    close = np.flatnonzero(ranks[1:] == ranks[:-1])
+    if (x[keys[close]] > x[keys[close + 1]]).any():
+        return keys[np.argsort(x[keys], kind="stable")]
+    return keys
+
+
+def _merge_near_ties(x: Array, ordered: Array) -> None:
+    """Give values that differ only by rounding the least of them. `ordered` is x sorted."""
+    gaps, tie = np.diff(ordered), TIE * (ordered[3 * len(x) // 4] - ordered[len(x) // 4])
+    if np.count_nonzero(gaps[gaps <= tie]) > len(x) // 1000:  # a few are chance, and harmless
+        starts = ordered[np.append(True, gaps > tie)]
+        x[:] = starts[starts.searchsorted(x, side="right") - 1]
+
+
+def _distinct(points: Array) -> tuple[Array, Array]:
+    """The distinct points, (m, d), sorted, and each point's number among them."""
+    if len(points) == 1:
+        values, numbers = np.unique(points[0], return_inverse=True)
+        return values[:, None], numbers
+    centres, numbers = np.unique(points.T, axis=0, return_inverse=True)
+    return centres, numbers.ravel()
+
+
+@dataclass(frozen=True)
+class Traces:
+    """For the hat matrix H: its diagonal, and with M = (I - H)(I - H)', trace(M) and trace(M^2)."""
+
+    hat: Array
+    first: float
+    products: Array | None = None  # U'U, where the fit is interpolated
+
+    def second(self) -> float:
+        """M = I + U C U' with C = [[LL', -I], [-I, 0]], so the traces are those of C U'U."""
+        assert self.products is not None
+        upper, lower = np.split(self.products, 2)
+        small = np.vstack([lower[:, len(lower) :] @ upper - lower, -upper])
+        return 2 * self.first - len(self.hat) + float(np.vdot(small, small.T))
+
+
+@dataclass(frozen=True)
+class LoessSurface:
+    """A fitted surface. Rows are in the cloud's order; `robust` weights include the `prior` ones.
+
+    Without a `tree`, and outside its box, each point gets a local fit of its own.
+    """
+
+    cloud: Cloud
+    centre: Array
+    divisor: Array
+    y: Array
+    prior: Array
+    robust: Array
+    tree: Tree | None
+    vertex_fits: LocalFits | None
+
+    def __post_init__(self) -> None:
+        if not self.cloud.points.shape[1:] == self.y.shape == self.prior.shape == self.robust.shape:
+            raise ValueError("the rows of a loess fit differ in number")
+
+    @property
+    def vertex_values(self) -> Array:
+        return self.vertex_fits.values.ravel() if self.vertex_fits else np.empty(0)
+
+    def _scaled(self, columns: Sequence[Array]) -> Array:
+        return (np.array(columns) - self.centre[:, None]) / self.divisor[:, None]
+
+    def _inside(self, points: Array) -> Array:
+        return self.tree.contains(points) if self.tree else np.zeros(points.shape[1], dtype=bool)
+
+    def __call__(self, *columns: Array) -> Array:
+        points = self._scaled(columns)
+        inside = self._inside(points)
+        if self.tree and inside.all():
+            return interpolate(self.tree, self.vertex_values, points)
+        values = np.empty(len(inside))
+        if self.tree:
+            values[inside] = interpolate(self.tree, self.vertex_values, points[:, inside])
+        centres, numbers = _distinct(points[:, ~inside])
+        values[~inside] = self.cloud.around(centres).fit(self.robust, self.y).values[numbers, 0]
+        return values
+
+    @property
+    def edf(self) -> float:
+        return float(self.traces.hat.sum())
+
+    @cached_property
+    def _products(self) -> tuple[Array, Array, Array]:
+        assert self.tree
+        return _vertex_products(self.cloud, self.tree, self._unrobust_fits(self.tree))
+
+    def _unrobust_fits(self, tree: Tree) -> LocalFits:
+        if tree is self.tree and self.vertex_fits and self.robust is self.prior:
+            return self.vertex_fits
+        return self.cloud.around(tree.vertices).fit(self.prior, self.y)
+
+    @cached_property
+    def traces(self) -> Traces:
+        """Those of the fit before any robust iteration, as in R."""
+        if self.tree:
+            return _low_rank_traces(*self._products[:2])
+        centres, numbers = _distinct(self.cloud.points)
+        hat, squares = np.empty(len(numbers)), np.empty(len(centres))
+        for chosen, start, rows in self._direct_rows(centres):
+            squares[chosen] = np.einsum("ij,ij->i", rows, rows)
+            own = np.flatnonzero((numbers >= chosen.start) & (numbers < chosen.stop))
+            hat[own] = rows[numbers[own] - chosen.start, own - start]
+        first = float(len(hat) - 2 * hat.sum() + squares[numbers].sum())
+        return Traces(hat, first)
+
+    def _direct_rows(self, centres: Array) -> Iterator[tuple[slice, int, Array]]:
+        """Strips of the operator for sorted centres: the centres, the first row, the weights."""
+        fits = self.cloud.around(centres).fit(self.prior, self.y)
+
+        def strip(chosen: slice) -> tuple[slice, int, Array]:
+            reach = fits.neighbourhoods.reach[chosen]
+            return chosen, reach.min(), fits.operator(chosen, reach.min(), reach.max(), 1)
+
+        return in_parallel(strip, _blocks(len(centres), max(1, 2**19 // len(self.y))))
+
+    @cached_property
+    def second_trace(self) -> float:
+        """If direct, strip by strip; for many rows, its excess over the first is a fine tree's."""
+        if self.tree:
+            return self.traces.second()
+        n, first = len(self.y), self.traces.first
+        if n > _MOST_EXACT:
+            tree = build_tree(self.cloud.points, math.floor(n * self.cloud.span * _CELL / 2))
+            near = _low_rank_traces(
+                *_vertex_products(self.cloud, tree, self._unrobust_fits(tree))[:2]
+            )
+            return first + near.second() - near.first
+        fits = self.cloud.around(self.cloud.points.T).fit(self.prior, self.y)
+
+        def residual_maker(strip: slice) -> Array:
+            return np.eye(strip.stop - strip.start, n, strip.start) - fits.operator(strip, 0, n, 1)
+
+        def squares(i: int) -> float:
+            own = residual_maker(strips[i])
+            others = sum(np.square(own @ residual_maker(strip).T).sum() for strip in strips[:i])
+            return float(np.square(own @ own.T).sum() + 2 * others)
+
+        strips = _blocks(n, 256)
+        return sum(in_parallel(squares, range(len(strips))))
+
+    def _interpolator(self, points: Sequence[Array], weights: Sequence[float]) -> Any:
+        from scipy import sparse
+
+        assert self.tree
+        parts = [self.tree.interpolation(own) for own in points]
+        index = np.vstack([part[0] for part in parts]).T
+        values = np.vstack([w * part[1] for w, part in zip(weights, parts, strict=True)]).T
+        pointers = np.arange(len(index) + 1) * index.shape[1]
+        shape = len(index), len(self.vertex_values)
+        matrix = sparse.csr_array((values.ravel(), index.ravel(), pointers), shape=shape)
+        matrix.sum_duplicates()
+        return matrix
+
+    def _weighted_rows(self, points: Sequence[Array], weights: Sequence[float]) -> Iterator[Array]:
+        """Column blocks of the direct operator for a weighted sum of values, over sqrt(prior)."""
+        fits = [self.cloud.around(own.T).fit(self.prior, self.y) for own in points]
+        for part in _blocks(len(self.y), max(256, 2**21 // points[0].shape[1])):
+            rows = (
+                w * own.operator(slice(None), part.start, part.stop, 1)
+                for w, own in zip(weights, fits, strict=True)
+            )
+            yield sum(rows) / np.sqrt(self.prior[part])
+
+    def variance(self, points: Sequence[Sequence[Array]], weights: Sequence[float]) -> Array:
+        """The variance at unit scale of a weighted sum of values."""
+        scaled = [self._scaled(columns) for columns in points]
+        inside = np.logical_and.reduce([self._inside(own) for own in scaled])
+        values = np.empty(len(inside))
+        for rows in np.array_split(
+            np.flatnonzero(inside), 1 + inside.sum() * len(self.vertex_values) // 2**22
+        ):
+            if len(rows):
+                b = self._interpolator([own[:, rows] for own in scaled], weights)
+                values[rows] = b.multiply(b @ self._products[2]).sum(axis=1)
+        centres, numbers = _distinct(np.vstack([own[:, ~inside] for own in scaled]))
+        found = np.empty(len(centres))
+        for part in _blocks(len(centres), 1024):
+            blocks = self._weighted_rows(np.split(centres[part].T, len(scaled)), weights)
+            found[part] = sum(np.einsum("ij,ij->i", rows, rows) for rows in blocks)
+        values[~inside] = found[numbers]
+        return values
+
+    def covariance(self, points: Sequence[Sequence[Array]], weights: Sequence[float]) -> Array:
+        """The whole matrix of which `variance` is the diagonal."""
+        scaled = [self._scaled(columns) for columns in points]
+        if all(self._inside(own).all() for own in scaled):
+            b = self._interpolator(scaled, weights)
+            return b @ (b @ self._products[2]).T
+        return np.asarray(sum(rows @ rows.T for rows in self._weighted_rows(scaled, weights)))
+
+
+def interpolate(tree: Tree, vertex_values: Array, points: Array) -> Array:
+    def block(part: slice) -> None:
+        index, weights = tree.interpolation(points[:, part])
+        values[part] = np.einsum("ki,ki->i", vertex_values.take(index), weights)
+
+    def along_line(part: slice) -> None:
+        values[part] = cells.evaluate(states, points[0, part])
+
+    values = np.empty(points.shape[1])
+    if len(points) == 1:
+        cells = Cells(tree.vertices[:, 0])
+        states = cells.through(*vertex_values.reshape(-1, 2).T)
+    list(in_parallel(along_line if len(points) == 1 else block, _blocks(len(values), 2 * _BLOCK)))
+    return values
+
+
+def _vertex_products(cloud: Cloud, tree: Tree, fits: LocalFits) -> tuple[Array, Array, Array]:
+    """The hat matrix's diagonal, U'U for U = [B, L'], and L W^-1 L'."""
+    prior = fits.weights
+    width, reach = fits.values.shape[1], fits.neighbourhoods.reach
+    size, weighted = fits.values.size, prior.min() != prior.max()
+
+    def block(part: slice) -> tuple[Array, ...]:
+        used, b = tree.dense_interpolation(cloud.points[:, part])
+        reaches = (reach[:, 0] < part.stop) & (reach[:, 1] > part.start)
+        reaches[used // width] = True
+        own = np.flatnonzero(reaches.repeat(width))
+        local = fits.operator(reaches, part.start, part.stop, width)
+        hat, both = np.einsum("ki,ki->i", b, local[own.searchsorted(used)]), np.vstack([b, local])
+        scaled = local / np.sqrt(prior[part]) if weighted else np.empty((0, 0))
+        return hat, np.append(used, size + own), both @ both.T, own, scaled @ scaled.T
+
+    hats, products, covariance = [], np.zeros((2 * size, 2 * size)), np.zeros((size, size))
+    rows = int(np.clip(2**17 // size, 2048, _BLOCK))
+    for hat, where, square, own, noise in in_parallel(block, _blocks(len(prior), rows)):
+        hats.append(hat)
+        products[np.ix_(where, where)] += square
+        if weighted:
+            covariance[np.ix_(own, own)] += noise
+    return (
+        np.concatenate(hats),
+        products,
+        covariance if weighted else products[size:, size:] / prior[0],
+    )
+
+
+def _low_rank_traces(hat: Array, products: Array) -> Traces:
+    size = len(products) // 2
+    upper, lower = products[:size], products[size:]
+    first = float(len(hat) - 2 * hat.sum() + np.vdot(upper[:, :size], lower[:, size:]))
+    return Traces(hat, first, products)
+
+
+class LoessSmoother:
+    """Smooths any response against one to four variables. Set the weights, then call `smooth`."""
+
+    def __init__(
+        self, columns: Sequence[Array], span: float, degree: int, direct: bool = False
+    ) -> None:
+        if whole_number("degree", degree) > 2:
+            raise BattenError(f"degree must be 0, 1 or 2, not {degree:g}.")
+        if number_between("span", span, 0) * len(columns[0]) < 2:
+            raise BattenError(
+                f"span = {span:g} leaves fewer than two of {len(columns[0])} points to a fit."
+            )
+        span, degree = float(span), int(degree)
+        self.order, self._columns = _sorting_order(columns[0]), columns
+        points = np.empty((len(columns), len(self.order)))
+        for column, row in zip(columns, points, strict=True):
+            column.take(self.order, out=row, mode="clip")
+        for j, row in enumerate(points):
+            _merge_near_ties(row, np.sort(row) if j else row)
+        self._centre = points[:, len(self.order) // 2].copy()
+        self._divisor = np.array([_trimmed_spread(x) if len(points) > 1 else 1.0 for x in points])
+        points -= self._centre[:, None]
+        if len(points) > 1:
+            points /= self._divisor[:, None]
+        self.cloud = Cloud(points, span, degree)
+        self.tree = (
+            None
+            if direct
+            else build_tree(self.cloud.points, math.floor(len(self.order) * span * _CELL))
+        )
+        self.degenerate = False
+
+    @cached_property
+    def _distinct(self) -> tuple[Array, Array]:
+        return _distinct(self.cloud.points)
+
+    @cached_property
+    def _neighbourhoods(self) -> Neighbourhoods:
+        return self.cloud.around(self.tree.vertices if self.tree else self._distinct[0])
+
+    def reweight(self, weights: Array) -> None:
+        self._prior = np.ones(len(weights)) if weights.strides == (0,) else weights.take(self.order)
+
+    def _fit(self, weights: Array, y: Array) -> LocalFits:
+        fits = self._neighbourhoods.fit(weights, y)
+        if not (self.degenerate or fits.full_rank.all()):
+            self.degenerate = True
+            if self.tree and len(self._distinct[0]) <= _MOST_TIED:
+                self.tree = None  # interpolation would join fits that are not determined
+                del self._neighbourhoods
+                return self._fit(weights, y)
+        return fits
+
+    def smooth(self, y: Array, robustness: Array | None = None) -> tuple[LoessSurface, Array]:
+        """The fitted surface, and its values at the rows."""
+        weights = self._prior if robustness is None else self._prior * robustness.take(self.order)
+        ordered = y.take(self.order)
+        fits = self._fit(weights, ordered)
+        values, fitted = fits.values, np.empty(len(y))
+        if self.tree and len(self._columns) == 1:
+            fitted = interpolate(self.tree, values.ravel(), self._columns[0][None] - self._centre)
+        elif self.tree:
+            fitted[self.order] = interpolate(self.tree, values.ravel(), self.cloud.points)
+        else:
+            fitted[self.order] = values[self._distinct[1], 0]
+        kept = fits if self.tree else None
+        parts = self.cloud, self._centre, self._divisor, ordered, self._prior, weights
+        return LoessSurface(*parts, self.tree, kept), fitted
+
+
+class TiedLoessSmoother(LoessSmoother):
+    """Loess of the mean response at each distinct point, as `lo` is in R's gam package.
+
+    The span is then a share of the distinct points, not of the rows.
+    """
+
+    def __init__(self, columns: Sequence[Array], span: float, degree: int) -> None:
+        merged = np.array(columns)
+        for row in merged:
+            _merge_near_ties(row, np.sort(row))
+        points, self._groups = _distinct(merged)
+        super().__init__(list(points.T), span, degree)
+
+    def reweight(self, weights: Array) -> None:
+        self._row_weights, self._totals = weights, np.bincount(self._groups, weights)
+        super().reweight(self._totals)
+
+    def smooth(self, y: Array, robustness: Array | None = None) -> tuple[LoessSurface, Array]:
+        surface, fitted = super().smooth(
+            np.bincount(self._groups, self._row_weights * y) / self._totals
+        )
+        return surface, fitted.take(self._groups)
+
+
+def _trimmed_spread(x: Array) -> float:
+    """The standard deviation without the lowest and highest tenth, or else of all."""
+    trim = math.ceil(0.1 * len(x))
+    middle = np.sort(x)[trim : len(x) - trim]
+    return float(
+        middle.std(ddof=1) if len(middle) > 1 and middle[0] < middle[-1] else x.std(ddof=1)
+    )
+
+
+def robust_fit(
+    smoother: LoessSmoother, y: Array, weights: Array
+) -> tuple[LoessSurface, Array, Array]:
+    """Three reweightings by the bisquare. Also returns the residuals that set the scale.
+
+    Those are the residuals of the pseudo-values of Cleveland, Grosse and Shyu (1992).
+    """
+    surface, fitted = smoother.smooth(y)
+    robustness = np.ones(len(y))
+    for _ in range(3):
+        limit = 6 * np.median(abs(y - fitted))
+        if not limit > 1e-13 * abs(y).max():
+            break
+        robustness = np.square(np.maximum(1 - np.square((y - fitted) / limit), 1e-6))
+        surface, fitted = smoother.smooth(y, robustness)
+    errors = y - fitted
+    limit = np.square(6 * np.median(abs(errors) * np.sqrt(weights))) / 5
+    slopes = (1 - errors**2 * weights / limit) * np.sqrt(robustness) if limit > 0 else np.ones(1)
+    pseudo = fitted + robustness * errors / slopes.mean()
+    return surface, fitted, pseudo - smoother.smooth(pseudo)[1]

@@ -1,0 +1,1 @@
+"""`nls`: a formula with named parameters."""

@@ -1,0 +1,152 @@
+"""`rlm` and `quantreg`: linear models that resist outliers."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.threads import computing
+from batten.engine.dense import DenseLayout
+from batten.engine.matrices import Dense
+from batten.engine.model_matrix import HeldMatrix
+from batten.errors import one_of
+from batten.families import quantile, resolve
+from batten.fitting.penalised import Survey, column_centres, survey
+from batten.frame.frame import RESPONSE, WEIGHT, offset_of
+from batten.frame.training import Training
+from batten.inference.linear import LinearPredictor
+from batten.limits import number_between
+from batten.methods.boosting.path import weighted_quantile
+from batten.methods.robust.solver import RobustFit, m_estimate, quantile_fit
+from batten.model import assembly
+from batten.model.core import StoredStatistics
+from batten.model.linear import LinearModel
+from batten.present import summary
+from batten.present.document import Section, degrees, number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustModel(StoredStatistics, LinearModel):
+    estimates: LinearPredictor
+    description: str
+    values: dict[str, Any]
+
+    @property
+    def linear(self) -> LinearPredictor:
+        return self.estimates
+
+    @property
+    def _test_df(self) -> float:
+        return self.values["df_residual"]
+
+    def _sections(self) -> list[Section]:
+        values = self.values
+        size = (
+            f"Residual scale: {number(values['sigma'])}"
+            if "sigma" in values
+            else f"Check loss: {number(values['deviance'] / 2, 5)}"
+        )
+        return [
+            Section(lines=[self.description]),
+            *super()._sections(),
+            Section(lines=[summary.SIGNIFICANCE]),
+            Section(lines=[f"{size} on {degrees(values['df_residual'])} degrees of freedom"]),
+        ]
+
+
+def _least_squares(
+    formula: str, data: Any, weights: Any, missing: str
+) -> tuple[Training, Survey, Array, Array]:
+    """The rows, their design, the response less its offset, and the least squares coefficients."""
+    training, terms = assembly.parametric_training(
+        formula, data, resolve("gaussian"), weights, missing
+    )
+    block = training.rows.block
+    found = survey(terms, training.family, training.rows)
+    beta = found.first.beta + np.linalg.solve(found.first.gram.core, found.first.score)
+    return training, found, block[RESPONSE] - np.ravel(offset_of(block)), beta
+
+
+def _model(
+    verb: str,
+    training: Training,
+    found: Survey,
+    fit: RobustFit,
+    description: str,
+    values: dict[str, Any],
+) -> RobustModel:
+    design, n = found.matrix.design, len(training.rows)
+    centres = column_centres(design, found.first.gram)
+    estimates = LinearPredictor(
+        design, fit.beta, Dense(fit.covariance), 1.0, centres, found.aliasing
+    )
+    eta = found.matrix.eta(fit.beta)
+    sizes = {"nobs": n, "edf": float(design.size), "df_residual": float(n - design.size)}
+    values = sizes | assembly.deviances(training, eta, values.pop("null_deviance", None)) | values
+    notes = assembly.fit_notes(training, design, 0)
+    fields = assembly.common_fields(verb, training, eta, notes, fit.convergence)
+    return RobustModel(
+        **fields,
+        estimates=estimates,
+        description=description,
+        values=values | {"converged": fit.convergence.converged},
+    )
+
+
+@computing()
+def rlm(
+    formula: str, data: Any, *, psi: str = "huber", weights: Any = None, missing: str = "warn"
+) -> RobustModel:
+    """A linear model by M-estimation, as `MASS::rlm`.
+
+    Args:
+        formula: As for `lm`.
+        data: As for `lm`.
+        psi: `"huber"` bounds an outlier's pull; `"bisquare"` takes it to zero.
+        weights: As for `lm`: inverse variances.
+        missing: As for `lm`.
+    """
+    one_of("psi", psi, ("huber", "bisquare"))
+    training, found, y, beta = _least_squares(formula, data, weights, missing)
+    block = training.rows.block
+    fit = m_estimate(HeldMatrix(found.matrix.design, block), y, block[WEIGHT], beta, psi)
+    return _model(
+        "rlm",
+        training,
+        found,
+        fit,
+        f"Psi function: {psi}",
+        {"sigma": fit.spread, "scale": fit.spread**2},
+    )
+
+
+@computing()
+def quantreg(
+    formula: str, data: Any, *, tau: float = 0.5, weights: Any = None, missing: str = "warn"
+) -> RobustModel:
+    """Linear quantile regression, as `quantreg::rq`, with the standard errors of `se = "ker"`.
+
+    Args:
+        formula: As for `lm`.
+        data: As for `lm`.
+        tau: The quantile.
+        weights: As for `lm`. They multiply each row's loss.
+        missing: As for `lm`.
+    """
+    tau = number_between("tau", tau, 0, 1)
+    training, found, y, beta = _least_squares(formula, data, weights, missing)
+    block, family = training.rows.block, quantile(tau)
+    weight = block[WEIGHT]
+    fit = quantile_fit(
+        (DenseLayout(found.matrix.design).encode(block).columns * weight).T, y * weight, beta, tau
+    )
+    null = family.deviance(y, np.array([[weighted_quantile(y, weight, tau)]]), weight).sum()
+    return _model(
+        "quantreg",
+        replace(training, family=family),
+        found,
+        fit,
+        f"Quantile: {tau:g}",
+        {"null_deviance": null},
+    )

@@ -1,0 +1,1 @@
+"""`smooth_spline`: the cubic smoothing spline."""

@@ -1,0 +1,1 @@
+"""`regsubsets`: the best few columns of a linear model."""

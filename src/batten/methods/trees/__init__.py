@@ -1,0 +1,1 @@
+"""`tree`: one tree, a random forest or gradient boosting."""

@@ -1,0 +1,1 @@
+"""The public model, and what each method supplies to it."""

@@ -1,1 +1,0 @@
-"""The verbs, and the models that they return."""

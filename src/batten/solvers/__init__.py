@@ -1,1 +1,0 @@
-"""Fitting algorithms. Each returns a frozen fit."""

@@ -1,0 +1,67 @@
+"""Records of the bases."""
+
+import numpy as np
+
+from batten.bases.bins import Bins
+from batten.bases.polynomial import Coordinates, Polynomial
+from batten.bases.spline import Spline
+from batten.bases.thin_plate import Radial, null_size
+from batten.storage.schema import Record, Scope
+from batten.storage.tree import require
+from batten.storage.types import COUNT, FINITE, FLAG, SIZE, TEXTS, Finite, Floats, among
+
+
+def _check_spline(spline: Spline, scope: Scope) -> None:
+    low, high = spline.boundary
+    require(low < high and (np.diff(spline.knots) >= 0).all(), "the knots must rise")
+
+
+def _check_thin_plate(basis: Radial, scope: Scope) -> None:
+    count, dimensions = basis.knots.shape
+    rows = count + null_size(dimensions, basis.order)
+    require(len(basis.matrix) == rows, "the knots, order and matrix differ in size")
+
+
+def _check_polynomial(basis: Polynomial, scope: Scope) -> None:
+    require(basis.only <= basis.size, "the degree is out of range")
+
+
+def _check_bins(bins: Bins, scope: Scope) -> None:
+    require(len(bins.breaks) == len(bins.levels) + 1, "the breaks do not suit the levels")
+
+
+RECORDS = (
+    Record(
+        "spline",
+        Spline,
+        knots=Finite(None),
+        degree=COUNT,
+        matrix=Finite(None, None),
+        beyond=among(("line", "polynomial", "periodic")),
+        check=_check_spline,
+    ),
+    Record(
+        "thin_plate",
+        Radial,
+        centre=Finite("d"),
+        knots=Finite(None, "d"),
+        order=SIZE,
+        matrix=Finite(None, None),
+        check=_check_thin_plate,
+    ),
+    Record(
+        "polynomial",
+        Polynomial,
+        centre=FINITE,
+        constant=FINITE,
+        shifts=Finite("degree"),
+        carries=Finite("degree"),
+        scales=Finite("degree"),
+        only=COUNT,
+        check=_check_polynomial,
+    ),
+    Record("coordinates", Coordinates, size=SIZE),
+    Record(
+        "bins", Bins, breaks=Floats(None), levels=TEXTS, right=FLAG, closed=FLAG, check=_check_bins
+    ),
+)

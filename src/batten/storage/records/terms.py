@@ -1,0 +1,133 @@
+"""Records of a design and its terms."""
+
+import math
+
+import numpy as np
+
+from batten.engine.plan import Design, Whitening
+from batten.storage.records.frames import VARIABLE_KEY, require_numeric, variable_of
+from batten.storage.schema import Key, Record, Scope, Tagged
+from batten.storage.tree import require
+from batten.storage.types import (
+    COUNT,
+    NOT_NEGATIVE,
+    SIZE,
+    TEXT,
+    TEXTS,
+    Finite,
+    Floats,
+    Integers,
+    Many,
+    Maybe,
+    among,
+    require_within,
+)
+from batten.terms.term import Expansion, Indicator, Smooth, Term, Values
+
+
+def _check_design(design: Design, scope: Scope) -> None:
+    placed = sorted(design.core + design.grouped)
+    require(placed == list(range(len(design.terms))), "each term needs one linear predictor")
+    for predictor, whitening in enumerate(design.whitening):
+        terms = [design.terms[i] for i in whitening.terms]
+        columns = sum(len(term.selection) for term in terms)
+        suits = columns == len(whitening.matrix) and all(t.predictor == predictor for t in terms)
+        require(suits, "a whitening does not suit its terms")
+    for term in (design.terms[i] for i in design.grouped):
+        by_level = isinstance(term.margins[0], Indicator) and term.margins[0].size == design.levels
+        require(by_level and len(term.selection) == term.size, "a blocked term has no blocks")
+
+
+def _check_term(term: Term, scope: Scope) -> None:
+    if term.transform is not None:
+        product = math.prod(margin.size for margin in term.margins)
+        require(product % len(term.transform) == 0, "the transform does not suit the margins")
+    for columns in (term.offered, term.selection):
+        require_within(columns, 0, term.size, "a column")
+        require((np.diff(columns) > 0).all(), "the columns must rise")
+    require(len(term.penalties) == len(term.sp), "each penalty needs a smoothing parameter")
+    require(not term.sp or term.penalties.shape[1] == term.size, "a penalty has another size")
+    if not term.smooths:
+        require(len(term.names) == len(term.offered), "each column needs a name")
+        return
+    require(all(smooth.stop <= term.size for smooth in term.smooths), "a column is out of range")
+    shared = np.concatenate([np.arange(smooth.start, smooth.stop) for smooth in term.smooths])
+    require(np.array_equal(shared, term.offered), "the smooths do not share out the columns")
+    for smooth in term.smooths:
+        used = {*smooth.keys, smooth.group, smooth.by} - {None}
+        require(used == set(term.keys), "a smooth and its term differ in their variables")
+
+
+def _check_smooth(smooth: Smooth, scope: Scope) -> None:
+    require(smooth.start <= smooth.stop, "the columns must rise")
+    require((smooth.group is not None) == (smooth.kind in ("re", "fs")), "the group is misplaced")
+    require_numeric(smooth.keys, scope)
+    levels = variable_of(smooth.by, scope).domain.levels if smooth.by else None
+    known = smooth.level in (range(len(levels)) if levels else (None,))
+    require(known, "the level does not suit the variable `by`")
+
+
+def _check_indicator(margin: Indicator, scope: Scope) -> None:
+    levels = variable_of(margin.keys[0], scope).domain.levels
+    require(len(levels or ()) == margin.size, "the size is not the number of levels")
+
+
+def _check_values(margin: Values, scope: Scope) -> None:
+    require_numeric(margin.keys, scope)
+    require(variable_of(margin.keys[0], scope).width == margin.size, "the size is not the width")
+
+
+RECORDS = (
+    Record(
+        "design",
+        Design,
+        terms=Many(Tagged("term")),
+        whitening=Many(Tagged("whitening")),
+        blocked=Key(Many(COUNT), "given_grouped"),
+        derive=lambda design: {"given_grouped": design.grouped},
+        check=_check_design,
+    ),
+    Record("whitening", Whitening, terms=Many(COUNT), matrix=Floats("p", "p"), floors=Floats("p")),
+    Record(
+        "term",
+        Term,
+        label=TEXT,
+        margins=Many(Tagged("indicator", "values", "expansion")),
+        transform=Maybe(Finite(None, None)),
+        offered=Integers(None),
+        selection=Integers(None),
+        names=TEXTS,
+        penalties=Floats(None, None),
+        sp=Many(NOT_NEGATIVE, "penalties"),
+        sp_labels=Many(TEXT, "penalties"),
+        smooths=Many(Tagged("smooth")),
+        predictor=COUNT,
+        check=_check_term,
+    ),
+    Record(
+        "smooth",
+        Smooth,
+        label=TEXT,
+        kind=among(("s", "te", "ti", "re", "fs")),
+        basis=TEXT,
+        keys=Many(VARIABLE_KEY),
+        start=COUNT,
+        stop=COUNT,
+        knots=Many(Floats()),
+        group=Maybe(VARIABLE_KEY),
+        by=Maybe(VARIABLE_KEY),
+        level=Maybe(COUNT),
+        shape=TEXTS,
+        term=Maybe(TEXT),
+        check=_check_smooth,
+    ),
+    Record("indicator", Indicator, keys=Many(VARIABLE_KEY, 1), size=SIZE, check=_check_indicator),
+    Record("values", Values, keys=Many(VARIABLE_KEY, 1), size=SIZE, check=_check_values),
+    Record(
+        "expansion",
+        Expansion,
+        keys=Many(VARIABLE_KEY),
+        basis=Tagged("spline", "thin_plate", "polynomial", "coordinates"),
+        check=lambda margin, scope: require_numeric(margin.keys, scope),
+    ),
+)

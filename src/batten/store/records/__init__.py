@@ -1,1 +1,0 @@
-"""The records of format 2, by subject. Those of whole models are in `batten.models.records`."""

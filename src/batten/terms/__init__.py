@@ -1,0 +1,1 @@
+"""What a model is: its terms, with their columns and penalties."""

@@ -1,0 +1,1 @@
+"""Smooth terms, from their arguments and the data."""
