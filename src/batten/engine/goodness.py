@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.data.rows import Block, Rows
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
@@ -45,7 +45,7 @@ def summarise_response(rows: Rows) -> ResponseSummary:
     def sums(block: Block) -> Array:
         weight, error = block[WEIGHT], block[RESPONSE] - guess
         offset = weight @ block[OFFSET] if OFFSET in block.columns else [0.0]
-        if weight.strides == (0,):
+        if are_unit(weight):
             return np.array(
                 [len(block), len(block), error.sum(), *_moments(error, weight), *offset]
             )
@@ -69,7 +69,7 @@ def summarise_response(rows: Rows) -> ResponseSummary:
 
 
 def _moments(error: Array, weight: Array) -> Array:
-    scaled = error if weight.strides == (0,) else np.sqrt(weight) * error
+    scaled = error if are_unit(weight) else np.sqrt(weight) * error
     return np.array([scaled @ scaled, scaled.sum()])
 
 
@@ -123,7 +123,7 @@ def goodness_at(rows: Rows, family: Family, eta_of: Callable[[Block], Array]) ->
 
 def log_constant(rows: Rows, family: Family, response: ResponseSummary, scale: float) -> float:
     """The family's log constant over all rows. For unweighted Gaussian data it needs no pass."""
-    if family.name == "gaussian" and response.unweighted:
+    if family.is_normal and response.unweighted:
         return plain_constant(unit_weights(len(rows)), scale)
     return rows.reduce(lambda block: family.log_constant(block[RESPONSE], block[WEIGHT], scale))
 
@@ -141,7 +141,7 @@ def log_likelihood(
         return np.nan
     if not scale > 0:
         return np.inf
-    if response and family.name == "gaussian":
+    if response and family.is_normal:
         return log_constant(rows, family, response, scale) - loss / (2 * scale)
 
     def constant(block: Block) -> float:

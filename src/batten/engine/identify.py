@@ -60,13 +60,13 @@ def standardised(terms: Sequence[Term], rows: Rows) -> Design:
 def _whitening(terms: Sequence[Term], predictor: int, rows: Rows, exact: bool) -> Whitening:
     own = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
     numeric = [i for i, term in own.items() if _has_numbers(term)]
-    has_intercept = any(not term.margins for term in own.values())
+    has_intercept = any(term.is_intercept for term in own.values())
     factors_matter = numeric and (not has_intercept or any(has_factor(own[i]) for i in numeric))
     chosen = tuple(
         i
         for i, term in own.items()
         if (factors_matter and term.size <= _WIDEST)
-        or not term.margins
+        or term.is_intercept
         or (i in numeric and not has_factor(term))
     )
     width = sum(len(terms[i].selection) for i in chosen)

@@ -203,14 +203,14 @@ def _information_slope(
     family: Family, y: Array, eta: Array, weight: Array, leverage: Array, expected: bool
 ) -> Array:
     """The gradient in each row's eta of trace(leverage @ information), (K, n)."""
-    if family.is_canonical and family.link in ("log", "logit") and family.boundaries:
+    if family.is_canonical and family.boundaries:  # the information is w mu'(eta)
         mu = family.mean(eta)
         link = family.inverse_link
         return leverage[0] * (weight * link.slope(eta[0], mu) * link.bend(eta[0], mu))
     slopes = np.empty(eta.shape)
     for k in range(len(eta)):
         step = 1e-3 * np.minimum(np.sqrt(abs(leverage[k, k])), 1 + abs(eta[k]))
-        if family.link.startswith("inverse") or family.boundaries:
+        if family.inverse_link.has_pole or family.boundaries:
             step = np.minimum(step, 1e-3 * abs(eta[k]) + 1e-6 * step)
         up, down = eta.copy(), eta.copy()
         up[k] += step

@@ -1,7 +1,7 @@
 """The binomial and quasibinomial families. y is a proportion, and its weight the trials."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import betainc, gammaln
@@ -26,6 +26,8 @@ class Binomial(MeanFamily):
     takes_levels = True
     takes_trials = True
     discrete = True
+    overdispersed_alternatives: ClassVar[tuple[str, ...]] = ("quasibinomial",)
+    fractional_alternative: ClassVar[str | None] = "quasibinomial"
     boundaries = (0.0, 1.0)
 
     def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
@@ -87,6 +89,8 @@ class QuasiBinomial(Binomial):
     name = "quasibinomial"
     scale_known = False
     has_likelihood = False
+    overdispersed_alternatives = ()
+    fractional_alternative = None
     cdf = Family.cdf
     draw = Family.draw
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.errors import BattenError
 from batten.families.links import LINKS, Link
 
@@ -57,6 +57,11 @@ class Family:
     predicts_with_theta: ClassVar[bool] = False  # so its errors are part of every error
     has_rough_information: ClassVar[bool] = False  # too rough, if observed, to choose smoothness
     discrete: ClassVar[bool] = False
+    is_normal: ClassVar[bool] = False  # y - mu is Gaussian, with one variance
+    models_spread: ClassVar[bool] = False  # the second linear predictor is log(sd)
+    needs_calibration: ClassVar[bool] = False  # a loss that only a pilot fit puts on a scale
+    overdispersed_alternatives: ClassVar[tuple[str, ...]] = ()  # if its variance is set by its mean
+    fractional_alternative: ClassVar[str | None] = None  # if it is for whole counts
     boundaries: ClassVar[tuple[float, ...]] = ()  # responses that only an infinite eta fits
 
     @property
@@ -274,5 +279,5 @@ def quasi_constant(weight: Array, scale: float) -> float:
 
 def plain_constant(weight: Array, scale: float) -> float:
     """-1/2 sum(log(2 pi scale / weight))."""
-    logs = np.log(weight).sum() if weight.strides != (0,) else 0.0
+    logs = np.log(weight).sum() if not are_unit(weight) else 0.0
     return float(logs - len(weight) * np.log(2 * np.pi * scale)) / 2

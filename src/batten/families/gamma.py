@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainc
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.families.family import POSITIVE, MeanFamily
 from batten.families.special import LOG_2PI, stirling_error
 
@@ -32,7 +32,7 @@ class Gamma(MeanFamily):
         return 2 / mu
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
-        shapes = (weight[:1] if weight.strides == (0,) else weight) / scale
+        shapes = (weight[:1] if are_unit(weight) else weight) / scale
         return float(_saturated(shapes).mean() * len(y) - np.log(y).sum()) if len(y) else 0.0
 
     def reported_constant(

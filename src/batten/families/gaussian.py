@@ -17,6 +17,7 @@ class Gaussian(MeanFamily):
     links = ("identity", "log", "inverse", "sqrt")
     canonical_link = "identity"
     scale_known = False
+    is_normal = True
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
         return weight * np.square(y - mu)

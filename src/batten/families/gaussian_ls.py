@@ -20,6 +20,7 @@ class GaussianLocationScale(Family):
     reports_observed = True
     shares_formula = False
     can_collapse = True
+    models_spread = True
 
     @property
     def predictors(self) -> int:

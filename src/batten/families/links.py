@@ -24,6 +24,9 @@ class Link:
     slope: Callable[[Array, Array], Any]
     bend: Callable[[Array, Array], Any]
     increasing: bool = True
+    is_identity: bool = False
+    ends_at_zero: bool = False  # eta cannot cross zero
+    has_pole: bool = False  # mu is infinite where eta is zero
 
 
 def _probability(p: Array) -> Array:
@@ -37,7 +40,9 @@ def _logistic(eta: Array) -> Array:
 
 
 LINKS = {
-    "identity": Link(lambda mu: mu, lambda eta: eta, lambda eta, mu: 1.0, lambda eta, mu: 0.0),
+    "identity": Link(
+        lambda mu: mu, lambda eta: eta, lambda eta, mu: 1.0, lambda eta, mu: 0.0, is_identity=True
+    ),
     "log": Link(
         np.log, lambda eta: np.exp(np.maximum(eta, -300)), lambda eta, mu: mu, lambda eta, mu: 1.0
     ),
@@ -68,6 +73,8 @@ LINKS = {
         lambda eta, mu: -(mu**2),
         lambda eta, mu: -2 * mu,
         increasing=False,
+        ends_at_zero=True,
+        has_pole=True,
     ),
     "inverse_squared": Link(
         lambda mu: np.divide(1, mu**2),
@@ -75,11 +82,14 @@ LINKS = {
         lambda eta, mu: -(mu**2) * mu / 2,
         lambda eta, mu: -1.5 / eta,
         increasing=False,
+        ends_at_zero=True,
+        has_pole=True,
     ),
     "sqrt": Link(
         np.sqrt,
         lambda eta: np.where(eta > 0, eta**2, np.nan),
         lambda eta, mu: 2 * eta,
         lambda eta, mu: 1 / eta,
+        ends_at_zero=True,
     ),
 }

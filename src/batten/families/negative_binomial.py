@@ -18,6 +18,7 @@ class NegativeBinomial(NonNegative):
     name = "negative_binomial"
     theta_bounds = ((-12.0, 18.0),)
     discrete = True
+    fractional_alternative = "quasipoisson"
 
     @property
     def size(self) -> float:

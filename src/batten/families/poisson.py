@@ -36,6 +36,8 @@ class Poisson(NonNegative):
     name = "poisson"
     canonical_link = "log"
     discrete = True
+    overdispersed_alternatives: ClassVar[tuple[str, ...]] = ("negative_binomial", "quasipoisson")
+    fractional_alternative: ClassVar[str | None] = "quasipoisson"
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
         return 2 * weight * (x_log_ratio(y, mu) - (y - mu))
@@ -67,6 +69,8 @@ class QuasiPoisson(Poisson):
     name = "quasipoisson"
     scale_known = False
     has_likelihood = False
+    overdispersed_alternatives = ()
+    fractional_alternative = None
     cdf = Family.cdf
     draw = Family.draw
 

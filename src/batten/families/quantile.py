@@ -41,6 +41,7 @@ class Quantile(Family):
     has_likelihood = False
     fits_the_mean = False
     has_rough_information = True
+    needs_calibration = True
 
     @property
     def predictors(self) -> int:

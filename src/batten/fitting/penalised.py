@@ -111,7 +111,7 @@ def column_centres(design: Design, gram: Arrow) -> Array:
     """Each working column's mean under the weights of `gram`; zero if there is no intercept."""
     means = np.zeros(design.size)
     for term, slots in zip(design.terms, design.slots, strict=True):
-        if not term.margins:
+        if term.is_intercept:
             sums = gram @ (np.arange(design.size) == slots[0]).astype(float)
             own = design.positions(
                 [i for i, t in enumerate(design.terms) if t.predictor == term.predictor]
@@ -159,7 +159,7 @@ def _flat(design: Design, family: Family, response: ResponseSummary) -> Array:
     level = family.flat_eta(response.mean, response.spread / response.weight) - response.offset
     beta = np.zeros(design.size)
     for term, slots in zip(design.terms, design.slots, strict=True):
-        if not term.margins:
+        if term.is_intercept:
             beta[slots] = level[term.predictor]
     return beta
 
@@ -290,6 +290,6 @@ def null_deviance(family: Family, rows: Rows, response: ResponseSummary, interce
     if OFFSET in rows.sample(1).columns or not family.fits_the_mean:
         terms = [replace(plain_term(()), predictor=k) for k in range(family.predictors)]
         return fit_penalised(survey(terms, fixed, rows), fixed)[0].goodness.deviance
-    if family.name == "gaussian":
+    if family.is_normal:
         return response.spread
     return rows.reduce(lambda b: family.deviance(b[RESPONSE], np.array([mean]), b[WEIGHT]).sum())

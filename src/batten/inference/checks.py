@@ -78,14 +78,12 @@ def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], dict[str, 
 
 def overdispersion(family: Family, pearson: float, df: float, binary: bool) -> list[Finding]:
     """Pearson's statistic against its degrees of freedom, for counts and proportions."""
-    if family.name not in ("poisson", "binomial") or binary or df <= 0:
+    if not family.overdispersed_alternatives or binary or df <= 0:
         return []
     ratio = pearson / df
     if ratio < 1.2 or special.chdtrc(df, pearson) > 0.001:
         return [Finding("dispersion", True, f"There is no sign of overdispersion ({ratio:.2f}).")]
-    remedy = (
-        "'negative_binomial' or 'quasipoisson'" if family.name == "poisson" else "'quasibinomial'"
-    )
+    remedy = " or ".join(map(repr, family.overdispersed_alternatives))
     message = (
         f"The data are overdispersed: they vary {ratio:.1f} times as much as the {family.name} "
         f"family allows, so errors and p-values are too small. Use family={remedy}."

@@ -160,7 +160,7 @@ class Examined(Fitted):
         binary = self.family.takes_trials and np.isin(block[RESPONSE], (0, 1)).all()
         df = len(block) * statistics.get("df_residual", statistics["nobs"]) / statistics["nobs"]
         findings += checks.overdispersion(self.family, float(pearson @ pearson), df, bool(binary))
-        if self.family.name == "gaussian":
+        if self.family.is_normal:
             some, errors = self.checked_rows()
             eta = self.training.eta[0, self.picked(_MOST_CHECKED)]
             findings += checks.unequal_variance(self.frame, self.predictor.keys, some, eta, errors)

@@ -172,9 +172,9 @@ class Fitted:
     def _prediction_band(
         self, eta: Array, covariance: Array, weight: Array, level: float, scale: str
     ) -> dict[str, Array]:
-        if scale == "link" and self.family.link != "identity":
+        if scale == "link" and not self.family.inverse_link.is_identity:
             raise BattenError("A prediction interval is for the response. Use scale='response'.")
-        if self.family.name == "gaussian_ls":
+        if self.family.models_spread:
             return changing_spread_band(eta, covariance, weight, level)
         se = np.sqrt(np.maximum(covariance[0, 0], 0))
         return prediction_band(

@@ -18,14 +18,14 @@ def band(fit: Array, se: Array, multiplier: float) -> dict[str, Array]:
 
 def _mean(family: Family, eta: Array, estimate: Array) -> Array:
     """The inverse link. Where it ends at zero, eta stays on the side of its `estimate`."""
-    if family.link in ("inverse", "inverse_squared", "sqrt"):
+    if family.inverse_link.ends_at_zero:
         eta = np.where(eta * estimate > 0, eta, np.sign(estimate) * 1e-100)
     return family.inverse_link.inverse(eta)
 
 
 def on_response_scale(family: Family, link_band: dict[str, Array]) -> dict[str, Array]:
     """Transform a band's ends; the standard error is by the delta method."""
-    if family.link == "identity":
+    if family.inverse_link.is_identity:
         return link_band
     link, eta = family.inverse_link, link_band["fit"]
     mu, first, second = (_mean(family, link_band[end], eta) for end in ("fit", "lower", "upper"))

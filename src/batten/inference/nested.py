@@ -47,7 +47,7 @@ def sequential_table(
 ) -> dict[str, Any]:
     """A row for the null model, then one for each term as it is added."""
     terms, family = fit.design.terms, replace(fit.family, free=())
-    first = sum(not term.margins for term in terms)
+    first = sum(term.is_intercept for term in terms)
     deviance = [statistics["null_deviance"]]
     for count in range(first + 1, len(terms)):
         deviance.append(

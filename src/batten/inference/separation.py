@@ -25,7 +25,7 @@ def separated_levels(
     for term in terms:
         if (
             term.smooths
-            or not term.margins
+            or term.is_intercept
             or not all(isinstance(m, Indicator) for m in term.margins)
         ):
             continue
@@ -79,5 +79,7 @@ def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | Non
     if not is_separated(matrix.batches.reduce(count), design.terms, frame, family, matrix.rows):
         return None
     slopes = ~design.penalised
-    slopes[design.positions([i for i, term in enumerate(design.terms) if not term.margins])] = False
+    slopes[design.positions([i for i, term in enumerate(design.terms) if term.is_intercept])] = (
+        False
+    )
     return scale * slopes * found.mean_squares.diagonal() / PRIOR_SD**2 if slopes.any() else None

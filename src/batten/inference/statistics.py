@@ -17,7 +17,7 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     n, edf = response.rows, np.float64(fit.edf.sum())
     df = n - edf
     scale = _scale(fit, df, verb)
-    intercept = verb == "gam" or any(not term.margins for term in fit.design.terms)
+    intercept = verb == "gam" or any(term.is_intercept for term in fit.design.terms)
     at_scale = _likelihood_scale(fit, scale, verb)
     null, loglik = rows.together(
         [
@@ -35,7 +35,7 @@ def fit_statistics(fit: PenalisedFit, rows: Rows, verb: str) -> dict[str, Any]:
     }
     if family.is_linear:
         values["r_squared"] = values["deviance_explained"]
-    if verb == "gam" and not (family.needs_levels or family.name == "quantile"):
+    if verb == "gam" and not (family.needs_levels or family.needs_calibration):
         unexplained = np.float64(goodness.centred_error) / response.centred_spread
         values["adj_r_squared"] = 1 - unexplained * (n - 1) / df
     elif family.is_linear:
@@ -85,6 +85,6 @@ def _scale(fit: PenalisedFit, df: float, verb: str) -> float:
 
 def _likelihood_scale(fit: PenalisedFit, scale: float, verb: str) -> float:
     family, response = fit.family, fit.response
-    if family.theta or (verb == "gam" and family.name != "gaussian"):
+    if family.theta or (verb == "gam" and not family.is_normal):
         return scale if fit.method == "GCV" else fit.criterion_scale
     return family.likeliest_scale(fit.goodness.deviance, response.rows, response.weight)

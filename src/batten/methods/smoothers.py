@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.data.frames import columns_of
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
@@ -211,7 +211,7 @@ def _train(verb: str, formula: Any, data: Any, weights: Any, missing: str, most:
     y, weight = block[RESPONSE] - np.ravel(offset_of(block)), block[WEIGHT]
     start = float(y[0])  # taken off first, so that a constant leaves exact zeros
     y -= start
-    mean = float(y.mean() if weight.strides == (0,) else weight @ y / weight.sum())
+    mean = float(y.mean() if are_unit(weight) else weight @ y / weight.sum())
     y -= mean
     return _Problem(verb, training, keys, y, weight, start + mean)
 
@@ -228,7 +228,7 @@ class _Problem:
     level: float
 
     def square(self, errors: Array) -> float:
-        return float(errors @ (errors if self.weight.strides == (0,) else self.weight * errors))
+        return float(errors @ (errors if are_unit(self.weight) else self.weight * errors))
 
     def fields(
         self, fitted: Array, notes: list[Note], errors: Array | None = None

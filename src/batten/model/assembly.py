@@ -112,7 +112,7 @@ def aliasing_notes(design: Design) -> list[Note]:
 def response_notes(training: Training) -> list[Note]:
     """Counts that are not whole."""
     family = training.family
-    if family.name not in ("poisson", "binomial", "negative_binomial"):
+    if not (remedy := family.fractional_alternative):
         return []
 
     def fractional(block: Block) -> int:
@@ -123,7 +123,6 @@ def response_notes(training: Training) -> list[Note]:
 
     if not training.rows.reduce(fractional):
         return []
-    remedy = "quasibinomial" if family.takes_trials else "quasipoisson"
     return [
         Note(
             f"The {family.name} family is for whole counts, and some are not. Consider '{remedy}'."

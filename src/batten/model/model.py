@@ -225,7 +225,7 @@ class Model(Predicting):
         from batten.present.effect_plots import plot_effects
 
         tables = self._effect_tables(term, kind, level, scale, unconditional)
-        if residuals and scale == "response" and self.family.link != "identity":
+        if residuals and scale == "response" and not self.family.inverse_link.is_identity:
             raise BattenError("Partial residuals are on the link scale. Use scale='link'.")
         shown = (
             self._fitted.shown_rows(tables, residuals, scale) if self.sample or residuals else {}

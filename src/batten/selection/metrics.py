@@ -103,7 +103,7 @@ def _deviance(outcome: Outcome) -> Array:
     if family.free and family.scale_known:
         constant = family.log_constant(y, weight, 1.0) / weight.sum()
         return family.loss(y, family.mean(outcome.eta), weight) / weight - 2 * constant
-    measure = family.loss if family.name == "gaussian_ls" else family.deviance
+    measure = family.loss if family.models_spread else family.deviance
     return measure(y, family.mean(outcome.eta), weight) / weight
 
 

@@ -72,7 +72,7 @@ class Workflow:
         if metric is None:
             family = self._recipe.options.get("family", "gaussian")
             plain = family == "huber" or (
-                family not in ("absolute", "laplace") and resolve(family).name == "gaussian"
+                family not in ("absolute", "laplace") and resolve(family).is_normal
             )
             metric = "rmse" if plain and self._recipe.name != "quantreg" else "deviance"
         return resolve_metric(metric, maximise)

@@ -119,6 +119,10 @@ class Term:
         return product // self.transform.shape[0] * self.transform.shape[1]
 
     @property
+    def is_intercept(self) -> bool:
+        return not self.margins
+
+    @property
     def group(self) -> str | None:
         """The factor whose levels split this term into independent, fully penalised blocks."""
         return self.smooths[0].group if self.smooths and len(self.penalties) else None

@@ -205,7 +205,7 @@ class Backfitter:
         """One sweep of the textbook's backfitting: each term, with the intercept, in turn."""
         design, step = self.design, np.zeros(len(pull))
         to_working = np.linalg.inv(design.unwhitened(np.eye(design.size)))
-        constant = [i for i, term in enumerate(design.terms) if not term.margins]
+        constant = [i for i, term in enumerate(design.terms) if term.is_intercept]
         for i in range(len(constant) if len(design.terms) > 1 else 0, len(design.terms)):
             own = np.linalg.qr(to_working[:, design.positions({*constant, i})])[0]
             step += own @ np.linalg.solve(

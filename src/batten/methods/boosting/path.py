@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.engine.model_matrix import HeldMatrix
 from batten.families import Family
 
@@ -177,6 +177,6 @@ class HuberLoss(Loss):
 
 
 def weighted_quantile(values: Array, weight: Array, share: float) -> float:
-    if weight.strides == (0,):
+    if are_unit(weight):
         return float(np.quantile(values, share))
     return float(np.quantile(values, share, weights=weight, method="inverted_cdf"))

@@ -106,7 +106,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
     @computing()
     def spread(self, new: Any = None, level: float = 0.95, unconditional: bool = True) -> Any:
         """For `gaussian_ls`, the standard deviation: a table of `fit`, `se`, `lower`, `upper`."""
-        if self.family.name != "gaussian_ls":
+        if not self.family.models_spread:
             raise BattenError("spread() is for family='gaussian_ls'. Here, see sigma in glance().")
         fitted = self._fitted_for_band(unconditional)
         return make_table(fitted.spread(new, number_between("level", level, 0, 1)), self.kind)
@@ -188,7 +188,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         if self.verb == "lm":
             head, foot = [], summary.least_squares_lines(values)
         elif self.verb == "glm":
-            intercepts = sum(not term.margins for term in self.fit.design.terms)
+            intercepts = sum(term.is_intercept for term in self.fit.design.terms)
             foot = summary.deviance_lines(values, values["nobs"] - intercepts)
         else:
             names = {"REML": "-REML", "ML": "-ML", "GCV": "UBRE" if family.scale_known else "GCV"}

@@ -56,7 +56,7 @@ def glm(
         missing: As for `lm`.
     """
     chosen = resolve(family, link)
-    if chosen.name == "quantile":
+    if chosen.needs_calibration:
         raise BattenError("For linear quantiles use quantreg(), and for smooth ones gam().")
     for text in _formulas(formula, chosen):
         require_no_smooths(text)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.data.summaries import TIE
 from batten.data.threads import in_parallel
 from batten.errors import BattenError
@@ -329,7 +329,7 @@ class LoessSmoother:
         return self.cloud.around(self.tree.vertices if self.tree else self._distinct[0])
 
     def reweight(self, weights: Array) -> None:
-        self._prior = np.ones(len(weights)) if weights.strides == (0,) else weights.take(self.order)
+        self._prior = np.ones(len(weights)) if are_unit(weights) else weights.take(self.order)
 
     def _fit(self, weights: Array, y: Array) -> LocalFits:
         fits = self._neighbourhoods.fit(weights, y)
