@@ -8,11 +8,11 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
-from batten.engine.goodness import (
-    Goodness,
+from batten.engine.fit_sums import (
+    FitSums,
     ResponseSummary,
     final_pass,
-    goodness_at,
+    fit_sums_at,
     log_constant,
     summarise_response,
 )
@@ -78,7 +78,7 @@ class PenalisedFit:
     criterion_scale: float
     convergence: Convergence
     response: ResponseSummary
-    goodness: Goodness
+    sums: FitSums
     ridge: Array | float = 0.0
     cut_errors: CutErrors | None = None
     means: Array | None = None
@@ -94,7 +94,7 @@ class PenalisedFit:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Compiled:
     """The identified model matrix, and the first pass over it."""
 
     matrix: ModelMatrix
@@ -120,7 +120,7 @@ def column_centres(design: Design, gram: Arrow) -> Array:
     return means
 
 
-def survey(terms: Sequence[Term], family: Family, rows: Rows) -> Survey:
+def compile_terms(terms: Sequence[Term], family: Family, rows: Rows) -> Compiled:
     """Whiten the terms and drop what is aliased."""
     response, aliasing = summarise_response(rows), None
     design = whitened(terms, family.predictors, rows)
@@ -147,7 +147,7 @@ def survey(terms: Sequence[Term], family: Family, rows: Rows) -> Survey:
             design = whitened(design.terms, family.predictors, rows, exact)
             continue
         if not dropped.any():
-            return Survey(matrix, first, response, aliasing)
+            return Compiled(matrix, first, response, aliasing)
         if dropped.all():
             raise BattenError("Every column of the model is zero.")
         aliasing = aliasing or Aliasing(design, probe)
@@ -165,37 +165,39 @@ def _flat(design: Design, family: Family, response: ResponseSummary) -> Array:
 
 
 def fit_penalised(
-    found: Survey, family: Family, method: str = "likelihood", gamma: float = 1.0
+    compiled: Compiled, family: Family, method: str = "likelihood", gamma: float = 1.0
 ) -> tuple[PenalisedFit, Array]:
     """Fit the model; also return every row's linear predictors."""
-    return finish(found, approach(found, family, method, gamma))
+    return finish(compiled, approach(compiled, family, method, gamma))
 
 
 def approach(
-    found: Survey, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
+    compiled: Compiled, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
 ) -> Route:
     """The first, cheap part of a fit."""
-    design = found.matrix.design
+    design = compiled.matrix.design
     estimated = np.isnan(design.sp)
     problem = Problem(
         free=design.penalties[estimated],
         fixed=design.sp[~estimated] @ design.penalties[~estimated] + ridge,
-        rows=len(found.matrix.rows),
+        rows=len(compiled.matrix.rows),
         method=method,
         gamma=gamma,
         scale_known=family.scale_known,
-        floor=_negligible_loss(found),
+        floor=_negligible_loss(compiled),
     )
-    irls = Irls(found.matrix, found.mean_squares, problem.floor)
-    return begin(irls, problem, family.nudged(found.response.mean), found.first)
+    irls = Irls(compiled.matrix, compiled.mean_squares, problem.floor)
+    return begin(irls, problem, family.nudged(compiled.response.mean), compiled.first)
 
 
-def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[PenalisedFit, Array]:
+def finish(
+    compiled: Compiled, route: Route, ridge: Array | float = 0.0
+) -> tuple[PenalisedFit, Array]:
     """The rest of the fit; also every row's linear predictors.
 
     Where a `ridge` holds separated outcomes, Laplace's approximation is no guide to smoothness.
     """
-    matrix, design, irls, problem = found.matrix, route.design, route.irls, route.problem
+    matrix, design, irls, problem = compiled.matrix, route.design, route.irls, route.problem
     solution, nudged = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
     family = replace(nudged, nudge=0.0)
     point, surrogate = solution.point, solution.surrogate
@@ -210,15 +212,15 @@ def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[Pen
         fisher = working_pass(matrix, nudged, beta, "expected")
         work = fisher if is_valid(fisher) else work
     inverse = point.inverse if work is surrogate.working else irls.inverse(work, point.penalty)
-    goodness, eta = final_pass(matrix, family, beta)
-    if not np.isfinite(goodness.loss):
+    sums, eta = final_pass(matrix, family, beta)
+    if not np.isfinite(sums.loss):
         convergence = convergence.failed("a mean is outside the family's range")
 
     estimated = np.isnan(design.sp)
     sp = design.sp.copy()
     sp[estimated] = np.exp(solution.rho)
     has_scale = not family.scale_known and problem.method != "GCV"
-    constant = _omitted_constant(matrix.rows, family, found.response, problem.method)
+    constant = _omitted_constant(matrix.rows, family, compiled.response, problem.method)
     fit = PenalisedFit(
         design=design,
         family=family,
@@ -228,16 +230,16 @@ def finish(found: Survey, route: Route, ridge: Array | float = 0.0) -> tuple[Pen
         lost_edf=shapes.lost_edf(active, inverse, work.gram) if shapes else 0.0,
         sp=sp,
         rho_hessian=surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
-        aliasing=found.aliasing,
+        aliasing=compiled.aliasing,
         method=problem.method,
         gamma=problem.gamma,
         score=point.value - constant / problem.gamma - _whitening_share(design, problem.method),
         criterion_scale=float(np.exp(point.x[-1])) if has_scale else 1.0,
         convergence=convergence,
-        response=found.response,
-        goodness=goodness,
+        response=compiled.response,
+        sums=sums,
         ridge=ridge,
-        means=None if goodness.at_boundary else column_centres(design, found.first.gram),
+        means=None if sums.at_boundary else column_centres(design, compiled.first.gram),
         cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
     )
     return fit, eta
@@ -262,10 +264,10 @@ def _whitening_share(design: Design, method: str) -> float:
     return float(sum(np.log(abs(own.matrix.diagonal())).sum() for own in design.whitening))
 
 
-def _negligible_loss(found: Survey) -> float:
+def _negligible_loss(compiled: Compiled) -> float:
     """A loss that is lost in the rounding of the response."""
-    size = found.first.beta @ (found.first.gram @ found.first.beta)
-    return float(1e-29 * size + 1e-24 * found.first.loss + 1e-200)
+    size = compiled.first.beta @ (compiled.first.gram @ compiled.first.beta)
+    return float(1e-29 * size + 1e-24 * compiled.first.loss + 1e-200)
 
 
 def _omitted_constant(rows: Rows, family: Family, response: ResponseSummary, method: str) -> float:
@@ -280,7 +282,7 @@ def null_deviance(family: Family, rows: Rows, response: ResponseSummary, interce
     """The deviance with only the offsets and, if there is one, the intercept."""
     fixed, mean = replace(family, free=()), response.mean
     if not intercept:
-        return goodness_at(
+        return fit_sums_at(
             rows, fixed, lambda b: np.zeros((family.predictors, len(b))) + offset_of(b)
         ).deviance
     if not family.shares_formula:
@@ -289,7 +291,7 @@ def null_deviance(family: Family, rows: Rows, response: ResponseSummary, interce
         return 0.0
     if OFFSET in rows.sample(1).columns or not family.fits_the_mean:
         terms = [replace(plain_term(()), predictor=k) for k in range(family.predictors)]
-        return fit_penalised(survey(terms, fixed, rows), fixed)[0].goodness.deviance
+        return fit_penalised(compile_terms(terms, fixed, rows), fixed)[0].sums.deviance
     if family.is_normal:
         return response.spread
     return rows.reduce(lambda b: family.deviance(b[RESPONSE], np.array([mean]), b[WEIGHT]).sum())

@@ -7,7 +7,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
-from batten.fitting.penalised import PenalisedFit, fit_penalised, survey
+from batten.fitting.penalised import PenalisedFit, compile_terms, fit_penalised
 from batten.inference.distributions import chi_squared_p
 
 
@@ -51,7 +51,7 @@ def sequential_table(
     deviance = [statistics["null_deviance"]]
     for count in range(first + 1, len(terms)):
         deviance.append(
-            fit_penalised(survey(terms[:count], family, rows), family)[0].goodness.deviance
+            fit_penalised(compile_terms(terms[:count], family, rows), family)[0].sums.deviance
         )
     deviance += [statistics["deviance"]] * (len(terms) > first)
     df = len(rows) - first - np.cumsum([0.0, *(len(term.selection) for term in terms[first:])])

@@ -8,7 +8,7 @@ from batten.arrays import Array
 from batten.data.rows import Block, Rows
 from batten.engine.model_matrix import Batch
 from batten.families import Family
-from batten.fitting.penalised import PenalisedFit, Survey
+from batten.fitting.penalised import Compiled, PenalisedFit
 from batten.frame.frame import RESPONSE, Frame
 from batten.terms.term import Indicator, Term
 
@@ -64,10 +64,10 @@ def is_separated(
     return unfounded_rows - in_levels > _MOST_UNFOUNDED * (len(rows) - in_levels)
 
 
-def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | None:
+def holding_ridge(fit: PenalisedFit, compiled: Compiled, frame: Frame) -> Array | None:
     """A weak prior on the unpenalised slopes, if the fit `is_separated`."""
-    family, design, matrix = fit.family, fit.design, found.matrix
-    if not (family.takes_levels and fit.goodness.at_boundary):
+    family, design, matrix = fit.family, fit.design, compiled.matrix
+    if not (family.takes_levels and fit.sums.at_boundary):
         return None
     scale = 1.0 if family.scale_known else fit.response.weight / fit.response.rows
     beta = matrix.layout.spread_vector(fit.beta)
@@ -82,4 +82,4 @@ def holding_ridge(fit: PenalisedFit, found: Survey, frame: Frame) -> Array | Non
     slopes[design.positions([i for i, term in enumerate(design.terms) if term.is_intercept])] = (
         False
     )
-    return scale * slopes * found.mean_squares.diagonal() / PRIOR_SD**2 if slopes.any() else None
+    return scale * slopes * compiled.mean_squares.diagonal() / PRIOR_SD**2 if slopes.any() else None

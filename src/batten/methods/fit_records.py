@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batten.engine.goodness import Goodness, ResponseSummary
+from batten.engine.fit_sums import FitSums, ResponseSummary
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import Aliasing, CutErrors, PenalisedFit
 from batten.inference.linear import LinearPredictor
@@ -72,7 +72,7 @@ RECORDS = (
         criterion_scale=NOT_NEGATIVE,
         convergence=CONVERGENCE,
         response=Tagged("response_summary"),
-        goodness=Tagged("goodness"),
+        goodness=Key(Tagged("goodness"), "sums"),
         ridge=Key(Maybe(ByTerm(), nothing=0.0), optional=True),
         cut_errors=Key(Maybe(Tagged("cut_errors")), optional=True),
         means=Key(Maybe(ByTerm()), optional=True),
@@ -96,7 +96,7 @@ RECORDS = (
     ),
     Record(
         "goodness",
-        Goodness,
+        FitSums,
         loss=NUMBER,
         deviance=NUMBER,
         pearson=NUMBER,

@@ -7,7 +7,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.goodness import summarise_response
+from batten.engine.fit_sums import summarise_response
 from batten.engine.plan import Design
 from batten.errors import BattenError, listing, warn
 from batten.families import Family

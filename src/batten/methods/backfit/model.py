@@ -11,7 +11,7 @@ from batten.arrays import Array
 from batten.bases.polynomial import Coordinates
 from batten.data.frames import columns_of, make_table
 from batten.data.threads import computing
-from batten.engine.goodness import goodness_of, log_likelihood
+from batten.engine.fit_sums import fit_sums_of, log_likelihood
 from batten.engine.matrices import Arrow
 from batten.engine.plan import Design
 from batten.errors import BattenError, concerning, unknown
@@ -20,11 +20,11 @@ from batten.families.family import MeanFamily
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import (
     Aliasing,
-    Survey,
+    Compiled,
     column_centres,
+    compile_terms,
     fit_penalised,
     null_deviance,
-    survey,
 )
 from batten.formula.syntax import Call, Literal
 from batten.formula.terms import special_call
@@ -220,10 +220,12 @@ def _smooth_term(request: _Request, training: Training, notes: list[Note]) -> Sm
     return SmoothTerm(request.label, keys, block, spline, tune)
 
 
-def _starting_values(found: Survey, family: Family, start: Mapping[str, float] | None) -> Array:
+def _starting_values(
+    compiled: Compiled, family: Family, start: Mapping[str, float] | None
+) -> Array:
     """Zero slopes for least squares, and otherwise the linear fit; then the user's values."""
-    design: Design = found.matrix.design
-    beta = found.first.beta if family.is_linear else fit_penalised(found, family)[0].beta
+    design: Design = compiled.matrix.design
+    beta = compiled.first.beta if family.is_linear else fit_penalised(compiled, family)[0].beta
     if start is None:
         return beta
     if not isinstance(start, Mapping):
@@ -293,32 +295,32 @@ def _fit(
     for request in requests:
         with concerning(request.label):
             smooths += [own] if (own := _smooth_term(request, training, notes)) else []
-    found = survey(terms, family, rows)
-    design, mean = found.matrix.design, found.response.mean
+    compiled = compile_terms(terms, family, rows)
+    design, mean = compiled.matrix.design, compiled.response.mean
     fit, eta = Backfitter(design, rows.block, family.nudged(mean), smooths).run(
-        _starting_values(found, family, start)
+        _starting_values(compiled, family, start)
     )
-    goodness = goodness_of(rows.block, family, eta[None])
-    if family.takes_levels and goodness.at_boundary > len(rows) / 2:
+    sums = fit_sums_of(rows.block, family, eta[None])
+    if family.takes_levels and sums.at_boundary > len(rows) / 2:
         _require_overlap(training, fit, eta)
     n, edf = len(rows), design.size + sum(bend.df for bend in fit.bends)
     if edf >= n:
         raise BattenError(f"The model takes {edf:.1f} degrees of freedom, and has only {n} rows.")
-    null = np.float64(null_deviance(family, rows, found.response, True))
-    scale = 1.0 if family.scale_known else goodness.pearson / (n - edf)
-    at_scale = family.likeliest_scale(goodness.deviance, n, found.response.weight)
+    null = np.float64(null_deviance(family, rows, compiled.response, True))
+    scale = 1.0 if family.scale_known else sums.pearson / (n - edf)
+    at_scale = family.likeliest_scale(sums.deviance, n, compiled.response.weight)
     loglik, size = (
-        log_likelihood(rows, family, goodness.loss, at_scale, True),
+        log_likelihood(rows, family, sums.loss, at_scale, True),
         edf + (not family.scale_known),
     )
     values = {
         "nobs": n,
         "edf": edf,
         "df_residual": n - edf,
-        "deviance": goodness.deviance,
+        "deviance": sums.deviance,
         "null_deviance": float(null),
-        "deviance_explained": float(1 - goodness.deviance / null),
-        "pearson": goodness.pearson,
+        "deviance_explained": float(1 - sums.deviance / null),
+        "pearson": sums.pearson,
         "sigma": scale**0.5,
         "scale": scale,
         **information_criteria(loglik, size, n),
@@ -330,11 +332,11 @@ def _fit(
         if hasattr(s.smoother, "cloud")
         for note in degeneracy_notes(s.smoother)
     ]
-    notes += assembly.fit_notes(training, design, goodness.at_boundary)
+    notes += assembly.fit_notes(training, design, sums.at_boundary)
     reason = "the sweeps " + ("settled" if fit.converged else "did not settle")
     ended = Convergence(fit.converged, reason, len(fit.betas) - 1)
     fields = assembly.common_fields("backfit", training, eta[None], notes, ended)
-    return BackfitModel(**fields, fit=fit, aliasing=found.aliasing, values=values)
+    return BackfitModel(**fields, fit=fit, aliasing=compiled.aliasing, values=values)
 
 
 def _require_overlap(training: Training, fit: Backfit, eta: Array) -> None:

@@ -20,7 +20,7 @@ from batten.errors import BattenError, concerning
 from batten.families import Family, quantile, resolve
 from batten.families.quantile import Quantile
 from batten.fitting.convergence import Convergence
-from batten.fitting.penalised import column_centres, fit_penalised, survey
+from batten.fitting.penalised import column_centres, compile_terms, fit_penalised
 from batten.formula.syntax import Call, Node, is_call
 from batten.formula.terms import special_call, term_label
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
@@ -294,7 +294,7 @@ def _start(rows: Rows, family: Family, loss: str) -> float:
         return float(
             np.average(block[RESPONSE] - np.ravel(offset_of(block)), weights=block[WEIGHT])
         )
-    return float(fit_penalised(survey([plain_term(())], family, rows), family)[0].beta[0])
+    return float(fit_penalised(compile_terms([plain_term(())], family, rows), family)[0].beta[0])
 
 
 def _family(family: str | Family) -> tuple[Family, str]:

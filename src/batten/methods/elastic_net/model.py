@@ -130,7 +130,7 @@ def elastic_net(
     lam = solver.largest if lam is None else _checked(lam)
     beta, design = solver.solve(lam)[0], solver.design
     eta = solver.matrix.eta(beta)
-    values = assembly.deviances(training, eta, solver.null.goodness.deviance)
+    values = assembly.deviances(training, eta, solver.null.sums.deviance)
     ended = solver.convergence
     values |= {"df": int(np.count_nonzero(beta[1:])), "lam": lam, "converged": ended.converged}
     estimates = LinearPredictor(

@@ -21,7 +21,7 @@ from batten.engine.plan import Design
 from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.irls import is_valid
-from batten.fitting.penalised import fit_penalised, survey
+from batten.fitting.penalised import compile_terms, fit_penalised
 from batten.terms.term import Term, plain_term
 
 _MOST_SWEEPS = 100_000
@@ -33,7 +33,7 @@ class ElasticNet:
     def __init__(self, terms: Sequence[Term], family: Family, rows: Rows, alpha: float) -> None:
         self.design: Design = standardised(terms, rows)
         self.matrix, self.alpha = ModelMatrix(self.design, rows, reused=True), alpha
-        null = fit_penalised(survey([plain_term(())], family, rows), family)[0]
+        null = fit_penalised(compile_terms([plain_term(())], family, rows), family)[0]
         self.family, self.weight, self.null = (
             family.nudged(null.response.mean),
             null.response.weight,

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 from batten.arrays import Array
 from batten.data.rows import Rows
-from batten.engine.goodness import final_pass
+from batten.engine.fit_sums import final_pass
 from batten.engine.model_matrix import ModelMatrix
 from batten.families.quantile import Quantile
 from batten.fitting.iteration import Route
-from batten.fitting.penalised import PenalisedFit, Survey, approach, finish, survey
+from batten.fitting.penalised import Compiled, PenalisedFit, approach, compile_terms, finish
 from batten.frame.training import Training
 from batten.inference.separation import PRIOR_SD, holding_ridge
 from batten.inference.statistics import fit_statistics
@@ -40,9 +40,9 @@ class Fitter:
         weighted = rows = self.training.rows
         if isinstance(family, Quantile):
             family, weighted, rows = calibrate(terms, family, rows)
-        found = survey(terms, family, rows)
-        route = approach(found, family, self.method, self.gamma)
-        return Attempt(self.training, weighted, found, route)
+        compiled = compile_terms(terms, family, rows)
+        route = approach(compiled, family, self.method, self.gamma)
+        return Attempt(self.training, weighted, compiled, route)
 
 
 @dataclass(frozen=True)
@@ -51,24 +51,24 @@ class Attempt:
 
     training: Training
     weighted: Rows
-    found: Survey
+    compiled: Compiled
     route: Route
 
     def finish(self) -> tuple[PenalisedFit, Array]:
-        return finish(self.found, self.route)
+        return finish(self.compiled, self.route)
 
     def model(self, verb: str, notes: Sequence[Note] = ()) -> LikelihoodModel:
         fit, eta = self.finish()
-        if (ridge := holding_ridge(fit, self.found, self.training.frame)) is not None:
-            route = approach(self.found, fit.family, fit.method, fit.gamma, ridge)
-            fit, eta = finish(self.found, route, ridge)
+        if (ridge := holding_ridge(fit, self.compiled, self.training.frame)) is not None:
+            route = approach(self.compiled, fit.family, fit.method, fit.gamma, ridge)
+            fit, eta = finish(self.compiled, route, ridge)
             notes = [*notes, _HELD]
         judged, fitted = self.training.rows, self.weighted
         if judged is not fitted:
-            goodness = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
-            fit = replace(fit, goodness=goodness)
+            sums = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
+            fit = replace(fit, sums=sums)
         training = replace(self.training, family=fit.family, rows=fitted)
-        at_boundary = fit.goodness.at_boundary if ridge is None else 0
+        at_boundary = fit.sums.at_boundary if ridge is None else 0
         notes = [*notes, *fit_notes(training, fit.design, at_boundary)]
         fields = common_fields(verb, training, eta, notes, fit.convergence)
         return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))

@@ -15,7 +15,7 @@ from batten.data.threads import computing
 from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
-from batten.fitting.penalised import PenalisedFit, approach, column_centres, finish, survey
+from batten.fitting.penalised import PenalisedFit, approach, column_centres, compile_terms, finish
 from batten.fitting.probes import probes
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference import checks, patterns
@@ -150,12 +150,12 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         return not any(smooth.shape for _, smooth, _ in self.fit.design.smooths)
 
     def _refitter(self) -> Callable[..., tuple[Array, Family]]:
-        found = survey(self.fit.design.terms, self.family, self._fitted.training.rows)
+        compiled = compile_terms(self.fit.design.terms, self.family, self._fitted.training.rows)
 
         def refit(gamma: float) -> tuple[Array, Family]:
             cost = number_between("gamma", gamma, 0)
-            route = approach(found, self.family, self.fit.method, cost, self.fit.ridge)
-            fit = finish(found, route, self.fit.ridge)[0]
+            route = approach(compiled, self.family, self.fit.method, cost, self.fit.ridge)
+            fit = finish(compiled, route, self.fit.ridge)[0]
             if not fit.convergence.converged:
                 raise BattenError("The fit did not converge.")
             return fit.beta, fit.family

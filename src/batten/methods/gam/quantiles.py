@@ -16,13 +16,13 @@ from scipy.special import expit
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
 from batten.data.summaries import Numbers
-from batten.engine.goodness import summarise_response
+from batten.engine.fit_sums import summarise_response
 from batten.engine.model_matrix import ModelMatrix
 from batten.engine.plan import Design
 from batten.errors import BattenError
 from batten.families import resolve
 from batten.families.quantile import Quantile, Tuning
-from batten.fitting.penalised import approach, survey
+from batten.fitting.penalised import approach, compile_terms
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of, unit_weights
 from batten.terms.term import Term
 
@@ -41,8 +41,8 @@ class _Pilot:
     @classmethod
     def of(cls, terms: Sequence[Term], rows: Rows, step: Callable[[Block], Block]) -> "_Pilot":
         gaussian = resolve("gaussian")
-        found = survey(terms, gaussian, rows.derive(step, same_rows=True))
-        route = approach(found, gaussian, "REML", 1.0)
+        compiled = compile_terms(terms, gaussian, rows.derive(step, same_rows=True))
+        route = approach(compiled, gaussian, "REML", 1.0)
         return cls(route.design, route.beta, float(route.edf.sum()))
 
     def __call__(self, block: Block) -> Array:

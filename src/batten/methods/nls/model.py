@@ -12,7 +12,7 @@ import pandas as pd
 from batten.arrays import Array
 from batten.data.rows import Block
 from batten.data.threads import computing
-from batten.engine.goodness import log_likelihood
+from batten.engine.fit_sums import log_likelihood
 from batten.errors import BattenError, concerning, listing, one_of
 from batten.families import resolve
 from batten.formula.parser import parse

@@ -12,7 +12,7 @@ from batten.engine.matrices import Dense
 from batten.engine.model_matrix import HeldMatrix
 from batten.errors import one_of
 from batten.families import quantile, resolve
-from batten.fitting.penalised import Survey, column_centres, survey
+from batten.fitting.penalised import Compiled, column_centres, compile_terms
 from batten.frame.frame import RESPONSE, WEIGHT, offset_of
 from batten.frame.training import Training
 from batten.inference.linear import LinearPredictor
@@ -57,31 +57,31 @@ class RobustModel(StoredStatistics, LinearModel):
 
 def _least_squares(
     formula: str, data: Any, weights: Any, missing: str
-) -> tuple[Training, Survey, Array, Array]:
+) -> tuple[Training, Compiled, Array, Array]:
     """The rows, their design, the response less its offset, and the least squares coefficients."""
     training, terms = assembly.parametric_training(
         formula, data, resolve("gaussian"), weights, missing
     )
     block = training.rows.block
-    found = survey(terms, training.family, training.rows)
-    beta = found.first.beta + np.linalg.solve(found.first.gram.core, found.first.score)
-    return training, found, block[RESPONSE] - np.ravel(offset_of(block)), beta
+    compiled = compile_terms(terms, training.family, training.rows)
+    beta = compiled.first.beta + np.linalg.solve(compiled.first.gram.core, compiled.first.score)
+    return training, compiled, block[RESPONSE] - np.ravel(offset_of(block)), beta
 
 
 def _model(
     verb: str,
     training: Training,
-    found: Survey,
+    compiled: Compiled,
     fit: RobustFit,
     description: str,
     values: dict[str, Any],
 ) -> RobustModel:
-    design, n = found.matrix.design, len(training.rows)
-    centres = column_centres(design, found.first.gram)
+    design, n = compiled.matrix.design, len(training.rows)
+    centres = column_centres(design, compiled.first.gram)
     estimates = LinearPredictor(
-        design, fit.beta, Dense(fit.covariance), 1.0, centres, found.aliasing
+        design, fit.beta, Dense(fit.covariance), 1.0, centres, compiled.aliasing
     )
-    eta = found.matrix.eta(fit.beta)
+    eta = compiled.matrix.eta(fit.beta)
     sizes = {"nobs": n, "edf": float(design.size), "df_residual": float(n - design.size)}
     values = sizes | assembly.deviances(training, eta, values.pop("null_deviance", None)) | values
     notes = assembly.fit_notes(training, design, 0)
@@ -108,13 +108,13 @@ def rlm(
         missing: As for `lm`.
     """
     one_of("psi", psi, ("huber", "bisquare"))
-    training, found, y, beta = _least_squares(formula, data, weights, missing)
+    training, compiled, y, beta = _least_squares(formula, data, weights, missing)
     block = training.rows.block
-    fit = m_estimate(HeldMatrix(found.matrix.design, block), y, block[WEIGHT], beta, psi)
+    fit = m_estimate(HeldMatrix(compiled.matrix.design, block), y, block[WEIGHT], beta, psi)
     return _model(
         "rlm",
         training,
-        found,
+        compiled,
         fit,
         f"Psi function: {psi}",
         {"sigma": fit.spread, "scale": fit.spread**2},
@@ -135,17 +135,20 @@ def quantreg(
         missing: As for `lm`.
     """
     tau = number_between("tau", tau, 0, 1)
-    training, found, y, beta = _least_squares(formula, data, weights, missing)
+    training, compiled, y, beta = _least_squares(formula, data, weights, missing)
     block, family = training.rows.block, quantile(tau)
     weight = block[WEIGHT]
     fit = quantile_fit(
-        (DenseLayout(found.matrix.design).encode(block).columns * weight).T, y * weight, beta, tau
+        (DenseLayout(compiled.matrix.design).encode(block).columns * weight).T,
+        y * weight,
+        beta,
+        tau,
     )
     null = family.deviance(y, np.array([[weighted_quantile(y, weight, tau)]]), weight).sum()
     return _model(
         "quantreg",
         replace(training, family=family),
-        found,
+        compiled,
         fit,
         f"Quantile: {tau:g}",
         {"null_deviance": null},

@@ -10,7 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.frames import make_table
 from batten.data.threads import computing
-from batten.engine.goodness import summarise_response
+from batten.engine.fit_sums import summarise_response
 from batten.engine.identify import standardised
 from batten.engine.likelihood import least_squares_pass
 from batten.engine.model_matrix import ModelMatrix

@@ -28,7 +28,7 @@ class ResponseSummary:
 
 
 @dataclass(frozen=True)
-class Goodness:
+class FitSums:
     """`skew` is Fletcher's (2012) mean of (y - mu) V'(mu) / V(mu)."""
 
     loss: float
@@ -87,17 +87,17 @@ def _sums(family: Family, block: Block, eta: Array) -> Array:
     return np.array([loss, deviance, pearson, skew, squares, total, family.at_edge(mu)])
 
 
-def _goodness(sums: Array, rows: int) -> Goodness:
+def _fit_sums(sums: Array, rows: int) -> FitSums:
     loss, deviance, pearson, skew, squares, total, extreme = sums.tolist()
-    return Goodness(loss, deviance, pearson, skew / rows, squares - total**2 / rows, int(extreme))
+    return FitSums(loss, deviance, pearson, skew / rows, squares - total**2 / rows, int(extreme))
 
 
-def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[Goodness, Array]:
+def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[FitSums, Array]:
     """The sums, and the linear predictors of every row, (K, n); if streamed, of a sample."""
     spread, rows = matrix.layout.spread_vector(beta), matrix.rows
     if rows.streamed:
         totals = matrix.batches.reduce(lambda batch: _sums(family, batch.block, batch.eta(spread)))
-        return _goodness(totals, len(rows)), ModelMatrix(matrix.design, Rows(rows.block)).eta(beta)
+        return _fit_sums(totals, len(rows)), ModelMatrix(matrix.design, Rows(rows.block)).eta(beta)
 
     def task(batch: Batch) -> tuple[Array, Array]:
         eta = batch.eta(spread)
@@ -108,17 +108,17 @@ def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[Goodne
     for part, eta in matrix.batches.map(task):
         whole[:, start : (start := start + eta.shape[1])] = eta
         sums = sums + part
-    return _goodness(sums, len(matrix.rows)), whole
+    return _fit_sums(sums, len(matrix.rows)), whole
 
 
-def goodness_of(block: Block, family: Family, eta: Array) -> Goodness:
+def fit_sums_of(block: Block, family: Family, eta: Array) -> FitSums:
     """The sums for rows whose linear predictors are at hand."""
-    return _goodness(_sums(family, block, eta), len(block))
+    return _fit_sums(_sums(family, block, eta), len(block))
 
 
-def goodness_at(rows: Rows, family: Family, eta_of: Callable[[Block], Array]) -> Goodness:
+def fit_sums_at(rows: Rows, family: Family, eta_of: Callable[[Block], Array]) -> FitSums:
     """The sums for linear predictors that need no model matrix."""
-    return _goodness(rows.reduce(lambda block: _sums(family, block, eta_of(block))), len(rows))
+    return _fit_sums(rows.reduce(lambda block: _sums(family, block, eta_of(block))), len(rows))
 
 
 def log_constant(rows: Rows, family: Family, response: ResponseSummary, scale: float) -> float:
