@@ -35,7 +35,10 @@ def test_local_products_are_the_dense_ones(formula, family, simulated):
     owners = np.zeros(design.size)
     for term, where in zip(design.terms, design.slots, strict=True):
         owners[where] = term.predictor
-    x = np.array([model.linear.rows(block) * (owners == k) for k in range(design.predictors)])
+    whole = np.zeros((len(block), design.size))
+    for term, where in zip(design.terms, design.slots, strict=True):
+        whole[:, where] = term(block)
+    x = np.array([whole * (owners == k) for k in range(design.predictors)])
     for whitening in design.whitening:
         where = design.positions(whitening.terms)
         x[:, :, where] = x[:, :, where] @ whitening.matrix

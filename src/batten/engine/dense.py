@@ -9,7 +9,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.rows import Block
 from batten.engine.matrices import Arrow
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,19 @@ class DenseRows:
 
 
 def dense_rows(
-    design: Design, terms: Sequence[int], block: Block, columns_of: Callable[[int, Block], Array]
+    plan: Plan, terms: Sequence[int], block: Block, columns_of: Callable[[int, Block], Array]
 ) -> DenseRows:
     """The working columns of these terms, which are in working order and include the whitened."""
-    sizes = [0] * design.predictors
-    columns = np.empty((sum(len(design.terms[i].selection) for i in terms), len(block)))
+    sizes = [0] * plan.predictors
+    columns = np.empty((sum(len(plan.terms[i].selection) for i in terms), len(block)))
     row = 0
     for i in terms:
-        term = design.terms[i]
+        term = plan.terms[i]
         columns[row : row + len(term.selection)] = columns_of(i, block).T
         row += len(term.selection)
         sizes[term.predictor] += len(term.selection)
     spans = [slice(*ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
-    for span, whitening in zip(spans, design.whitening, strict=True):
+    for span, whitening in zip(spans, plan.whitening, strict=True):
         leading = columns[span][: len(whitening.matrix)]
         leading[:] = whitening.matrix.T @ leading
     return DenseRows(columns, spans)
@@ -74,16 +74,16 @@ class DenseLayout:
     A layout's `spread_*` methods take working coordinates to its rows' own, and `gather_*` back.
     """
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
-        self.row_bytes = 8 * design.size
-        self.block_rows = int(np.clip(2**20 // max(design.size, 1), 1024, 32_768))
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.row_bytes = 8 * plan.size
+        self.block_rows = int(np.clip(2**20 // max(plan.size, 1), 1024, 32_768))
 
     def _columns(self, i: int, block: Block) -> Array:
-        return self.design.terms[i](block)
+        return self.plan.terms[i](block)
 
     def encode(self, block: Block) -> DenseRows:
-        return dense_rows(self.design, self.design.core, block, self._columns)
+        return dense_rows(self.plan, self.plan.core, block, self._columns)
 
     def spread_vector(self, beta: Array) -> Array:
         return beta

@@ -97,7 +97,7 @@ def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[FitSum
     spread, rows = matrix.layout.spread_vector(beta), matrix.rows
     if rows.streamed:
         totals = matrix.batches.reduce(lambda batch: _sums(family, batch.block, batch.eta(spread)))
-        return _fit_sums(totals, len(rows)), ModelMatrix(matrix.design, Rows(rows.block)).eta(beta)
+        return _fit_sums(totals, len(rows)), ModelMatrix(matrix.plan, Rows(rows.block)).eta(beta)
 
     def task(batch: Batch) -> tuple[Array, Array]:
         eta = batch.eta(spread)

@@ -12,7 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.rows import Block, Rows
-from batten.engine.plan import Design, Whitening, has_factor
+from batten.engine.plan import Plan, Whitening
 from batten.terms.term import Expansion, Indicator, Term, plain_term
 
 # A column is aliased when what earlier columns leave of it is below one of these shares of:
@@ -24,27 +24,27 @@ SAMPLE_ROWS = 2000
 _WORST_CONDITION = 1e4  # of the whitened columns' cross-products, if the sample stood for all rows
 
 
-def whitened(terms: Sequence[Term], predictors: int, rows: Rows, exact: bool = False) -> Design:
-    """The design of these terms, with each predictor's dense parametric columns whitened.
+def whitened(terms: Sequence[Term], predictors: int, rows: Rows, exact: bool = False) -> Plan:
+    """The plan of these terms, with each predictor's dense parametric columns whitened.
 
     An `exact` whitening is from every row.
     """
     whitening = (_whitening(terms, k, rows, exact) for k in range(predictors))
-    return Design(tuple(terms), tuple(whitening))
+    return Plan(tuple(terms), tuple(whitening))
 
 
-def is_poorly_whitened(design: Design, gram: Array) -> bool:
+def is_poorly_whitened(plan: Plan, gram: Array) -> bool:
     """Whether the rows outside the sample are unlike it, or some column may be aliased."""
-    for whitening in (own for own in design.whitening if own.floors.any()):
-        where = design.positions(whitening.terms)
+    for whitening in (own for own in plan.whitening if own.floors.any()):
+        where = plan.positions(whitening.terms)
         values = np.linalg.eigvalsh(gram[np.ix_(where, where)])
         if not values[-1] < _WORST_CONDITION * values[0]:
             return True
     return False
 
 
-def standardised(terms: Sequence[Term], rows: Rows) -> Design:
-    """The design with its numeric columns roughly centred and scaled, each on its own.
+def standardised(terms: Sequence[Term], rows: Rows) -> Plan:
+    """The plan with its numeric columns roughly centred and scaled, each on its own.
 
     The first term is the intercept.
     """
@@ -54,20 +54,20 @@ def standardised(terms: Sequence[Term], rows: Rows) -> Design:
     spreads = np.ptp(columns, axis=0)
     matrix = np.diag(1 / np.where(spreads > 0, spreads, 1.0))
     matrix[0, 1:] = -np.median(columns[:, 1:], axis=0) * matrix.diagonal()[1:]
-    return Design(tuple(terms), (Whitening(chosen, matrix, np.zeros(len(matrix))),))
+    return Plan(tuple(terms), (Whitening(chosen, matrix, np.zeros(len(matrix))),))
 
 
 def _whitening(terms: Sequence[Term], predictor: int, rows: Rows, exact: bool) -> Whitening:
     own = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
     numeric = [i for i, term in own.items() if _has_numbers(term)]
     has_intercept = any(term.is_intercept for term in own.values())
-    factors_matter = numeric and (not has_intercept or any(has_factor(own[i]) for i in numeric))
+    factors_matter = numeric and (not has_intercept or any(own[i].has_factor for i in numeric))
     chosen = tuple(
         i
         for i, term in own.items()
         if (factors_matter and term.size <= _WIDEST)
         or term.is_intercept
-        or (i in numeric and not has_factor(term))
+        or (i in numeric and not term.has_factor)
     )
     width = sum(len(terms[i].selection) for i in chosen)
     if not width or not numeric:
@@ -128,7 +128,7 @@ def _orthonormaliser(factored: Array) -> tuple[Array, Array]:
     return matrix / sizes[:, None], np.square(least * matrix.diagonal())
 
 
-def aliased_columns(design: Design, mean_squares: Array) -> tuple[Array, Array]:
+def aliased_columns(plan: Plan, mean_squares: Array) -> tuple[Array, Array]:
     """Mark the unpenalised columns that earlier ones already span, given X'WX / sum(w).
 
     The intercept comes first, then the smooths' free parts, then the other terms in order.
@@ -136,20 +136,20 @@ def aliased_columns(design: Design, mean_squares: Array) -> tuple[Array, Array]:
     """
 
     def rank(i: int) -> tuple[bool, bool, int]:
-        term = design.terms[i]
+        term = plan.terms[i]
         return bool(term.margins), not term.smooths, len(term.keys) if term.smooths else 0
 
     order = np.arange(0)
-    for i in sorted(range(len(design.terms)), key=rank):
-        own = design.slots[i][~design.penalised[design.slots[i]]]
-        overlaps = len(design.terms[i].keys) > 1 and design.terms[i].smooths and len(own) > 1
+    for i in sorted(range(len(plan.terms)), key=rank):
+        own = plan.slots[i][~plan.penalised[plan.slots[i]]]
+        overlaps = len(plan.terms[i].keys) > 1 and plan.terms[i].smooths and len(own) > 1
         order = np.append(order, _freshest_first(mean_squares, order, own) if overlaps else own)
-    floors = np.zeros(design.size)
-    for whitening in design.whitening:
-        floors[design.positions(whitening.terms)] = whitening.floors
+    floors = np.zeros(plan.size)
+    for whitening in plan.whitening:
+        floors[plan.positions(whitening.terms)] = whitening.floors
     square = mean_squares[np.ix_(order, order)]
     weak = _dependent(square, np.maximum(floors[order], _OF_WORKING**2 * square.diagonal()))
-    dropped, probe = np.zeros(design.size, dtype=bool), np.zeros(design.size)
+    dropped, probe = np.zeros(plan.size, dtype=bool), np.zeros(plan.size)
     dropped[order[weak]] = True
     if weak.any():
         mixture = 1 + (np.arange(weak.sum()) * 0.6180339887498949) % 1

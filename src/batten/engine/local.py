@@ -17,7 +17,7 @@ from batten.data.rows import BLOCK_ROWS, Block
 from batten.engine import kernels
 from batten.engine.dense import DenseRows, dense_rows
 from batten.engine.matrices import Arrow
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.engine.runs import MarginRuns, ProductRuns, empty_runs, run_widths
 from batten.terms.term import Indicator, Term, row_product
 
@@ -36,7 +36,7 @@ class LocalRows:
     dense: DenseRows | None  # where BLAS handles them
 
     def times(self, beta: Array) -> Array:
-        eta = np.zeros((self.layout.design.predictors, len(self.starts)))
+        eta = np.zeros((self.layout.plan.predictors, len(self.starts)))
         for owner, begin, end in self.layout.stretches:
             kernels.times(self.starts, self.values, begin, end, beta, eta[owner])
         return eta
@@ -57,7 +57,7 @@ class LocalRows:
         return sums
 
     def quadratic(self, matrix: Array) -> Array:
-        count = self.layout.design.predictors
+        count = self.layout.plan.predictors
         lower = np.zeros((count, count, len(self.starts)))
         kernels.quadratic(*self._pairs(), matrix, lower)
         if self.dense:
@@ -93,20 +93,20 @@ def _added_up(slots: Array) -> Array:
 class LocalLayout:
     """Rows as `LocalRows`: dense columns, then local terms, then the grouped terms by level."""
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
-        whitened = {i for whitening in design.whitening for i in whitening.terms}
-        products = {i: _product(design.terms[i]) for i in design.core if i not in whitened}
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        whitened = {i for whitening in plan.whitening for i in whitening.terms}
+        products = {i: _product(plan.terms[i]) for i in plan.core if i not in whitened}
         self._local = {i: product for i, product in products.items() if product}
-        self._dense = [i for i in design.core if i not in self._local]
+        self._dense = [i for i in plan.core if i not in self._local]
         self._dense_margins = {
-            i: [MarginRuns(margin, 0) for margin in design.terms[i].margins]
-            for i in (*self._dense, *design.grouped)
+            i: [MarginRuns(margin, 0) for margin in plan.terms[i].margins]
+            for i in (*self._dense, *plan.grouped)
         }
-        self._dense_size = len(design.positions(self._dense))
+        self._dense_size = len(plan.positions(self._dense))
         self._core = self._dense_size + sum(product.size for product in self._local.values())
-        self._block = (design.size - design.core_size) // max(design.levels, 1)
-        self.shape = self._core + design.levels * self._block + 3, self._core + self._block + 3
+        self._block = (plan.size - plan.core_size) // max(plan.levels, 1)
+        self.shape = self._core + plan.levels * self._block + 3, self._core + self._block + 3
         self._lay_out_runs()
         self._map = self._local_to_working()
         self.row_bytes = 36 * len(self.widths) + 8 * self._dense_size
@@ -116,9 +116,9 @@ class LocalLayout:
         )
 
     def _lay_out_runs(self) -> None:
-        terms = self.design.terms
+        terms = self.plan.terms
         runs = []
-        for k in range(self.design.predictors):
+        for k in range(self.plan.predictors):
             size = sum(len(terms[i].selection) for i in self._dense if terms[i].predictor == k)
             runs += [(k, width) for width in run_widths(size)]
         self._by_blas = self._dense_size > _MOST_BY_KERNEL
@@ -126,7 +126,7 @@ class LocalLayout:
         for i, product in self._local.items():
             runs += [(terms[i].predictor, width) for width in product.widths]
         self.core_runs = len(runs)
-        for i in self.design.grouped[:1]:
+        for i in self.plan.grouped[:1]:
             runs += [(terms[i].predictor, width) for width in run_widths(self._block)]
         self.owners, self.widths = np.array(runs, dtype=np.intp).reshape(-1, 2).T.copy()
         self.skips = np.where(np.arange(len(runs)) < skipped, len(runs), 0)
@@ -136,19 +136,19 @@ class LocalLayout:
 
     def _local_to_working(self) -> Any:
         """T, for the core: dense if it is small, else sparse."""
-        algebra = _DENSE if self._core * self.design.core_size <= 40_000 else _sparse_algebra()
-        maps = [_term_map(self.design.terms[i], own, algebra) for i, own in self._local.items()]
-        order = np.argsort(self.design.positions([*self._dense, *self._local]))
+        algebra = _DENSE if self._core * self.plan.core_size <= 40_000 else _sparse_algebra()
+        maps = [_term_map(self.plan.terms[i], own, algebra) for i, own in self._local.items()]
+        order = np.argsort(self.plan.positions([*self._dense, *self._local]))
         return algebra.block_diagonal([algebra.identity(self._dense_size), *maps])[:, order]
 
     def _columns(self, i: int, block: Block, skip: int = 0) -> Array:
         factors = [margin.columns(block) for margin in self._dense_margins[i][skip:]]
         product = row_product(factors, len(block))
-        return product if skip else self.design.terms[i].finished(product)
+        return product if skip else self.plan.terms[i].finished(product)
 
     def encode(self, block: Block) -> LocalRows:
         starts, values = empty_runs(len(block), len(self.widths))
-        dense = dense_rows(self.design, self._dense, block, self._columns)
+        dense = dense_rows(self.plan, self._dense, block, self._columns)
         run = 0
         for span in dense.spans:
             kernels.put_columns(starts, values, run, span.start, dense.columns[span].T)
@@ -161,19 +161,19 @@ class LocalLayout:
         return LocalRows(self, starts, values, folds, dense if self._by_blas else None)
 
     def _put_grouped(self, starts: Array, values: Array, block: Block) -> Array:
-        terms = [self.design.terms[i] for i in self.design.grouped]
+        terms = [self.plan.terms[i] for i in self.plan.grouped]
         if not terms:
             return np.zeros(len(block), dtype=np.int32)
         codes = block[terms[0].margins[0].keys[0]].codes
-        known = (codes >= 0) & (codes < self.design.levels)
-        columns = np.hstack([self._columns(i, block, skip=1) for i in self.design.grouped])
+        known = (codes >= 0) & (codes < self.plan.levels)
+        columns = np.hstack([self._columns(i, block, skip=1) for i in self.plan.grouped])
         kernels.put_columns(starts, values, self.core_runs, self._core, columns * known[:, None])
         folds = (codes * known).astype(np.int32) * self._block
         starts[:, self.core_runs :] += folds[:, None]
         return folds
 
     def spread_vector(self, beta: Array) -> Array:
-        core = self.design.core_size
+        core = self.plan.core_size
         return np.concatenate([self._map @ beta[:core], beta[core:], np.zeros(3)])
 
     def gather_vector(self, sums: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A design on some rows: the products that every solver and prediction is built from."""
+"""A plan on some rows: the products that every solver and prediction is built from."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from batten.arrays import Array
 from batten.data.rows import Batches, Block, Rows, add_each
 from batten.engine.dense import DenseLayout
 from batten.engine.matrices import Arrow, Symmetric
-from batten.engine.plan import Design, unwhitened_design
+from batten.engine.plan import Plan, unwhitened_plan
 from batten.frame.frame import WEIGHT, offset_of
 from batten.terms.term import Margin, plain_term
 
@@ -37,14 +37,14 @@ class Batch(NamedTuple):
         return eta
 
 
-def choose_layout(design: Design, rows: int) -> Any:
+def choose_layout(plan: Plan, rows: int) -> Any:
     """The quicker layout for this many rows. Both give the same sums, up to rounding."""
     limit = _DENSE_WORK_WARM if "batten.engine.kernels" in sys.modules else _DENSE_WORK_COLD
-    if not design.grouped and (rows * (design.size + 20) ** 2 <= limit or rows <= 200):
-        return DenseLayout(design)
+    if not plan.grouped and (rows * (plan.size + 20) ** 2 <= limit or rows <= 200):
+        return DenseLayout(plan)
     from batten.engine.local import LocalLayout
 
-    return LocalLayout(design)
+    return LocalLayout(plan)
 
 
 def _encode(layout: Any, block: Block) -> Batch:
@@ -52,11 +52,11 @@ def _encode(layout: Any, block: Block) -> Batch:
 
 
 class ModelMatrix:
-    """X for a design and rows. It is encoded a block at a time, and held only if it is small."""
+    """X for a plan and rows. It is encoded a block at a time, and held only if it is small."""
 
-    def __init__(self, design: Design, rows: Rows, reused: bool = False) -> None:
-        self.design, self.rows = design, rows
-        self.layout = choose_layout(design, len(rows))
+    def __init__(self, plan: Plan, rows: Rows, reused: bool = False) -> None:
+        self.plan, self.rows = plan, rows
+        self.layout = choose_layout(plan, len(rows))
         self.batches: Batches[Batch] = rows.batches(
             partial(_encode, self.layout), self.layout.block_rows
         )
@@ -79,7 +79,7 @@ class ModelMatrix:
 
     def plain_gram(self) -> Arrow:
         """X'X, within each linear predictor."""
-        identity = np.eye(self.design.predictors)[:, :, None]
+        identity = np.eye(self.plan.predictors)[:, :, None]
         sums = self.batches.reduce(lambda b: b.x.gram(identity * np.ones(len(b.block))))
         return self.layout.gather_matrix(sums)
 
@@ -97,8 +97,8 @@ class ModelMatrix:
 class HeldMatrix:
     """X for solvers that keep a value for every row, and so can keep its encoding too."""
 
-    def __init__(self, design: Design, block: Block) -> None:
-        self._layout = choose_layout(design, len(block))
+    def __init__(self, plan: Plan, block: Block) -> None:
+        self._layout = choose_layout(plan, len(block))
         self._x = self._layout.encode(block)
 
     def times(self, beta: Array) -> Array:
@@ -113,6 +113,6 @@ class HeldMatrix:
 
 def column_means(rows: Rows, margins: Sequence[Margin]) -> Array:
     """The mean over the rows of each column of a product of margins."""
-    matrix = ModelMatrix(unwhitened_design([plain_term(margins)]), rows)
+    matrix = ModelMatrix(unwhitened_plan([plain_term(margins)]), rows)
     sums = matrix.batches.reduce(lambda b: b.x.transposed_times(np.ones((1, len(b.block)))))
     return matrix.layout.gather_vector(sums) / len(rows)

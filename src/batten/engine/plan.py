@@ -1,4 +1,4 @@
-"""A model's terms, and the working coordinates in which they are fitted.
+"""The working coordinates in which a design is fitted.
 
 Working coefficients come in this order: for each linear predictor its whitened parametric
 columns, then its other terms; last, level by level, the largest random effect.
@@ -12,8 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from batten.arrays import Array
-from batten.errors import unknown
-from batten.terms.term import Indicator, Smooth, Term
+from batten.engine.matrices import Symmetric
+from batten.terms.design import Design
+from batten.terms.term import Term
 
 _LEAST_GROUPED = 80  # fewer coefficients than this are quicker to treat as dense
 
@@ -31,18 +32,15 @@ class Whitening:
 
 
 @dataclass(frozen=True)
-class Design:
-    terms: tuple[Term, ...]
+class Plan(Design):
+    """A design with the solver's choices: the order, the whitening, and what is eliminated."""
+
     whitening: tuple[Whitening, ...]  # one for each linear predictor
     given_grouped: tuple[int, ...] | None = None  # as a finished fit has them; else chosen here
 
     @property
     def predictors(self) -> int:
         return len(self.whitening)
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return list(dict.fromkeys(key for term in self.terms for key in term.keys))
 
     @cached_property
     def grouped(self) -> list[int]:
@@ -75,10 +73,6 @@ class Design:
         return order
 
     @cached_property
-    def size(self) -> int:
-        return sum(len(term.selection) for term in self.terms)
-
-    @cached_property
     def core_size(self) -> int:
         return sum(len(self.terms[i].selection) for i in self.core)
 
@@ -95,40 +89,6 @@ class Design:
             slots |= {i: part.ravel() for i, part in zip(self.grouped, parts, strict=True)}
         return [slots[i] for i in range(len(self.terms))]
 
-    def positions(self, terms: Collection[int]) -> Array:
-        return np.concatenate([np.arange(0), *(self.slots[i] for i in terms)])
-
-    @cached_property
-    def penalties(self) -> Array:
-        """The diagonal of each penalty in working order, (m, size)."""
-        diagonals = np.zeros((len(self.sp), self.size))
-        row = 0
-        for term, slots in zip(self.terms, self.slots, strict=True):
-            if term.sp:
-                diagonals[row : (row := row + len(term.sp)), slots] = term.penalties[
-                    :, term.selection
-                ]
-        return diagonals
-
-    @cached_property
-    def sp(self) -> Array:
-        """Each penalty's fixed smoothing parameter, or NaN."""
-        return np.array([value for term in self.terms for value in term.sp])
-
-    @cached_property
-    def penalised(self) -> Array:
-        """Which working coefficients have a penalty."""
-        return self.penalties[self.sp != 0].any(axis=0)
-
-    @cached_property
-    def smooths(self) -> list[tuple[int, Smooth, Array]]:
-        """Each smooth, with its term's index and its working positions."""
-        return [
-            (i, smooth, slots[(term.selection >= smooth.start) & (term.selection < smooth.stop)])
-            for i, (term, slots) in enumerate(zip(self.terms, self.slots, strict=True))
-            for smooth in term.smooths
-        ]
-
     def unwhitened(self, working: Array) -> Array:
         """Coefficients, or rows of a matrix, for the columns as the formula wrote them."""
         plain = working.copy()
@@ -137,20 +97,30 @@ class Design:
             plain[where] = whitening.matrix @ working[where]
         return plain
 
-    @cached_property
-    def names(self) -> list[str]:
-        """The name of every offered column, in formula order."""
-        return [name for term in self.terms for name in term.column_names()]
+    def whitened_rows(self, rows: Array) -> Array:
+        """Rows for the columns as the formula wrote them, changed in place to working ones."""
+        for whitening in self.whitening:
+            where = self.positions(whitening.terms)
+            rows[..., where] = rows[..., where] @ whitening.matrix
+        return rows
 
-    @cached_property
-    def listed(self) -> Array:
-        """For each of `names`, its working position, or -1 if it is aliased."""
-        found = [np.arange(0)]
-        for term, slots in zip(self.terms, self.slots, strict=True):
-            lookup = np.full(term.size, -1)
-            lookup[term.selection] = slots
-            found.append(lookup[term.offered])
-        return np.concatenate(found)
+    def listed_values(self, working: Array) -> Array:
+        """Working coefficients, or draws of them, in the order of `names`; NaN if aliased."""
+        values = self.unwhitened(working)[self.listed]
+        values[self.listed < 0] = np.nan
+        return values
+
+    def unwhitened_among(self, covariance: Symmetric, where: Array) -> Array:
+        """P V P' at these positions, for the whitening P."""
+        whitened = self.positions([i for whitening in self.whitening for i in whitening.terms])
+        needed = np.union1d(where, whitened)
+        block = covariance.among(needed)
+        for whitening in self.whitening:
+            inside = needed.searchsorted(self.positions(whitening.terms))
+            block[inside] = whitening.matrix @ block[inside]
+            block[:, inside] = block[:, inside] @ whitening.matrix.T
+        picked = needed.searchsorted(where)
+        return block[np.ix_(picked, picked)]
 
     def without(self, dropped: Array) -> tuple[Term, ...]:
         """The terms less the working columns that `dropped` marks."""
@@ -159,17 +129,8 @@ class Design:
             for term, slots in zip(self.terms, self.slots, strict=True)
         )
 
-    def find(self, label: str) -> Array:
-        """The working positions of a term or smooth. Spaces and brackets do not matter."""
-        known = {term.label: slots for term, slots in zip(self.terms, self.slots, strict=True)}
-        known |= {smooth.label: slots for _, smooth, slots in self.smooths}
-        for name, slots in known.items():
-            if same_label(name, label):
-                return slots
-        raise unknown("term", label, known)
-
-    def muted(self, mask: Array) -> "Design":
-        """The design in which the whitened columns that `mask` marks contribute nothing."""
+    def muted(self, mask: Array) -> "Plan":
+        """The plan in which the whitened columns that `mask` marks contribute nothing."""
         whitening = (
             replace(w, matrix=w.matrix * ~mask[self.positions(w.terms), None])
             for w in self.whitening
@@ -177,15 +138,6 @@ class Design:
         return replace(self, whitening=tuple(whitening), given_grouped=tuple(self.grouped))
 
 
-def same_label(first: str, second: object) -> bool:
-    ignored = str.maketrans("", "", " []`:")
-    return first.translate(ignored) == str(second).translate(ignored)
-
-
-def unwhitened_design(terms: Collection[Term], predictors: int = 1) -> Design:
-    """A design whose working columns are the terms' own."""
-    return Design(tuple(terms), (Whitening((), np.empty((0, 0)), np.empty(0)),) * predictors)
-
-
-def has_factor(term: Term) -> bool:
-    return any(isinstance(margin, Indicator) for margin in term.margins)
+def unwhitened_plan(terms: Collection[Term], predictors: int = 1) -> Plan:
+    """A plan whose working columns are the terms' own."""
+    return Plan(tuple(terms), (Whitening((), np.empty((0, 0)), np.empty(0)),) * predictors)

@@ -16,7 +16,7 @@ from batten.arrays import Array
 from batten.data.rows import Rows
 from batten.engine.likelihood import Working, correction_pass
 from batten.engine.model_matrix import ModelMatrix
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.convergence import Convergence
@@ -50,7 +50,7 @@ def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Rout
     factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
     starts = [first.beta + factored[0] @ first.score] if factored else []
     starts.append(first.beta)
-    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.design.size < _PILOT_ROWS / 10:
+    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.plan.size < _PILOT_ROWS / 10:
         with suppress(BattenError):
             pilot, guess = _pilot(irls, problem, family, starts).finish()
             return Iteration(irls, problem, guess, [pilot.point.beta, *starts], pilot.rho)
@@ -59,12 +59,12 @@ def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Rout
 
 def _pilot(irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]) -> "Route":
     """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
-    design, sample = irls.matrix.design, Rows(irls.matrix.rows.sample(_PILOT_ROWS))
-    rough = replace(irls, matrix=ModelMatrix(design, sample, reused=True), rough=True)
+    plan, sample = irls.matrix.plan, Rows(irls.matrix.rows.sample(_PILOT_ROWS))
+    rough = replace(irls, matrix=ModelMatrix(plan, sample, reused=True), rough=True)
     work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
-    ridge = np.zeros(design.size)
+    ridge = np.zeros(plan.size)
     for k in range(family.predictors):
-        own = design.positions([i for i, term in enumerate(design.terms) if term.predictor == k])
+        own = plan.positions([i for i, term in enumerate(plan.terms) if term.predictor == k])
         ridge[own] = abs(work.gram.diagonal()[own]).max(initial=0) / len(sample)
     small = replace(problem, rows=len(sample), fixed=problem.fixed + ridge * ~problem.penalised)
     return Iteration(rough, small, family, starts)
@@ -89,7 +89,7 @@ def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
     if not family.free:
         return family
     if matrix.rows.streamed or len(matrix.rows) > _PILOT_ROWS:
-        matrix = ModelMatrix(matrix.design, Rows(matrix.rows.sample(_PILOT_ROWS)))
+        matrix = ModelMatrix(matrix.plan, Rows(matrix.rows.sample(_PILOT_ROWS)))
     block, mu = matrix.rows.block, family.mean(matrix.eta(beta))
     theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
     bounded = [np.clip(theta[j], *family.theta_bounds[j]) for j in family.free]
@@ -113,8 +113,8 @@ class Route:
     start: _State
 
     @property
-    def design(self) -> Design:
-        return self.irls.matrix.design
+    def plan(self) -> Plan:
+        return self.irls.matrix.plan
 
     @cached_property
     def edf(self) -> Array:

@@ -20,26 +20,20 @@ from batten.engine.identify import SAMPLE_ROWS, aliased_columns, is_poorly_white
 from batten.engine.likelihood import Working, least_squares_pass, working_pass
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import ModelMatrix
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.criteria import Problem
 from batten.fitting.irls import Irls, is_valid
 from batten.fitting.iteration import Route, begin
+from batten.fitting.posterior import Aliasing, Posterior
 from batten.fitting.search import Solution
 from batten.fitting.shapes import Shapes
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
 from batten.limits import within_limit
+from batten.terms.design import Design
 from batten.terms.term import Term, plain_term
-
-
-@dataclass(frozen=True)
-class Aliasing:
-    """The design before columns were dropped. Its rows times `probe` are zero where identified."""
-
-    design: Design
-    probe: Array
 
 
 @dataclass(frozen=True)
@@ -63,7 +57,7 @@ class PenalisedFit:
     weights of `gram` serve, which leave out a separated level's infinite estimate.
     """
 
-    design: Design
+    plan: Plan
     family: Family
     beta: Array
     inverse: Symmetric
@@ -83,9 +77,23 @@ class PenalisedFit:
     cut_errors: CutErrors | None = None
     means: Array | None = None
 
+    @property
+    def design(self) -> Design:
+        return self.plan
+
+    def posterior(self, scale: float) -> Posterior:
+        return Posterior(
+            plan=self.plan,
+            beta=self.beta,
+            means=column_centres(self.plan, self.gram) if self.means is None else self.means,
+            inverse=self.inverse,
+            scale=scale,
+            aliasing=self.aliasing,
+        )
+
     @cached_property
     def penalty(self) -> Array:
-        return self.sp @ self.design.penalties + self.ridge
+        return self.sp @ self.plan.penalties + self.ridge
 
     @cached_property
     def edf(self) -> Array:
@@ -107,14 +115,14 @@ class Compiled:
         return self.first.gram.scaled(1 / self.response.weight)
 
 
-def column_centres(design: Design, gram: Arrow) -> Array:
+def column_centres(plan: Plan, gram: Arrow) -> Array:
     """Each working column's mean under the weights of `gram`; zero if there is no intercept."""
-    means = np.zeros(design.size)
-    for term, slots in zip(design.terms, design.slots, strict=True):
+    means = np.zeros(plan.size)
+    for term, slots in zip(plan.terms, plan.slots, strict=True):
         if term.is_intercept:
-            sums = gram @ (np.arange(design.size) == slots[0]).astype(float)
-            own = design.positions(
-                [i for i, t in enumerate(design.terms) if t.predictor == term.predictor]
+            sums = gram @ (np.arange(plan.size) == slots[0]).astype(float)
+            own = plan.positions(
+                [i for i, t in enumerate(plan.terms) if t.predictor == term.predictor]
             )
             means[own] = sums[own] / sums[slots[0]]
     return means
@@ -123,42 +131,42 @@ def column_centres(design: Design, gram: Arrow) -> Array:
 def compile_terms(terms: Sequence[Term], family: Family, rows: Rows) -> Compiled:
     """Whiten the terms and drop what is aliased."""
     response, aliasing = summarise_response(rows), None
-    design = whitened(terms, family.predictors, rows)
-    within_limit("coefficients outside the largest random effect", design.core_size)
-    if not design.size:
+    plan = whitened(terms, family.predictors, rows)
+    within_limit("coefficients outside the largest random effect", plan.core_size)
+    if not plan.size:
         raise BattenError("The formula has no terms to fit, not even an intercept.")
-    if (free := int((~design.penalised).sum())) > len(rows):
+    if (free := int((~plan.penalised).sum())) > len(rows):
         raise BattenError(
             f"The model has {free:,} unpenalised coefficients but only {len(rows):,} rows, so they "
             "cannot all be estimated. Use fewer terms, or penalised ones such as s()."
         )
     exact = len(rows) <= SAMPLE_ROWS
     while True:
-        matrix = ModelMatrix(design, rows, reused=True)
-        first = least_squares_pass(matrix, family, _flat(design, family, response), response.mean)
+        matrix = ModelMatrix(plan, rows, reused=True)
+        first = least_squares_pass(matrix, family, _flat(plan, family, response), response.mean)
         if not (np.isfinite(first.gram.core).all() and is_valid(first)):
             raise BattenError(
                 f"The response or a predictor is out of range for the {family.link} link, or so "
                 "large that its square overflows."
             )
-        dropped, probe = aliased_columns(design, first.gram.core / response.weight)
-        if not exact and is_poorly_whitened(design, first.gram.core):
+        dropped, probe = aliased_columns(plan, first.gram.core / response.weight)
+        if not exact and is_poorly_whitened(plan, first.gram.core):
             exact = True
-            design = whitened(design.terms, family.predictors, rows, exact)
+            plan = whitened(plan.terms, family.predictors, rows, exact)
             continue
         if not dropped.any():
             return Compiled(matrix, first, response, aliasing)
         if dropped.all():
             raise BattenError("Every column of the model is zero.")
-        aliasing = aliasing or Aliasing(design, probe)
-        design = whitened(design.without(dropped), family.predictors, rows, exact)
+        aliasing = aliasing or Aliasing(plan, probe)
+        plan = whitened(plan.without(dropped), family.predictors, rows, exact)
 
 
-def _flat(design: Design, family: Family, response: ResponseSummary) -> Array:
+def _flat(plan: Plan, family: Family, response: ResponseSummary) -> Array:
     """Coefficients that fit every row with about the mean."""
     level = family.flat_eta(response.mean, response.spread / response.weight) - response.offset
-    beta = np.zeros(design.size)
-    for term, slots in zip(design.terms, design.slots, strict=True):
+    beta = np.zeros(plan.size)
+    for term, slots in zip(plan.terms, plan.slots, strict=True):
         if term.is_intercept:
             beta[slots] = level[term.predictor]
     return beta
@@ -175,11 +183,11 @@ def approach(
     compiled: Compiled, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
 ) -> Route:
     """The first, cheap part of a fit."""
-    design = compiled.matrix.design
-    estimated = np.isnan(design.sp)
+    plan = compiled.matrix.plan
+    estimated = np.isnan(plan.sp)
     problem = Problem(
-        free=design.penalties[estimated],
-        fixed=design.sp[~estimated] @ design.penalties[~estimated] + ridge,
+        free=plan.penalties[estimated],
+        fixed=plan.sp[~estimated] @ plan.penalties[~estimated] + ridge,
         rows=len(compiled.matrix.rows),
         method=method,
         gamma=gamma,
@@ -197,14 +205,14 @@ def finish(
 
     Where a `ridge` holds separated outcomes, Laplace's approximation is no guide to smoothness.
     """
-    matrix, design, irls, problem = compiled.matrix, route.design, route.irls, route.problem
+    matrix, plan, irls, problem = compiled.matrix, route.plan, route.irls, route.problem
     solution, nudged = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
     family = replace(nudged, nudge=0.0)
     point, surrogate = solution.point, solution.surrogate
     work = surrogate.working
     beta = point.beta
     convergence = solution.convergence
-    if shapes := Shapes.of(design, family):
+    if shapes := Shapes.of(plan, family):
         work, beta, active, shapes_hold = shapes.fit(irls, nudged, work, point.penalty)
         if not shapes_hold:
             convergence = convergence.failed("the shape constraints did not settle")
@@ -216,13 +224,13 @@ def finish(
     if not np.isfinite(sums.loss):
         convergence = convergence.failed("a mean is outside the family's range")
 
-    estimated = np.isnan(design.sp)
-    sp = design.sp.copy()
+    estimated = np.isnan(plan.sp)
+    sp = plan.sp.copy()
     sp[estimated] = np.exp(solution.rho)
     has_scale = not family.scale_known and problem.method != "GCV"
     constant = _omitted_constant(matrix.rows, family, compiled.response, problem.method)
     fit = PenalisedFit(
-        design=design,
+        plan=plan,
         family=family,
         beta=beta,
         inverse=inverse,
@@ -233,13 +241,13 @@ def finish(
         aliasing=compiled.aliasing,
         method=problem.method,
         gamma=problem.gamma,
-        score=point.value - constant / problem.gamma - _whitening_share(design, problem.method),
+        score=point.value - constant / problem.gamma - _whitening_share(plan, problem.method),
         criterion_scale=float(np.exp(point.x[-1])) if has_scale else 1.0,
         convergence=convergence,
         response=compiled.response,
         sums=sums,
         ridge=ridge,
-        means=None if sums.at_boundary else column_centres(design, compiled.first.gram),
+        means=None if sums.at_boundary else column_centres(plan, compiled.first.gram),
         cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
     )
     return fit, eta
@@ -257,11 +265,11 @@ def _cut_errors(solution: Solution) -> CutErrors:
     return CutErrors(beta=root @ moves.T, theta=root)
 
 
-def _whitening_share(design: Design, method: str) -> float:
+def _whitening_share(plan: Plan, method: str) -> float:
     """What whitening the parametric columns adds to REML's log|X'WX + S| / 2."""
     if method != "REML":
         return 0.0
-    return float(sum(np.log(abs(own.matrix.diagonal())).sum() for own in design.whitening))
+    return float(sum(np.log(abs(own.matrix.diagonal())).sum() for own in plan.whitening))
 
 
 def _negligible_loss(compiled: Compiled) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.engine.cells import CellSums, Grid, Ruler
-from batten.engine.plan import Design
 from batten.fitting.spectrum import Spectrum
+from batten.terms.design import Design
 from batten.terms.term import Expansion, Indicator, Term, Values
 
 _MOST_CELLS = {1: 1024, 2: 64, 3: 16}  # along each axis, by their number; six for more

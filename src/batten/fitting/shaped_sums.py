@@ -14,7 +14,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.shaped import signs
 from batten.bases.spline import Spline
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.frame.frame import Frame
 from batten.terms.term import Expansion, Indicator, Margin, Term, row_product
@@ -56,10 +56,10 @@ def _is_sum_of_curves(term: Term, key: str) -> bool:
     return not term.group and all(map(suits, term.margins))
 
 
-def sum_inequalities(design: Design, key: str, shape: tuple[str, ...]) -> tuple[Array, Array]:
+def sum_inequalities(plan: Plan, key: str, shape: tuple[str, ...]) -> tuple[Array, Array]:
     """Working positions, and rows A for which A @ those coefficients >= 0 gives the shape."""
-    users = [i for i, term in enumerate(design.terms) if key in term.keys]
-    margins = [margin for i in users for margin in design.terms[i].margins]
+    users = [i for i, term in enumerate(plan.terms) if key in term.keys]
+    margins = [margin for i in users for margin in plan.terms[i].margins]
     knots = [m.basis.pieces.breaks for m in margins if isinstance(m, Expansion) and key in m.keys]
     breaks = np.unique(np.concatenate(knots))
 
@@ -75,15 +75,15 @@ def sum_inequalities(design: Design, key: str, shape: tuple[str, ...]) -> tuple[
             "use it. Use fewer of them, or a smaller k."
         )
     picks = dict(zip(sizes, np.unravel_index(np.arange(count), list(sizes.values())), strict=True))
-    whitened = [i for whitening in design.whitening for i in whitening.terms]
-    where = design.positions([*whitened, *(i for i in users if i not in whitened)])
-    rows, order = np.zeros((count, len(where))), np.zeros(design.size, dtype=np.intp)
+    whitened = [i for whitening in plan.whitening for i in whitening.terms]
+    where = plan.positions([*whitened, *(i for i in users if i not in whitened)])
+    rows, order = np.zeros((count, len(where))), np.zeros(plan.size, dtype=np.intp)
     order[where] = np.arange(len(where))
     for i in users:
-        factors = [choices[id(m)][picks[axis(m)]] for m in design.terms[i].margins]
-        rows[:, order[design.slots[i]]] = design.terms[i].finished(row_product(factors, count))
-    leading = len(design.whitening[0].matrix)
-    rows[:, :leading] = rows[:, :leading] @ design.whitening[0].matrix
+        factors = [choices[id(m)][picks[axis(m)]] for m in plan.terms[i].margins]
+        rows[:, order[plan.slots[i]]] = plan.terms[i].finished(row_product(factors, count))
+    leading = len(plan.whitening[0].matrix)
+    rows[:, :leading] = rows[:, :leading] @ plan.whitening[0].matrix
     return where, rows
 
 

@@ -9,7 +9,7 @@ from batten.arrays import Array
 from batten.bases.shaped import inequalities
 from batten.engine.likelihood import Working, working_pass
 from batten.engine.matrices import Arrow, Symmetric
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.families import Family
 from batten.fitting.irls import Irls, is_valid
 from batten.fitting.shaped_sums import sum_inequalities
@@ -32,20 +32,20 @@ class Shapes:
     rows: Array
 
     @classmethod
-    def of(cls, design: Design, family: Family) -> "Shapes | None":
+    def of(cls, plan: Plan, family: Family) -> "Shapes | None":
         """Each shaped smooth has its shape, and so has the sum of the terms in its variable."""
         parts = [
-            (where, inequalities(s.knots[0], s.shape) @ to_b_splines(design.terms[i], s))
-            for i, s, where in design.smooths
+            (where, inequalities(s.knots[0], s.shape) @ to_b_splines(plan.terms[i], s))
+            for i, s, where in plan.smooths
             if s.shape
         ]
         if not parts:
             return None
         for key, shape in dict.fromkeys(
-            (s.keys[0], s.shape) for _, s, _ in design.smooths if s.shape
+            (s.keys[0], s.shape) for _, s, _ in plan.smooths if s.shape
         ):
-            if sum(key in term.keys for term in design.terms) > 1:
-                parts.append(sum_inequalities(design, key, shape))
+            if sum(key in term.keys for term in plan.terms) > 1:
+                parts.append(sum_inequalities(plan, key, shape))
         where = np.unique(np.concatenate([own for own, _ in parts]))
         rows = np.zeros((sum(len(block) for _, block in parts), len(where)))
         start = 0

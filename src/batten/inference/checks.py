@@ -48,7 +48,7 @@ def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], dict[str, 
     fixed.sort()
     smooths = [(s, where) for _, s, where in design.smooths if not s.group and len(where)]
     if smooths:
-        gram = ModelMatrix(design, rows).plain_gram().among(fixed)
+        gram = ModelMatrix(fit.plan, rows).plain_gram().among(fixed)
         sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         gram = gram / np.outer(sizes, sizes) + 1e-9 * np.eye(len(gram))
         inverse = np.linalg.inv(gram)

@@ -9,12 +9,13 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing, label_of
 from batten.data.rows import Block
-from batten.engine.plan import same_label
 from batten.errors import BattenError, unknown
 from batten.families.links import Link
+from batten.fitting.estimate import Estimate
 from batten.frame.frame import Domain, Frame
-from batten.inference.predictor import Curve, Part, Predictor
+from batten.inference.predictor import Part, Predictor
 from batten.limits import within_limit
+from batten.terms.design import same_label
 
 _POINTS = {0: 1, 1: 200, 2: 40}  # along each numeric axis, by their number
 
@@ -136,7 +137,7 @@ def _from_columns(frame: Frame, grid: Block, keys: Sequence[str]) -> tuple[Block
 
 def effect_curve(
     predictor: Predictor, frame: Frame, effect: Effect, points: int | None, with_average: bool
-) -> tuple[dict[str, Array], Curve]:
+) -> tuple[dict[str, Array], Estimate]:
     """The grid's columns `x`, `x2` and `level`, and the effect there."""
     grid = _grid(effect.numeric, effect.factors, points)
     smooth, level = effect.parts[0].smooth, None
@@ -181,7 +182,7 @@ def _column_axis(frame: Frame, name: str, factor: bool) -> Axis:
 
 def slope_curve(
     predictor: Predictor, frame: Frame, column: str, points: int | None, k: int, link: Link | None
-) -> tuple[dict[str, Array], Curve]:
+) -> tuple[dict[str, Array], Estimate]:
     """The slope in a column, at each level of the factors that modify it.
 
     It is that of linear predictor k or, if a `link` is given, of the mean.
@@ -215,7 +216,9 @@ def slope_curve(
     return _coordinates(grid, [axis], factors), slope
 
 
-def _slope_of_mean(link: Link, slope: Curve, up: Curve, down: Curve, step: float) -> Curve:
+def _slope_of_mean(
+    link: Link, slope: Estimate, up: Estimate, down: Estimate, step: float
+) -> Estimate:
     """mu'(eta) eta', from the slope eta' and from eta one step to either side.
 
     Its error is mu' (d eta' + bend eta' d eta), and cov(eta, eta') is half the slope of var(eta).
@@ -233,7 +236,7 @@ def _slope_of_mean(link: Link, slope: Curve, up: Curve, down: Curve, step: float
         rows, matrix = slope.joint()
         return rows * np.nan_to_num(se / slope.se)[:, None], matrix
 
-    return Curve(gain * slope.fit, se, joint if slope.joint else None)
+    return Estimate(gain * slope.fit, se, joint if slope.joint else None)
 
 
 def difference_curve(
@@ -244,7 +247,7 @@ def difference_curve(
     levels: Sequence[object],
     points: int | None,
     k: int,
-) -> tuple[dict[str, Array], Curve]:
+) -> tuple[dict[str, Array], Estimate]:
     """Linear predictor k along a column at one level of a factor, less that at another."""
     axis = _column_axis(frame, column, factor=False)
     keys = [key for key in predictor.keys if {column, factor} & set(frame.needs([key]))]

@@ -12,10 +12,10 @@ from batten.data.columns import as_factor
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
 from batten.data.sources import Source
-from batten.engine.model_matrix import ModelMatrix
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
 from batten.fitting.imputation import Imputer
+from batten.fitting.posterior import Variants
 from batten.frame.expressions import fields
 from batten.frame.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
 from batten.frame.response import with_response
@@ -28,7 +28,6 @@ from batten.inference.intervals import (
     output_bands,
     prediction_band,
 )
-from batten.inference.linear import LinearPredictor
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import Predictor
 from batten.inference.residuals import quantile_residuals, residuals
@@ -102,11 +101,10 @@ class Fitted:
         rows = self.prepared(new)
         return self._on_scale(rows, self.eta(rows), scale)
 
-    def predict_each(self, new: Any, linear: LinearPredictor, betas: Array, scale: str) -> Array:
-        """Predictions for each column of coefficients, along a last axis."""
+    def predict_each(self, new: Any, variants: Variants, scale: str) -> Array:
+        """Predictions for each set of coefficients, along a last axis."""
         rows = self.prepared(new)
-        matrix = ModelMatrix(linear.design, Rows(rows.block), reused=True)
-        each = [self._on_scale(rows, matrix.eta(beta) + rows.offset, scale) for beta in betas.T]
+        each = [self._on_scale(rows, eta + rows.offset, scale) for eta in variants.etas(rows.block)]
         return np.stack(each, axis=-1)
 
     def _on_scale(self, rows: Prepared, eta: Array, scale: str) -> Array:

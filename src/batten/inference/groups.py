@@ -6,7 +6,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.plan import Design
+from batten.terms.design import Design
 from batten.terms.term import Indicator, Margin, row_product
 
 

@@ -1,14 +1,14 @@
 """A fitted function of the model's variables, as prediction, effects and plots need it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.matrices import Dense
 from batten.errors import BattenError
+from batten.fitting.estimate import Estimate
 from batten.inference.groups import GroupEffect
 from batten.terms.term import Smooth, Term
 
@@ -25,36 +25,6 @@ class Part:
     @property
     def is_random(self) -> bool:
         return bool(self.smooth and self.smooth.group)
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Estimates and their errors. `joint()` gives R and V, for which R V R' is their covariance."""
-
-    fit: Array
-    se: Array
-    joint: Callable[[], tuple[Array, Array]] | None = None
-
-    @classmethod
-    def linear(cls, fit: Array, rows: Array, covariance: Array) -> "Curve":
-        variance = np.einsum("ij,ij->i", rows @ covariance, rows)
-        return cls(fit, np.sqrt(np.maximum(variance, 0)), lambda: (rows, covariance))
-
-    @classmethod
-    def bare(cls, fit: Array) -> "Curve":
-        return cls(fit, np.full(len(fit), np.nan))
-
-    def simultaneous_multiplier(self, level: float, df: float) -> float:
-        """The multiple of `se` that covers the whole curve, by seeded simulation."""
-        if self.joint is None:
-            raise BattenError("This model has no simultaneous bands. Use kind='confidence'.")
-        random, varies = np.random.default_rng(0), self.se > 0
-        rows, covariance = self.joint()
-        rows = rows[varies] / self.se[varies, None]
-        draws = Dense(covariance).draws(random, 10_000)
-        largest = [abs(rows @ part).max(axis=0, initial=0) for part in np.split(draws, 20, axis=1)]
-        spread = 1.0 if np.isinf(df) else np.sqrt(random.chisquare(df, 10_000) / df)
-        return float(np.quantile(np.concatenate(largest) / spread, level))
 
 
 class Predictor:
@@ -90,19 +60,21 @@ class Predictor:
         """The predictor with these parts left out."""
         raise BattenError("This model is not a sum of terms, so none can be excluded.")
 
-    def curve(self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0) -> Curve:
+    def curve(
+        self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0
+    ) -> Estimate:
         """A weighted sum of the predictor at several blocks: a value, a slope or a difference."""
         fit = sum(w * self.eta(b)[predictor] for w, b in zip(weights, blocks, strict=True))
         if len(blocks) > 1 or not self.has_errors:
-            return Curve.bare(np.asarray(fit))
+            return Estimate.bare(np.asarray(fit))
         error = np.sqrt(self.variance(blocks[0])[predictor, predictor])
-        return Curve(np.asarray(fit), abs(weights[0]) * error)
+        return Estimate(np.asarray(fit), abs(weights[0]) * error)
 
-    def effect(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect(self, parts: Sequence[Part], block: Block) -> Estimate:
         """The centred contribution of these parts."""
         return self.curve([block], [1.0])
 
-    def effect_with_average(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect_with_average(self, parts: Sequence[Part], block: Block) -> Estimate:
         """The effect plus what it is relative to, with the errors of that sum."""
         curve = self.effect(parts, block)
         return replace(curve, fit=curve.fit + self.average(parts[0].predictor))

@@ -1,14 +1,15 @@
 """Tests that a term is zero, and the degrees of freedom that go with them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import columns_of
-from batten.engine.matrices import LowRank, Symmetric
+from batten.engine.matrices import LowRank
 from batten.fitting.penalised import PenalisedFit
-from batten.inference.coefficients import plain_covariance
+from batten.fitting.posterior import Posterior
 from batten.inference.distributions import chi_squared_p, mixture_p
 
 _MOST_EXACT = 1500  # coefficients in a random effect whose null distribution is found exactly
@@ -136,19 +137,22 @@ def _large_variance_test(
     return statistic, float(len(where)), float(p)
 
 
-def wald_table(fit: PenalisedFit, inverse: Symmetric, scale: float, df: float) -> dict[str, Any]:
-    """Each parametric term tested as a whole, given all the others, and then each smooth."""
-    design, rows = fit.design, []
-    plain = design.unwhitened(fit.beta)
+def wald_table(fit: PenalisedFit, posterior: Posterior, df: float) -> dict[str, Any]:
+    """Each parametric term tested as a whole by b' V^-1 b, and then each smooth."""
+    design = fit.design
+    coefficients = posterior.coefficients()
+    rows = []
     for term, where in zip(design.terms, design.slots, strict=True):
-        if term.margins and not term.smooths and len(where):
-            covariance = plain_covariance(fit.design, inverse, where)
-            sizes = np.sqrt(covariance.diagonal())
-            z = plain[where] / sizes
-            chi = z @ np.linalg.pinv(covariance / np.outer(sizes, sizes), 1e-15, True) @ z / scale
+        if not (term.is_intercept or term.smooths) and len(where):
+            chosen = np.isin(design.listed, where)
+            covariance = replace(posterior, scale=1.0).covariance(chosen)
+            errors = np.sqrt(covariance.diagonal())
+            z = coefficients[chosen] / errors
+            correlation = covariance / np.outer(errors, errors)
+            chi = z @ np.linalg.pinv(correlation, 1e-15, hermitian=True) @ z / posterior.scale
             shown = chi if np.isinf(df) else chi / len(where)
             rows.append((term.label, len(where), shown, chi_squared_p(chi, len(where), df)))
-    smooths = smooth_table(fit, scale, df)
+    smooths = smooth_table(fit, posterior.scale, df)
     rows += zip(
         *(smooths[name] for name in ("term", "ref_df", "statistic", "p_value")), strict=True
     )

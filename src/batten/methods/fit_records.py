@@ -4,8 +4,8 @@ import numpy as np
 
 from batten.engine.fit_sums import FitSums, ResponseSummary
 from batten.fitting.convergence import Convergence
-from batten.fitting.penalised import Aliasing, CutErrors, PenalisedFit
-from batten.inference.linear import LinearPredictor
+from batten.fitting.penalised import CutErrors, PenalisedFit
+from batten.fitting.posterior import Aliasing, Posterior
 from batten.methods.backfit.backfitter import Backfit, Bend
 from batten.methods.boosting.path import Learner, Path
 from batten.storage.records.coefficients import ByTerm, Columns, Indexed
@@ -57,7 +57,7 @@ RECORDS = (
     Record(
         "penalised_fit",
         PenalisedFit,
-        design=DESIGN,
+        design=Key(DESIGN, "plan"),
         family=FAMILY,
         coefficients=Key(ByTerm(), "beta"),
         covariance=Key(Indexed(Tagged("dense", "low_rank")), "inverse"),
@@ -82,7 +82,7 @@ RECORDS = (
         "convergence", Convergence, converged=FLAG, reason=TEXT, iterations=COUNT, gradient=NUMBER
     ),
     Record("cut_errors", CutErrors, beta=ByTerm("cuts"), theta=Floats("cuts", "cuts")),
-    Record("aliasing", Aliasing, design=DESIGN, probe=ByTerm()),
+    Record("aliasing", Aliasing, design=Key(DESIGN, "plan"), probe=ByTerm()),
     Record(
         "response_summary",
         ResponseSummary,
@@ -106,8 +106,8 @@ RECORDS = (
     ),
     Record(
         "linear_predictor",
-        LinearPredictor,
-        design=DESIGN,
+        Posterior,
+        design=Key(DESIGN, "plan"),
         coefficients=Key(ByTerm(), "beta"),
         covariance=Key(Maybe(Indexed(Tagged("dense", "low_rank"))), "inverse"),
         scale=NOT_NEGATIVE,
@@ -117,7 +117,7 @@ RECORDS = (
     Record(
         "backfit",
         Backfit,
-        design=DESIGN,
+        design=Key(DESIGN, "plan"),
         coefficients=Key(ByTerm(), "beta"),
         information=Key(Indexed(Floats(None, None)), "gram"),
         curves=Key(Many(Tagged("backfit_curve")), "bends"),

@@ -142,7 +142,7 @@ _MODELS = (
     _model(
         "boosted_model",
         BoostedModel,
-        design=DESIGN,
+        design=Key(DESIGN, "plan"),
         means=ByTerm(),
         learners=Many(Tagged("learner"), "learners"),
         written=Many(TEXT, "learners"),

@@ -8,10 +8,11 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.plan import same_label
+from batten.fitting.estimate import Estimate
 from batten.inference.linear import LinearPredictor
-from batten.inference.predictor import Curve, Part, Predictor
+from batten.inference.predictor import Part, Predictor
 from batten.methods.backfit.backfitter import Bend
+from batten.terms.design import same_label
 from batten.terms.term import Smooth
 
 
@@ -44,17 +45,19 @@ class SmootherPredictor(Predictor):
         unit = self.smoother.variance(_points(self.variables, [block]), [1.0])
         return self.scale() * unit[None, None]
 
-    def curve(self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0) -> Curve:
+    def curve(
+        self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0
+    ) -> Estimate:
         points, scale = _points(self.variables, blocks), self.scale()
         fit = sum(w * self.smoother(*own) for w, own in zip(weights, points, strict=True))
         error = np.sqrt(np.maximum(scale * self.smoother.variance(points, weights), 0))
-        return Curve(
+        return Estimate(
             np.asarray(fit + self.level * sum(weights)),
             error,
             lambda: (np.eye(len(error)), scale * self.smoother.covariance(points, weights)),
         )
 
-    def effect(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect(self, parts: Sequence[Part], block: Block) -> Estimate:
         return replace(self, level=0.0).curve([block], [1.0])
 
     def average(self, predictor: int) -> float:
@@ -84,34 +87,38 @@ class BackfitPredictor(Predictor):
 
     def variance(self, block: Block) -> Array:
         own = sum(_bend_variance(bend, [block], [1.0]) for bend in self.bends)
-        return self.linear.variance(block) + self.linear.scale * own
+        return self.linear.variance(block) + self.linear.posterior.scale * own
 
     def without(self, labels: Collection[str]) -> "BackfitPredictor":
         kept = (b for b in self.bends if not any(same_label(b.label, label) for label in labels))
         return BackfitPredictor(self.linear.without(labels), tuple(kept))
 
-    def curve(self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0) -> Curve:
+    def curve(
+        self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0
+    ) -> Estimate:
         return self._bent(self.linear.curve(blocks, weights), self.bends, blocks, weights)
 
-    def effect(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect(self, parts: Sequence[Part], block: Block) -> Estimate:
         return self._effect(self.linear.effect, parts, block)
 
-    def effect_with_average(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect_with_average(self, parts: Sequence[Part], block: Block) -> Estimate:
         return self._effect(self.linear.effect_with_average, parts, block)
 
-    def _effect(self, of_line: Callable[..., Curve], parts: Sequence[Part], block: Block) -> Curve:
+    def _effect(
+        self, of_line: Callable[..., Estimate], parts: Sequence[Part], block: Block
+    ) -> Estimate:
         straight = of_line([replace(part, smooth=None) for part in parts], block)
         own = [bend for bend in self.bends if bend.label == parts[0].label]
         return self._bent(straight, own, [block], [1.0])
 
     def _bent(
         self,
-        straight: Curve,
+        straight: Estimate,
         bends: Sequence[Bend],
         blocks: Sequence[Block],
         weights: Sequence[float],
-    ) -> Curve:
-        fit, variance, scale = straight.fit, straight.se**2, self.linear.scale
+    ) -> Estimate:
+        fit, variance, scale = straight.fit, straight.se**2, self.linear.posterior.scale
         for bend in bends:
             points = _points(bend.keys, blocks)
             fit = fit + sum(w * bend(*own) for w, own in zip(weights, points, strict=True))
@@ -128,7 +135,7 @@ class BackfitPredictor(Predictor):
                 )
             return np.eye(len(total)), total
 
-        return Curve(fit, np.sqrt(variance), joint)
+        return Estimate(fit, np.sqrt(variance), joint)
 
     def average(self, predictor: int) -> float:
         return self.linear.average(predictor)

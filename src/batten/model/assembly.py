@@ -8,7 +8,6 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.rows import Block
 from batten.engine.fit_sums import summarise_response
-from batten.engine.plan import Design
 from batten.errors import BattenError, listing, warn
 from batten.families import Family
 from batten.fitting.convergence import DIRECT, Convergence
@@ -22,6 +21,7 @@ from batten.frame.training import FrameBuilder, Training
 from batten.inference.new_data import Prepared, split_offset
 from batten.inference.sample import Sample
 from batten.inference.separation import separated_levels
+from batten.terms.design import Design
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.terms.smooths.margins import Note
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS

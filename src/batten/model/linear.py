@@ -9,7 +9,7 @@ import pandas as pd
 from batten.arrays import Array
 from batten.data.frames import make_table
 from batten.data.threads import computing
-from batten.inference.coefficients import listed_covariance, listed_values
+from batten.fitting.posterior import Variants
 from batten.inference.linear import LinearPredictor
 from batten.inference.predictor import Predictor
 from batten.limits import whole_number, within_limit
@@ -37,15 +37,15 @@ class LinearModel(Model):
 
     @property
     def coef(self) -> "pd.Series[float]":
-        return pd.Series(self.linear.coefficients(), index=self.linear.design.names)
+        return pd.Series(self.linear.posterior.coefficients(), index=self.linear.design.names)
 
     @property
     def vcov(self) -> pd.DataFrame:
-        design, inverse = self.linear.design, self._reported.inverse
-        if inverse is None:
+        design = self.linear.design
+        if not self.linear.has_errors:
             return super().vcov
         within_limit("coefficients outside the largest random effect", design.size)
-        matrix = self.linear.scale * listed_covariance(design, inverse, design.listed)
+        matrix = self._reported.posterior.covariance()
         return pd.DataFrame(matrix, index=design.names, columns=design.names)
 
     @computing()
@@ -55,24 +55,20 @@ class LinearModel(Model):
         An aliased coefficient's column is zero.
         """
         rows, design = self._fitted.prepared(new), self.linear.design
-        columns = self.linear.rows(rows.block).T[design.listed] * (design.listed >= 0)[:, None]
+        columns = self.linear.posterior.model_matrix(rows.block)
         return make_table(dict(zip(design.names, rows.placed(columns), strict=True)), self.kind)
 
-    def _coefficient_draws(self, draws: int, seed: int | None, unconditional: bool) -> Array:
+    def _coefficient_draws(self, draws: int, seed: int | None, unconditional: bool) -> Variants:
         predictor = self._for_band(unconditional)
-        if not isinstance(predictor, LinearPredictor) or predictor.inverse is None:
+        if not isinstance(predictor, LinearPredictor) or not predictor.has_errors:
             raise self._lacks("A posterior", "Use gam().")
-        noise = predictor.inverse.draws(
-            np.random.default_rng(seed), whole_number("draws", draws, 1)
-        )
-        return predictor.beta[:, None] + np.sqrt(predictor.scale) * noise
+        random = np.random.default_rng(seed)
+        return predictor.posterior.draws(random, whole_number("draws", draws, 1))
 
     @computing()
     def posterior(self, draws: int = 1000, seed: int | None = 0, unconditional: bool = True) -> Any:
         """Draws of `coef` from its Gaussian posterior: a row for each draw."""
-        values = listed_values(
-            self.linear.design, self._coefficient_draws(draws, seed, unconditional)
-        )
+        values = self._coefficient_draws(draws, seed, unconditional).coefficients()
         return make_table(dict(zip(self.linear.design.names, values, strict=True)), self.kind)
 
     @computing()
@@ -86,5 +82,5 @@ class LinearModel(Model):
     ) -> Array:
         """`predict()` under each of the draws that `posterior()` gives, (rows, draws)."""
         return self._fitted.predict_each(
-            new, self.linear, self._coefficient_draws(draws, seed, unconditional), scale
+            new, self._coefficient_draws(draws, seed, unconditional), scale
         )

@@ -13,12 +13,12 @@ from batten.arrays import Array
 from batten.data.frames import make_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
+from batten.fitting.estimate import Estimate
 from batten.inference import effects
 from batten.inference.checks import convergence
 from batten.inference.distributions import critical_value
 from batten.inference.intervals import band, on_response_scale
 from batten.inference.linear import LinearPredictor
-from batten.inference.predictor import Curve
 from batten.inference.unconditional import CENTRED, MEAN, SLOPE, for_kind
 from batten.limits import number_between, whole_number
 from batten.model.predicting import Predicting, Terms
@@ -64,7 +64,7 @@ class Model(Predicting):
         """One row of statistics of the whole fit."""
         return make_table({name: np.array([v]) for name, v in self.statistics.items()}, self.kind)
 
-    def _banded(self, curve: Curve, kind: str, level: float) -> dict[str, Array]:
+    def _banded(self, curve: Estimate, kind: str, level: float) -> dict[str, Array]:
         number_between("level", level, 0, 1)
         if one_of("kind of band", kind, ("confidence", "simultaneous")) == "simultaneous":
             return band(curve.fit, curve.se, curve.simultaneous_multiplier(level, self._test_df))
@@ -126,7 +126,7 @@ class Model(Predicting):
     def _along(
         self,
         name: str,
-        find: Callable[[int], tuple[dict[str, Array], Curve]],
+        find: Callable[[int], tuple[dict[str, Array], Estimate]],
         kind: str,
         level: float,
     ) -> Any:

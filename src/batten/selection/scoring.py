@@ -17,8 +17,8 @@ from batten.data.threads import computing, thread_count
 from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
+from batten.fitting.posterior import Posterior
 from batten.frame.frame import RESPONSE, WEIGHT
-from batten.inference.linear import LinearPredictor
 from batten.inference.new_data import Prepared
 from batten.model.linear import LinearModel
 from batten.model.model import Model
@@ -71,18 +71,18 @@ class Judge:
     def for_refits(self, squares: bool) -> Callable[[Array, Family], Outcome]:
         """The outcome of other coefficients. With `squares`, only its mean square must be right."""
         assert isinstance(self.model, LinearModel)
-        linear = self.model.linear
-        tall = len(self.y) > 2000 + 20 * linear.design.size and not linear.design.grouped
+        linear = self.model.linear.posterior
+        tall = len(self.y) > 2000 + 20 * linear.plan.size and not linear.plan.grouped
         if squares and tall and self.model.family.is_linear:
             return self._by_cross_products(linear)
-        matrix = ModelMatrix(linear.design, Rows(self.rows.block), reused=True)
+        matrix = ModelMatrix(linear.plan, Rows(self.rows.block), reused=True)
         return lambda beta, family: Outcome(
             family, self.y, self.weight, matrix.eta(beta) + self.rows.offset
         )
 
-    def _by_cross_products(self, linear: LinearPredictor) -> Callable[[Array, Family], Outcome]:
+    def _by_cross_products(self, linear: Posterior) -> Callable[[Array, Family], Outcome]:
         """One row stands for all, so that a refit is scored without a pass."""
-        matrix = HeldMatrix(linear.design, self.rows.block)
+        matrix = HeldMatrix(linear.plan, self.rows.block)
         shares = self.weight / self.weight.sum()
         errors = self.y - matrix.times(linear.beta) - np.ravel(self.rows.offset)
         gram, pull = matrix.gram(shares), matrix.transposed_times(shares * errors)

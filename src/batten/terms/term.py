@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from batten.arrays import Array
+from batten.bases.spline import Spline
 from batten.data.rows import Block
 
 
@@ -44,6 +45,10 @@ class Expansion:
     @property
     def size(self) -> int:
         return self.basis.size
+
+    @property
+    def is_periodic(self) -> bool:
+        return isinstance(self.basis, Spline) and self.basis.beyond == "periodic"
 
     def __call__(self, block: Block) -> Array:
         return self.basis(*(block[key] for key in self.keys))
@@ -121,6 +126,10 @@ class Term:
     @property
     def is_intercept(self) -> bool:
         return not self.margins
+
+    @property
+    def has_factor(self) -> bool:
+        return any(isinstance(margin, Indicator) for margin in self.margins)
 
     @property
     def group(self) -> str | None:

@@ -15,7 +15,7 @@ from batten.arrays import Array
 from batten.data.rows import Block
 from batten.engine.matrices import Arrow, Dense, Symmetric
 from batten.engine.model_matrix import HeldMatrix
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.frame.frame import RESPONSE, WEIGHT, offset_of
@@ -92,7 +92,7 @@ class SmoothTerm:
 class Backfit:
     """`gram` is X'WX of the linear part. The history has a row for each sweep, from the start."""
 
-    design: Design
+    plan: Plan
     beta: Array
     gram: Array
     bends: tuple[Bend, ...]
@@ -110,10 +110,10 @@ class Backfit:
 
 class Backfitter:
     def __init__(
-        self, design: Design, block: Block, family: Family, smooths: Sequence[SmoothTerm]
+        self, plan: Plan, block: Block, family: Family, smooths: Sequence[SmoothTerm]
     ) -> None:
-        self.design, self.family, self.smooths = design, family, smooths
-        self.matrix = HeldMatrix(design, block)
+        self.plan, self.family, self.smooths = plan, family, smooths
+        self.matrix = HeldMatrix(plan, block)
         self.y, self.prior = family.inside(block[RESPONSE]), block[WEIGHT]
         self.offset = np.ravel(offset_of(block))
         self._history: list[tuple[float, float, Array]] = []
@@ -137,7 +137,7 @@ class Backfitter:
         bends = tuple(smooth.frozen(self._drop(smooth)) for smooth in self.smooths)
         deviances, changes, betas = map(np.array, zip(*self._history, strict=True))
         return Backfit(
-            self.design, self.beta, self.gram, bends, deviances, changes, betas, converged
+            self.plan, self.beta, self.gram, bends, deviances, changes, betas, converged
         ), self.eta
 
     def _retreat(self, beta: Array, eta: Array, values: Sequence[Array]) -> bool:
@@ -203,11 +203,11 @@ class Backfitter:
 
     def _term_by_term(self, pull: Array) -> Array:
         """One sweep of the textbook's backfitting: each term, with the intercept, in turn."""
-        design, step = self.design, np.zeros(len(pull))
-        to_working = np.linalg.inv(design.unwhitened(np.eye(design.size)))
-        constant = [i for i, term in enumerate(design.terms) if term.is_intercept]
-        for i in range(len(constant) if len(design.terms) > 1 else 0, len(design.terms)):
-            own = np.linalg.qr(to_working[:, design.positions({*constant, i})])[0]
+        plan, step = self.plan, np.zeros(len(pull))
+        to_working = np.linalg.inv(plan.unwhitened(np.eye(plan.size)))
+        constant = [i for i, term in enumerate(plan.terms) if term.is_intercept]
+        for i in range(len(constant) if len(plan.terms) > 1 else 0, len(plan.terms)):
+            own = np.linalg.qr(to_working[:, plan.positions({*constant, i})])[0]
             step += own @ np.linalg.solve(
                 own.T @ self.gram @ own, own.T @ (pull - self.gram @ step)
             )

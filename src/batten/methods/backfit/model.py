@@ -13,25 +13,24 @@ from batten.data.frames import columns_of, make_table
 from batten.data.threads import computing
 from batten.engine.fit_sums import fit_sums_of, log_likelihood
 from batten.engine.matrices import Arrow
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.errors import BattenError, concerning, unknown
 from batten.families import Family, resolve
 from batten.families.family import MeanFamily
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import (
-    Aliasing,
     Compiled,
     column_centres,
     compile_terms,
     fit_penalised,
     null_deviance,
 )
+from batten.fitting.posterior import Aliasing, Posterior
 from batten.formula.syntax import Call, Literal
 from batten.formula.terms import special_call
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.frame.learning import Arguments
 from batten.frame.training import FrameBuilder, Training
-from batten.inference.coefficients import listed_values
 from batten.inference.distributions import chi_squared_p
 from batten.inference.linear import LinearPredictor
 from batten.inference.residuals import leverages
@@ -66,10 +65,16 @@ class BackfitModel(StoredStatistics, LinearModel):
     @cached_property
     def linear(self) -> LinearPredictor:
         fit = self.fit
-        centres = column_centres(fit.design, Arrow(fit.gram))
-        return LinearPredictor(
-            fit.design, fit.beta, fit.inverse, self.values["scale"], centres, self.aliasing
+        centres = column_centres(fit.plan, Arrow(fit.gram))
+        posterior = Posterior(
+            plan=fit.plan,
+            beta=fit.beta,
+            means=centres,
+            inverse=fit.inverse,
+            scale=self.values["scale"],
+            aliasing=self.aliasing,
         )
+        return LinearPredictor(posterior)
 
     @cached_property
     def predictor(self) -> BackfitPredictor:
@@ -79,7 +84,7 @@ class BackfitModel(StoredStatistics, LinearModel):
     def history(self) -> Any:
         """A row for each sweep, from the start: its deviance, its change and the coefficients."""
         fit = self.fit
-        coefficients = zip(fit.design.names, listed_values(fit.design, fit.betas.T), strict=True)
+        coefficients = zip(fit.plan.names, fit.plan.listed_values(fit.betas.T), strict=True)
         sweeps = {
             "iteration": np.arange(len(fit.betas)),
             "deviance": fit.deviances.copy(),
@@ -93,9 +98,7 @@ class BackfitModel(StoredStatistics, LinearModel):
         from batten.present.path_plots import plot_history
 
         fit = self.fit
-        return plot_history(
-            fit.design.names, listed_values(fit.design, fit.betas.T), fit.changes, ax
-        )
+        return plot_history(fit.plan.names, fit.plan.listed_values(fit.betas.T), fit.changes, ax)
 
     def _smooths(self) -> dict[str, Any]:
         rows, df = [], self._test_df
@@ -108,13 +111,13 @@ class BackfitModel(StoredStatistics, LinearModel):
 
     def _anova(self) -> dict[str, Any]:
         """The linear part of each term, added in order, in the last weighted least squares fit."""
-        design, df = self.fit.design, self.values["df_residual"]
-        order = design.positions(range(len(design.terms)))
+        plan, df = self.fit.plan, self.values["df_residual"]
+        order = plan.positions(range(len(plan.terms)))
         root = np.linalg.cholesky(self.fit.gram[np.ix_(order, order)])
-        ends = np.cumsum([len(slots) for slots in design.slots])[:-1]
+        ends = np.cumsum([len(slots) for slots in plan.slots])[:-1]
         rows = []
         for term, effects in zip(
-            design.terms, np.split(self.fit.beta[order] @ root, ends), strict=True
+            plan.terms, np.split(self.fit.beta[order] @ root, ends), strict=True
         ):
             if term.margins and len(effects):
                 chi = effects @ effects / (np.float64(self.values["pearson"]) / df)
@@ -127,7 +130,7 @@ class BackfitModel(StoredStatistics, LinearModel):
 
     def _leverages(self) -> Array:
         block, eta = self._fitted.used.block, self._fitted.training.eta
-        unit = BackfitPredictor(replace(self.linear, scale=1.0), self.fit.bends).variance(block)
+        unit = BackfitPredictor(self.linear.at_unit_scale(), self.fit.bends).variance(block)
         return leverages(self.family, block[RESPONSE], eta, block[WEIGHT], unit)
 
     def _sections(self) -> list[Section]:
@@ -224,20 +227,20 @@ def _starting_values(
     compiled: Compiled, family: Family, start: Mapping[str, float] | None
 ) -> Array:
     """Zero slopes for least squares, and otherwise the linear fit; then the user's values."""
-    design: Design = compiled.matrix.design
+    plan: Plan = compiled.matrix.plan
     beta = compiled.first.beta if family.is_linear else fit_penalised(compiled, family)[0].beta
     if start is None:
         return beta
     if not isinstance(start, Mapping):
         raise BattenError('start must be a dict by coefficient, such as {"age": 2.0}.')
-    plain, positions = design.unwhitened(beta), dict(zip(design.names, design.listed, strict=True))
+    plain, positions = plan.unwhitened(beta), dict(zip(plan.names, plan.listed, strict=True))
     for name, value in start.items():
         if positions.get(name, -1) < 0:
             raise unknown(
                 "coefficient in start=", name, (n for n, at in positions.items() if at >= 0)
             )
         plain[positions[name]] = number_between(f"start[{name!r}]", value, -np.inf)
-    return np.linalg.solve(design.unwhitened(np.eye(design.size)), plain)
+    return np.linalg.solve(plan.unwhitened(np.eye(plan.size)), plain)
 
 
 @computing()
@@ -296,14 +299,14 @@ def _fit(
         with concerning(request.label):
             smooths += [own] if (own := _smooth_term(request, training, notes)) else []
     compiled = compile_terms(terms, family, rows)
-    design, mean = compiled.matrix.design, compiled.response.mean
-    fit, eta = Backfitter(design, rows.block, family.nudged(mean), smooths).run(
+    plan, mean = compiled.matrix.plan, compiled.response.mean
+    fit, eta = Backfitter(plan, rows.block, family.nudged(mean), smooths).run(
         _starting_values(compiled, family, start)
     )
     sums = fit_sums_of(rows.block, family, eta[None])
     if family.takes_levels and sums.at_boundary > len(rows) / 2:
         _require_overlap(training, fit, eta)
-    n, edf = len(rows), design.size + sum(bend.df for bend in fit.bends)
+    n, edf = len(rows), plan.size + sum(bend.df for bend in fit.bends)
     if edf >= n:
         raise BattenError(f"The model takes {edf:.1f} degrees of freedom, and has only {n} rows.")
     null = np.float64(null_deviance(family, rows, compiled.response, True))
@@ -332,7 +335,7 @@ def _fit(
         if hasattr(s.smoother, "cloud")
         for note in degeneracy_notes(s.smoother)
     ]
-    notes += assembly.fit_notes(training, design, sums.at_boundary)
+    notes += assembly.fit_notes(training, plan, sums.at_boundary)
     reason = "the sweeps " + ("settled" if fit.converged else "did not settle")
     ended = Convergence(fit.converged, reason, len(fit.betas) - 1)
     fields = assembly.common_fields("backfit", training, eta[None], notes, ended)
@@ -341,11 +344,13 @@ def _fit(
 
 def _require_overlap(training: Training, fit: Backfit, eta: Array) -> None:
     """Refuse separated outcomes. Smoothers of a given df have no penalty that could hold them."""
-    unit = LinearPredictor(fit.design, fit.beta, fit.inverse, 1.0, np.zeros(len(fit.beta)))
+    unit = LinearPredictor(
+        Posterior(plan=fit.plan, beta=fit.beta, means=0 * fit.beta, inverse=fit.inverse, scale=1.0)
+    )
     variance = BackfitPredictor(unit, fit.bends).variance(training.rows.block)[0]
     family = training.family
     count = unfounded(family, eta[None], variance) if fit.converged else len(eta)
-    if is_separated(count, fit.design.terms, training.frame, family, training.rows):
+    if is_separated(count, fit.plan.terms, training.frame, family, training.rows):
         raise BattenError(
             "Separation: the predictors tell the outcomes apart completely, or nearly, so "
             "backfit() would be certain without cause. Use fewer terms or a lower df, or gam() "

@@ -15,12 +15,13 @@ from batten.data.rows import Block, Rows
 from batten.data.threads import computing
 from batten.engine.matrices import Arrow
 from batten.engine.model_matrix import HeldMatrix, ModelMatrix
-from batten.engine.plan import Design, unwhitened_design
+from batten.engine.plan import Plan, unwhitened_plan
 from batten.errors import BattenError, concerning
 from batten.families import Family, quantile, resolve
 from batten.families.quantile import Quantile
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import column_centres, compile_terms, fit_penalised
+from batten.fitting.posterior import Posterior
 from batten.formula.syntax import Call, Node, is_call
 from batten.formula.terms import special_call, term_label
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
 class BoostedModel(LinearModel):
     """A boosting path, stopped after `mstop` steps. `start` is the constant that it began from."""
 
-    design: Design
+    plan: Plan
     means: Array
     learners: tuple[Learner, ...]
     written: tuple[str, ...]  # each learner's term, as the formula has it
@@ -66,15 +67,14 @@ class BoostedModel(LinearModel):
 
     @cached_property
     def linear(self) -> LinearPredictor:
-        return LinearPredictor(
-            self.design, self._coefficients(self.path, self.mstop), None, np.nan, self.means
-        )
+        beta = self._coefficients(self.path, self.mstop)
+        return LinearPredictor(Posterior(plan=self.plan, beta=beta, means=self.means))
 
     def _coefficients(self, path: Path, mstop: int) -> Array:
         """With each spline's mean moved to the intercept; B-splines sum to one."""
-        beta = path.coefficients(self.design.size, mstop)
+        beta = path.coefficients(self.plan.size, mstop)
         beta[0] += self.start
-        for _, _, where in self.design.smooths:
+        for _, _, where in self.plan.smooths:
             level = self.means[where] @ beta[where]
             beta[where] -= level
             beta[0] += level
@@ -103,7 +103,7 @@ class BoostedModel(LinearModel):
         earlier = replace(self, mstop=int(mstop), convergence=_after(int(mstop), self.path))
         if self.sample is None:
             return earlier
-        eta = ModelMatrix(self.design, self.sample.rows).eta(earlier.linear.beta)
+        eta = ModelMatrix(self.plan, self.sample.rows).eta(earlier.linear.posterior.beta)
         return replace(earlier, sample=replace(self.sample, eta=eta))
 
     def _risk(self) -> dict[str, Any]:
@@ -176,7 +176,7 @@ class BoostedModel(LinearModel):
             if terms is None:
                 return self._coefficients(self.path, whole_number("mstop", mstop)), self.family
             run = run or _Run(
-                self.design, self.learners, self._fitted.used, self.family, self.loss, self.start
+                self.plan, self.learners, self._fitted.used, self.family, self.loss, self.start
             )
             allowed = np.array([term in terms for term in self.written])
             return self._coefficients(run.path(mstop, self.nu, allowed), mstop), self.family
@@ -189,14 +189,14 @@ class _Run:
 
     def __init__(
         self,
-        design: Design,
+        plan: Plan,
         learners: Sequence[Learner],
         used: Any,
         family: Family,
         loss: str,
         start: float,
     ) -> None:
-        self.matrix = HeldMatrix(design, used.block)
+        self.matrix = HeldMatrix(plan, used.block)
         y, weight = used.block[RESPONSE], used.block[WEIGHT]
         self.booster = Booster(learners, self.matrix.gram(weight))
         self.eta = np.full(len(y), start) + np.ravel(used.offset)
@@ -347,24 +347,22 @@ def gamboost(
     for request in requests:
         with concerning(request.label):
             built.append(_learner_term(request, training))
-    design = unwhitened_design(
-        [*parametric_terms([], True, training.frame), *(b[0] for b in built)]
-    )
-    within_limit("coefficients outside the largest random effect", design.size)
+    plan = unwhitened_plan([*parametric_terms([], True, training.frame), *(b[0] for b in built)])
+    within_limit("coefficients outside the largest random effect", plan.size)
     learners = tuple(
         Learner(r.label, np.append(0, where) if root is None and r.intercept else where, root, df)
-        for r, where, (_, root, df) in zip(requests, design.slots[1:], built, strict=True)
+        for r, where, (_, root, df) in zip(requests, plan.slots[1:], built, strict=True)
     )
     start, used = _start(training.rows, chosen, loss), assembly.used_rows(training)
-    run = _Run(design, learners, used, chosen, loss, start)
+    run = _Run(plan, learners, used, chosen, loss, start)
     path = run.path(mstop, nu)
-    eta = run.eta + run.matrix.times(path.coefficients(design.size, mstop))
+    eta = run.eta + run.matrix.times(path.coefficients(plan.size, mstop))
     return BoostedModel(
         **assembly.common_fields(
             "gamboost", training, eta[None], assembly.response_notes(training), _after(mstop, path)
         ),
-        design=design,
-        means=column_centres(design, Arrow(run.booster.gram)),
+        plan=plan,
+        means=column_centres(plan, Arrow(run.booster.gram)),
         learners=learners,
         written=tuple(map(term_label, builder.terms[0].terms)),
         path=path,

@@ -17,7 +17,7 @@ from batten.families import Family
 
 @dataclass(frozen=True)
 class Learner:
-    """Some columns of the design, and perhaps a penalty |root @ b|^2 weighted to give `df`."""
+    """Some columns of the plan, and perhaps a penalty |root @ b|^2 weighted to give `df`."""
 
     label: str
     columns: Array

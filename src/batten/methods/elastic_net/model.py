@@ -13,7 +13,7 @@ from batten.data.threads import computing
 from batten.errors import BattenError
 from batten.families import Family, resolve
 from batten.fitting.penalised import column_centres
-from batten.inference.coefficients import listed_values
+from batten.fitting.posterior import Posterior
 from batten.inference.linear import LinearPredictor
 from batten.limits import number_between, within_limit
 from batten.methods.elastic_net.solver import ElasticNet
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ElasticNetModel(StoredStatistics, LinearModel):
-    estimates: LinearPredictor
+    estimates: Posterior
     alpha: float
     values: dict[str, Any]
 
     @property
     def linear(self) -> LinearPredictor:
-        return self.estimates
+        return LinearPredictor(self.estimates)
 
     @property
     def _test_df(self) -> float:
@@ -42,7 +42,7 @@ class ElasticNetModel(StoredStatistics, LinearModel):
 
     def _solver(self) -> ElasticNet:
         return ElasticNet(
-            self.estimates.design.terms, self.family, self._fitted.training.rows, self.alpha
+            self.estimates.plan.terms, self.family, self._fitted.training.rows, self.alpha
         )
 
     @computing()
@@ -62,9 +62,7 @@ class ElasticNetModel(StoredStatistics, LinearModel):
             "df": np.count_nonzero(betas[:, 1:], axis=1),
             "deviance_explained": explained,
         }
-        return table, dict(
-            zip(solver.design.names, listed_values(solver.design, betas.T), strict=True)
-        )
+        return table, dict(zip(solver.plan.names, solver.plan.listed_values(betas.T), strict=True))
 
     @property
     def path(self) -> Any:
@@ -128,14 +126,12 @@ def elastic_net(
     )
     solver = ElasticNet(terms, chosen, training.rows, alpha)
     lam = solver.largest if lam is None else _checked(lam)
-    beta, design = solver.solve(lam)[0], solver.design
+    beta, plan = solver.solve(lam)[0], solver.plan
     eta = solver.matrix.eta(beta)
     values = assembly.deviances(training, eta, solver.null.sums.deviance)
     ended = solver.convergence
     values |= {"df": int(np.count_nonzero(beta[1:])), "lam": lam, "converged": ended.converged}
-    estimates = LinearPredictor(
-        design, beta, None, np.nan, column_centres(design, solver.prior_gram)
-    )
+    estimates = Posterior(plan=plan, beta=beta, means=column_centres(plan, solver.prior_gram))
     fields = assembly.common_fields(
         "glmnet", training, eta, assembly.response_notes(training), ended
     )

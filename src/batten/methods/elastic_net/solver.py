@@ -17,7 +17,7 @@ from batten.data.rows import Rows
 from batten.engine.identify import standardised
 from batten.engine.likelihood import Working, working_pass
 from batten.engine.model_matrix import ModelMatrix
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.irls import is_valid
@@ -31,15 +31,15 @@ class ElasticNet:
     """Solutions for any `lam`, each started from the one before. Column 0 is the intercept."""
 
     def __init__(self, terms: Sequence[Term], family: Family, rows: Rows, alpha: float) -> None:
-        self.design: Design = standardised(terms, rows)
-        self.matrix, self.alpha = ModelMatrix(self.design, rows, reused=True), alpha
+        self.plan: Plan = standardised(terms, rows)
+        self.matrix, self.alpha = ModelMatrix(self.plan, rows, reused=True), alpha
         null = fit_penalised(compile_terms([plain_term(())], family, rows), family)[0]
         self.family, self.weight, self.null = (
             family.nudged(null.response.mean),
             null.response.weight,
             null,
         )
-        self.beta = np.append(null.beta, np.zeros(self.design.size - 1))
+        self.beta = np.append(null.beta, np.zeros(self.plan.size - 1))
         self._work = working_pass(self.matrix, self.family, self.beta)
         self.prior_gram = self._work.gram if family.is_linear else self.matrix.prior_gram()
         squares = self.prior_gram.core / self.weight
@@ -53,7 +53,7 @@ class ElasticNet:
 
     def default_path(self) -> Array:
         """glmnet's 100 values, down from the least that leaves every slope at zero."""
-        ratio = 1e-4 if len(self.matrix.rows) >= self.design.size - 1 else 1e-2
+        ratio = 1e-4 if len(self.matrix.rows) >= self.plan.size - 1 else 1e-2
         return self.largest * np.geomspace(1, ratio, 100)
 
     def _objective(self, work: Working, lam: float) -> float:

@@ -175,10 +175,10 @@ def _adapts(spec: SmoothSpec) -> bool:
 
 
 def _adapted(spec: SmoothSpec, fit: PenalisedFit, index: int) -> SmoothSpec:
-    term = fit.design.terms[index]
+    term = fit.plan.terms[index]
     curves = [
         to_b_splines(term, smooth) @ fit.beta[where]
-        for i, smooth, where in fit.design.smooths
+        for i, smooth, where in fit.plan.smooths
         if i == index
     ]
     (margin,) = spec.margins

@@ -65,10 +65,10 @@ class Attempt:
             notes = [*notes, _HELD]
         judged, fitted = self.training.rows, self.weighted
         if judged is not fitted:
-            sums = final_pass(ModelMatrix(fit.design, judged), fit.family, fit.beta)[0]
+            sums = final_pass(ModelMatrix(fit.plan, judged), fit.family, fit.beta)[0]
             fit = replace(fit, sums=sums)
         training = replace(self.training, family=fit.family, rows=fitted)
         at_boundary = fit.sums.at_boundary if ridge is None else 0
-        notes = [*notes, *fit_notes(training, fit.design, at_boundary)]
+        notes = [*notes, *fit_notes(training, fit.plan, at_boundary)]
         fields = common_fields(verb, training, eta, notes, fit.convergence)
         return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))

@@ -55,7 +55,7 @@ def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Atte
 
 def _edf_by_smooth(built: Built, route: Route) -> Array:
     totals = np.zeros(len(built.smooths))
-    for source, slots in zip(built.sources, route.design.slots, strict=True):
+    for source, slots in zip(built.sources, route.plan.slots, strict=True):
         if source is not None:
             totals[source] += route.edf[slots].sum()
     return totals
@@ -63,7 +63,7 @@ def _edf_by_smooth(built: Built, route: Route) -> Array:
 
 def _room(route: Route) -> float:
     """How many more coefficients the model may have."""
-    return min(_MOST_IN_A_MODEL, route.informative_rows / 2) - route.design.core_size
+    return min(_MOST_IN_A_MODEL, route.informative_rows / 2) - route.plan.core_size
 
 
 def _wanting(
@@ -77,10 +77,10 @@ def _wanting(
     }
     if not open_smooths or _room(route) <= 0:
         return []
-    training, design = additive.training, route.design
+    training, plan = additive.training, route.plan
     margins = [
         _Margin(source, own, probe)
-        for probe in probes(design, len(training.rows), lambda k: training.numbers[k].distinct)
+        for probe in probes(plan, len(training.rows), lambda k: training.numbers[k].distinct)
         if (source := built.sources[probe.term]) is not None and source in open_smooths
         if (own := built.smooths[source].margins[probe.margin]).can_grow
     ]
@@ -88,7 +88,7 @@ def _wanting(
     return [
         (margin, count)
         for margin, own in zip(margins, sums, strict=True)
-        if (count := margin.probe.doublings(design, route.edf, own, _LEVEL))
+        if (count := margin.probe.doublings(plan, route.edf, own, _LEVEL))
     ]
 
 
@@ -96,13 +96,13 @@ def _enlarged(
     built: Built, route: Route, wanting: list[tuple[_Margin, int]]
 ) -> list[SmoothSpec] | None:
     """Every smooth's specification, if any can grow within the limits."""
-    design, room = route.design, _room(route)
+    plan, room = route.plan, _room(route)
     specs = [smooth.spec for smooth in built.smooths]
     sizes = [[margin.request.k for margin in smooth.margins] for smooth in built.smooths]
     growing: list[set[str]] = []
-    simplest_first = sorted(wanting, key=lambda pair: len(design.terms[pair[0].probe.term].keys))
+    simplest_first = sorted(wanting, key=lambda pair: len(plan.terms[pair[0].probe.term].keys))
     for margin, count in simplest_first:
-        i, j, term = margin.smooth, margin.probe.margin, design.terms[margin.probe.term]
+        i, j, term = margin.smooth, margin.probe.margin, plan.terms[margin.probe.term]
         if any(set(margin.built.spec.keys) <= keys < set(term.keys) for keys in growing):
             continue  # what this sees may be the lack of a simpler smooth, which grows first
         across = math.prod(sizes[i]) // sizes[i][j]
@@ -112,7 +112,7 @@ def _enlarged(
             _MOST_IN_A_TERM // across,
         )
         cost = 0  # coefficients for each function of this margin, outside a large random effect
-        if margin.probe.term not in design.grouped:
+        if margin.probe.term not in plan.grouped:
             levels = math.prod(m.size for m in term.margins if isinstance(m, Indicator))
             cost = built.sources.count(i) * levels * across
             k = min(k, sizes[i][j] + int(room / cost))

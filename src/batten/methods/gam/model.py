@@ -15,7 +15,7 @@ from batten.data.threads import computing
 from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
-from batten.fitting.penalised import PenalisedFit, approach, column_centres, compile_terms, finish
+from batten.fitting.penalised import PenalisedFit, approach, compile_terms, finish
 from batten.fitting.probes import probes
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference import checks, patterns
@@ -41,21 +41,16 @@ class LikelihoodModel(StoredStatistics, LinearModel):
     @cached_property
     def linear(self) -> PenalisedPredictor:
         fit = self.fit
-        return PenalisedPredictor(
-            design=fit.design,
-            beta=fit.beta,
-            inverse=fit.inverse,
-            scale=self.values["scale"],
-            means=column_centres(fit.design, fit.gram) if fit.means is None else fit.means,
-            aliasing=fit.aliasing,
-            precision=np.zeros(fit.design.size) + fit.penalty,
-        )
+        precision = np.zeros(fit.design.size) + fit.penalty
+        return PenalisedPredictor(fit.posterior(self.values["scale"]), precision=precision)
 
     def _with_cuts(self, inverse: Symmetric) -> PenalisedPredictor:
         """The predictor with this covariance, and the errors of any cut points."""
         if cuts := self.fit.cut_errors:
             inverse = inverse.plus_outer(cuts.beta.T)
-        return replace(self.linear, inverse=inverse, cut_errors=cuts)
+        return replace(
+            self.linear, posterior=replace(self.linear.posterior, inverse=inverse), cut_errors=cuts
+        )
 
     @cached_property
     def _reported(self) -> PenalisedPredictor:
@@ -116,7 +111,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
 
     def _leverages(self) -> Array:
         block = self._fitted.used.block
-        unit = replace(self.linear, scale=1.0)
+        unit = self.linear.at_unit_scale()
         eta = self._fitted.training.eta
         return leverages(self.family, block[RESPONSE], eta, block[WEIGHT], unit.variance(block))
 
@@ -139,9 +134,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
 
     def _anova(self) -> dict[str, Any]:
         if self.verb == "gam":
-            covariance = self._reported.inverse
-            assert covariance is not None
-            return wald_table(self.fit, covariance, self.values["scale"], self._test_df)
+            return wald_table(self.fit, self._reported.posterior, self._test_df)
         return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
 
     @property

@@ -18,7 +18,7 @@ from batten.data.rows import Block, Rows
 from batten.data.summaries import Numbers
 from batten.engine.fit_sums import summarise_response
 from batten.engine.model_matrix import ModelMatrix
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import resolve
 from batten.families.quantile import Quantile, Tuning
@@ -34,7 +34,7 @@ _FENCE = 4.0  # how many typical errors a pilot's response may lie from the fit 
 class _Pilot:
     """A least squares fit of the terms to some function of the rows."""
 
-    design: Design
+    plan: Plan
     beta: Array
     edf: float
 
@@ -43,10 +43,10 @@ class _Pilot:
         gaussian = resolve("gaussian")
         compiled = compile_terms(terms, gaussian, rows.derive(step, same_rows=True))
         route = approach(compiled, gaussian, "REML", 1.0)
-        return cls(route.design, route.beta, float(route.edf.sum()))
+        return cls(route.plan, route.beta, float(route.edf.sum()))
 
     def __call__(self, block: Block) -> Array:
-        return ModelMatrix(self.design, Rows(block)).eta(self.beta)[0]
+        return ModelMatrix(self.plan, Rows(block)).eta(self.beta)[0]
 
 
 def _without_offset(block: Block) -> Block:

@@ -15,6 +15,7 @@ from batten.data.threads import computing
 from batten.engine.fit_sums import log_likelihood
 from batten.errors import BattenError, concerning, listing, one_of
 from batten.families import resolve
+from batten.fitting.estimate import Estimate
 from batten.formula.parser import parse
 from batten.formula.syntax import Formula, Literal, Name, Node, Sum, names_in
 from batten.frame.expressions import Expression, as_numbers, fields
@@ -22,7 +23,7 @@ from batten.frame.frame import RESPONSE, WEIGHT
 from batten.frame.learning import Learner
 from batten.frame.training import FrameBuilder
 from batten.inference.coefficients import coefficient_table
-from batten.inference.predictor import Curve, Part, Predictor
+from batten.inference.predictor import Part, Predictor
 from batten.inference.statistics import information_criteria
 from batten.methods.nls import nonlinear
 from batten.model import assembly
@@ -71,19 +72,21 @@ class FormulaPredictor(Predictor):
     def variance(self, block: Block) -> Array:
         return np.square(self.curve([block], [1.0]).se)[None, None]
 
-    def curve(self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0) -> Curve:
+    def curve(
+        self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0
+    ) -> Estimate:
         pairs = list(zip(weights, blocks, strict=True))
         fit = np.asarray(sum(w * self.at(block, self.estimates) for w, block in pairs))
         if self.covariance is None:
-            return Curve.bare(fit)
+            return Estimate.bare(fit)
         coarse = replace(
             self, sizes=self.sizes * (100 if len(blocks) > 1 else 1)
         )  # a difference of differences
-        return Curve.linear(
+        return Estimate.linear(
             fit, np.asarray(sum(w * coarse.slopes(b) for w, b in pairs)), self.covariance
         )
 
-    def effect(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect(self, parts: Sequence[Part], block: Block) -> Estimate:
         curve = self.curve([block], [1.0])
         return replace(curve, fit=curve.fit - self.level)
 

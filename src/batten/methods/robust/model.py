@@ -13,6 +13,7 @@ from batten.engine.model_matrix import HeldMatrix
 from batten.errors import one_of
 from batten.families import quantile, resolve
 from batten.fitting.penalised import Compiled, column_centres, compile_terms
+from batten.fitting.posterior import Posterior
 from batten.frame.frame import RESPONSE, WEIGHT, offset_of
 from batten.frame.training import Training
 from batten.inference.linear import LinearPredictor
@@ -28,13 +29,13 @@ from batten.present.document import Section, degrees, number
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RobustModel(StoredStatistics, LinearModel):
-    estimates: LinearPredictor
+    estimates: Posterior
     description: str
     values: dict[str, Any]
 
     @property
     def linear(self) -> LinearPredictor:
-        return self.estimates
+        return LinearPredictor(self.estimates)
 
     @property
     def _test_df(self) -> float:
@@ -58,7 +59,7 @@ class RobustModel(StoredStatistics, LinearModel):
 def _least_squares(
     formula: str, data: Any, weights: Any, missing: str
 ) -> tuple[Training, Compiled, Array, Array]:
-    """The rows, their design, the response less its offset, and the least squares coefficients."""
+    """The rows, their plan, the response less its offset, and the least squares coefficients."""
     training, terms = assembly.parametric_training(
         formula, data, resolve("gaussian"), weights, missing
     )
@@ -76,15 +77,20 @@ def _model(
     description: str,
     values: dict[str, Any],
 ) -> RobustModel:
-    design, n = compiled.matrix.design, len(training.rows)
-    centres = column_centres(design, compiled.first.gram)
-    estimates = LinearPredictor(
-        design, fit.beta, Dense(fit.covariance), 1.0, centres, compiled.aliasing
+    plan, n = compiled.matrix.plan, len(training.rows)
+    centres = column_centres(plan, compiled.first.gram)
+    estimates = Posterior(
+        plan=plan,
+        beta=fit.beta,
+        means=centres,
+        inverse=Dense(fit.covariance),
+        scale=1.0,
+        aliasing=compiled.aliasing,
     )
     eta = compiled.matrix.eta(fit.beta)
-    sizes = {"nobs": n, "edf": float(design.size), "df_residual": float(n - design.size)}
+    sizes = {"nobs": n, "edf": float(plan.size), "df_residual": float(n - plan.size)}
     values = sizes | assembly.deviances(training, eta, values.pop("null_deviance", None)) | values
-    notes = assembly.fit_notes(training, design, 0)
+    notes = assembly.fit_notes(training, plan, 0)
     fields = assembly.common_fields(verb, training, eta, notes, fit.convergence)
     return RobustModel(
         **fields,
@@ -110,7 +116,7 @@ def rlm(
     one_of("psi", psi, ("huber", "bisquare"))
     training, compiled, y, beta = _least_squares(formula, data, weights, missing)
     block = training.rows.block
-    fit = m_estimate(HeldMatrix(compiled.matrix.design, block), y, block[WEIGHT], beta, psi)
+    fit = m_estimate(HeldMatrix(compiled.matrix.plan, block), y, block[WEIGHT], beta, psi)
     return _model(
         "rlm",
         training,
@@ -139,7 +145,7 @@ def quantreg(
     block, family = training.rows.block, quantile(tau)
     weight = block[WEIGHT]
     fit = quantile_fit(
-        (DenseLayout(compiled.matrix.design).encode(block).columns * weight).T,
+        (DenseLayout(compiled.matrix.plan).encode(block).columns * weight).T,
         y * weight,
         beta,
         tau,

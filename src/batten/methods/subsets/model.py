@@ -137,23 +137,23 @@ def regsubsets(
     training, terms = parametric_training(formula, data, resolve("gaussian"), weights, missing)
     if len(terms) < 2 or terms[0].margins:
         raise BattenError("regsubsets() needs an intercept and at least one term.")
-    design, n = standardised(terms, training.rows), len(training.rows)
+    plan, n = standardised(terms, training.rows), len(training.rows)
     within_limit(
         "columns in an exhaustive search"
         if method == "exhaustive"
         else "basis functions in a term",
-        design.size - 1,
+        plan.size - 1,
     )
-    if design.size > n and method != "forward":
+    if plan.size > n and method != "forward":
         raise BattenError(
-            f"With {design.size - 1} columns and {n} rows, only method='forward' can be used."
+            f"With {plan.size - 1} columns and {n} rows, only method='forward' can be used."
         )
-    response, flat = summarise_response(training.rows), np.zeros(design.size)
+    response, flat = summarise_response(training.rows), np.zeros(plan.size)
     flat[0] = response.mean - response.offset[0]
     sums = least_squares_pass(
-        ModelMatrix(design, training.rows), training.family, flat, response.mean
+        ModelMatrix(plan, training.rows), training.family, flat, response.mean
     )
-    order = design.listed
+    order = plan.listed
     squares = np.block(
         [
             [sums.gram.core[np.ix_(order, order)], sums.score[order, None]],
@@ -169,7 +169,7 @@ def regsubsets(
     everything = subsets.forward(squares, n - 1)
     best = search(
         squares,
-        min(n - 1, design.size if max_size is None else whole_number("max_size", max_size, 1)),
+        min(n - 1, plan.size if max_size is None else whole_number("max_size", max_size, 1)),
     )
 
     count = np.array(sorted(best))

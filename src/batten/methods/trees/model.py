@@ -13,10 +13,11 @@ from batten.data.rows import Block
 from batten.data.threads import computing, thread_count
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
+from batten.fitting.estimate import Estimate
 from batten.fitting.trees import Trees, from_sklearn, grow_pruned
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
 from batten.frame.training import FrameBuilder
-from batten.inference.predictor import Curve, Part, Predictor
+from batten.inference.predictor import Part, Predictor
 from batten.limits import number_between, whole_number, within_limit
 from batten.model import assembly
 from batten.model.core import StoredStatistics
@@ -73,10 +74,10 @@ class TreePredictor(Predictor):
     def eta(self, block: Block) -> Array:
         return self._linked(self.trees(_features(self.features, block)))
 
-    def effect(self, parts: Sequence[Part], block: Block) -> Curve:
+    def effect(self, parts: Sequence[Part], block: Block) -> Estimate:
         keys = {key for part in parts for key in part.keys}
         known = np.repeat([f.key in keys for f in self.features], [f.width for f in self.features])
-        return Curve.bare(
+        return Estimate.bare(
             self._linked(self.trees.partial(_features(self.features, block), known))[0]
             - self.mean[0]
         )

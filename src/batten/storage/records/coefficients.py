@@ -11,24 +11,24 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.engine.matrices import Arrow, Dense, LowRank
-from batten.engine.plan import Design
+from batten.engine.plan import Plan
 from batten.storage.schema import Record, Scope, Type
 from batten.storage.tree import Node, require
 from batten.storage.types import Dimension, Floats, Integers, require_within
 
 
-def _working_positions(design: Design) -> Array:
+def _working_positions(plan: Plan) -> Array:
     """Of the coefficients, term after term."""
-    return design.positions(range(len(design.terms)))
+    return plan.positions(range(len(plan.terms)))
 
 
 def _joined(node: Node, part: Type, scope: Scope) -> Array:
     """One array in working order along its last axis, from a `part` for each term."""
-    design = scope.earlier["design"]
-    require(isinstance(node, list) and len(node) == len(design.terms), "each term needs an array")
+    plan = scope.earlier["design"]
+    require(isinstance(node, list) and len(node) == len(plan.terms), "each term needs an array")
     parts = [part.read(array, scope) for array in node]
-    joined = np.empty((*parts[0].shape[:-1], design.size), parts[0].dtype)
-    for values, slots in zip(parts, design.slots, strict=True):
+    joined = np.empty((*parts[0].shape[:-1], plan.size), parts[0].dtype)
+    for values, slots in zip(parts, plan.slots, strict=True):
         require(values.shape[-1] == len(slots), "a term and its values differ in size")
         joined[..., slots] = values
     return joined
@@ -73,30 +73,30 @@ class Indexed(Type):
     def read(self, node: Node, scope: Scope) -> Any:
         whole = isinstance(node, dict) and node.keys() == {"index", "matrix"}
         require(whole, "a matrix and its index are needed")
-        design = scope.earlier["design"]
+        plan = scope.earlier["design"]
         rows = _joined(node["index"], Integers(None), scope)
-        in_order = np.arange(design.size)
+        in_order = np.arange(plan.size)
         require(np.array_equal(np.sort(rows), in_order), "the index must name each row once")
-        core = design.core_size
+        core = plan.core_size
         require(np.array_equal(rows[core:], in_order[core:]), "the blocks must come last, by level")
         matrix = self.matrix.read(node["matrix"], scope)
-        require(_suits(matrix, design), "the matrix does not suit the terms")
+        require(_suits(matrix, plan), "the matrix does not suit the terms")
         return matrix if np.array_equal(rows, in_order) else _reordered(matrix, rows)
 
 
-def _suits(matrix: Array | Dense | LowRank | Arrow, design: Design) -> bool:
+def _suits(matrix: Array | Dense | LowRank | Arrow, plan: Plan) -> bool:
     if isinstance(matrix, Dense):
-        return _suits(matrix.matrix, design)
+        return _suits(matrix.matrix, plan)
     if isinstance(matrix, np.ndarray):
-        return not design.grouped and matrix.shape == (design.size, design.size)
+        return not plan.grouped and matrix.shape == (plan.size, plan.size)
     levels, width, _ = matrix.blocks.shape
-    blocked = design.size - design.core_size
-    if (levels, levels * width) != (design.levels, blocked):
+    blocked = plan.size - plan.core_size
+    if (levels, levels * width) != (plan.levels, blocked):
         return False
     if isinstance(matrix, LowRank):
-        return levels > 0 and len(matrix.left) == design.size
-    bordered = not levels or matrix.border.shape == (blocked, design.core_size)
-    return bordered and len(matrix.core) == design.core_size
+        return levels > 0 and len(matrix.left) == plan.size
+    bordered = not levels or matrix.border.shape == (blocked, plan.core_size)
+    return bordered and len(matrix.core) == plan.core_size
 
 
 def _reordered(matrix: Any, rows: Array) -> Any:

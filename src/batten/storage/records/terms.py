@@ -1,10 +1,10 @@
-"""Records of a design and its terms."""
+"""Records of terms, and of the index and whitening of their coefficients."""
 
 import math
 
 import numpy as np
 
-from batten.engine.plan import Design, Whitening
+from batten.engine.plan import Plan, Whitening
 from batten.storage.records.frames import VARIABLE_KEY, require_numeric, variable_of
 from batten.storage.schema import Key, Record, Scope, Tagged
 from batten.storage.tree import require
@@ -25,16 +25,16 @@ from batten.storage.types import (
 from batten.terms.term import Expansion, Indicator, Smooth, Term, Values
 
 
-def _check_design(design: Design, scope: Scope) -> None:
-    placed = sorted(design.core + design.grouped)
-    require(placed == list(range(len(design.terms))), "each term needs one linear predictor")
-    for predictor, whitening in enumerate(design.whitening):
-        terms = [design.terms[i] for i in whitening.terms]
+def _check_design(plan: Plan, scope: Scope) -> None:
+    placed = sorted(plan.core + plan.grouped)
+    require(placed == list(range(len(plan.terms))), "each term needs one linear predictor")
+    for predictor, whitening in enumerate(plan.whitening):
+        terms = [plan.terms[i] for i in whitening.terms]
         columns = sum(len(term.selection) for term in terms)
         suits = columns == len(whitening.matrix) and all(t.predictor == predictor for t in terms)
         require(suits, "a whitening does not suit its terms")
-    for term in (design.terms[i] for i in design.grouped):
-        by_level = isinstance(term.margins[0], Indicator) and term.margins[0].size == design.levels
+    for term in (plan.terms[i] for i in plan.grouped):
+        by_level = isinstance(term.margins[0], Indicator) and term.margins[0].size == plan.levels
         require(by_level and len(term.selection) == term.size, "a blocked term has no blocks")
 
 
@@ -80,11 +80,11 @@ def _check_values(margin: Values, scope: Scope) -> None:
 RECORDS = (
     Record(
         "design",
-        Design,
+        Plan,
         terms=Many(Tagged("term")),
         whitening=Many(Tagged("whitening")),
         blocked=Key(Many(COUNT), "given_grouped"),
-        derive=lambda design: {"given_grouped": design.grouped},
+        derive=lambda plan: {"given_grouped": plan.grouped},
         check=_check_design,
     ),
     Record("whitening", Whitening, terms=Many(COUNT), matrix=Floats("p", "p"), floors=Floats("p")),
