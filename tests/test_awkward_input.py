@@ -218,7 +218,8 @@ def test_separation(wage):
     rest = wage[wage["education"] != "1. < HS Grad"]
     assert np.isfinite(model.predict(scale="link")).all()
     assert_allclose(model.predict(rest), bt.gam(formula, rest, family="binomial").fitted, rtol=1e-3)
-    assert all(np.ptp(ax.get_ylim()) < 12 for ax in model.plot().axes)
+    panels = [*model.plot("education").axes, *model.plot(unconditional=False).axes]
+    assert all(np.ptp(ax.get_ylim()) < 12 for ax in panels)
 
 
 @pytest.mark.parametrize(

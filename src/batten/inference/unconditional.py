@@ -29,20 +29,20 @@ _TAIL = 2.0  # the most that the functions beyond the basis have, in units of it
 class Allowance(NamedTuple):
     """What a band allows for.
 
-    Each log smoothing parameter is lower by `errors` standard errors. The smoothing bias is `bias`
-    times the move of the fit when it is lower by two. The functions beyond the basis count up to
-    `basis` times the standard deviation of the roughest within it.
+    Each log smoothing parameter is lower by `errors` standard errors. With `bias`, the move to that
+    rougher fit counts as an error too. The functions beyond the basis count up to `basis` times the
+    standard deviation of the roughest within it.
     """
 
     errors: float
-    bias: float
+    bias: bool
     basis: float
 
 
-MEAN = Allowance(errors=1.0, bias=0.0, basis=1.0)
-CENTRED = Allowance(errors=1.0, bias=2.0, basis=1.0)  # no intercept's error covers its bias
-SLOPE = Allowance(errors=1.0, bias=2.0, basis=6.0)  # weighs rough functions most
-SIMULTANEOUS = Allowance(errors=0.5, bias=1.5, basis=3.0)  # must hold at the worst point
+MEAN = Allowance(errors=1.0, bias=False, basis=1.0)
+CENTRED = Allowance(errors=2.0, bias=True, basis=1.0)  # no intercept's error covers its bias
+SLOPE = Allowance(errors=2.0, bias=True, basis=6.0)  # weighs rough functions most
+SIMULTANEOUS = Allowance(errors=1.5, bias=True, basis=2.5)  # must hold at the worst point
 
 
 def for_kind(kind: str, pointwise: Allowance = MEAN) -> Allowance:
@@ -76,18 +76,14 @@ def unconditional_inverse(fit: PenalisedFit, scale: float, allowance: Allowance)
     roots = [_beyond_the_basis(fit, scale, allowance.basis)]
     for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
         line = Line(problem, point, int(j), np.exp(_SHIFTS))
-        rise = criterion.along(point, line)
-        rho[j] += _SHIFTS[_furthest(rise, allowance.errors)]
+        within = criterion.along(point, line) <= allowance.errors**2 / 2
+        furthest = np.flatnonzero(within).max(initial=0)
+        rho[j] += _SHIFTS[furthest]
         if allowance.bias:
-            move = line.directions @ line.steps[_furthest(rise, 2.0)]
-            roots.append(allowance.bias * move[:, None] / np.sqrt(scale))
+            move = line.directions @ line.steps[furthest]
+            roots.append(move[:, None] / np.sqrt(scale))
     rougher = fit.gram.inverse(problem.penalty(rho))
     return (rougher[0] if rougher else fit.inverse).plus_outer(np.hstack(roots))
-
-
-def _furthest(rise: Array, errors: float) -> int:
-    """The last of the shifts that is within so many standard errors of the estimate."""
-    return int(np.flatnonzero(rise <= errors**2 / 2).max(initial=0))
 
 
 def _beyond_the_basis(fit: PenalisedFit, scale: float, most: float) -> Array:
