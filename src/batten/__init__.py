@@ -1,6 +1,6 @@
 """Regression beyond straight lines, from R's formulas."""
 
-from batten import families
+from batten import extend, families
 from batten.data import datasets
 from batten.data.files import read
 from batten.errors import BattenError, BattenWarning
@@ -37,6 +37,7 @@ __all__ = [
     "cut",
     "data_grid",
     "datasets",
+    "extend",
     "families",
     "gam",
     "gamboost",

@@ -28,6 +28,16 @@ class MissingValues(BattenError):
         self.problem = problem
 
 
+class NotRegistered(BattenError):
+    """A sound model file that needs a user's class, which this program has not registered."""
+
+    def __init__(self, what: str, name: str, form: str = "") -> None:
+        super().__init__(
+            f"The model needs the {what} {name!r:.80}, which is not registered{form and ' '}"
+            f"{form:.200}. Run the code that gives it to batten.extend.register, then load again."
+        )
+
+
 class BattenWarning(UserWarning):
     """A result that stands, with something that the user should know."""
 

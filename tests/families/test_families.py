@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import batten as bt
-from batten.families import FAMILIES, resolve
 from batten.families.quantile import Tuning
+from batten.families.registry import FAMILIES, resolve
 from batten.families.special import stirling_error, trigamma
 from batten.inference.distributions import mixture_p
 

@@ -4,12 +4,41 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import betainc, gammaln
+from scipy.special import betainc, gammaln, xlog1py, xlogy
 
 from batten.arrays import Array
 from batten.errors import BattenError, listing
-from batten.families.family import NUDGE, Family, MeanFamily, Rule, quasi_constant
+from batten.families.distribution import Distribution, Parameter
+from batten.families.family import quasi_constant
+from batten.families.likelihood import NUDGE
+from batten.families.mean import MeanFamily
 from batten.families.special import x_log_ratio
+from batten.families.support import Support
+
+_ROUNDING = 1e-9  # a proportion times its trials may fall this far short of a whole number
+
+
+class BinomialDistribution(Distribution):
+    """The proportion of successes in a given number of `trials`."""
+
+    name = "binomial"
+    parameters = (Parameter("mean", "logit", lambda mean, sd: mean),)
+    support = Support(0.0, 1.0, closed=True, advice="for counts, write cbind(successes, failures)")
+
+    def log_density(self, y: Array, mu: Array, trials: Array | float = 1.0) -> Array:
+        return _log_ways(y, trials) + trials * (xlogy(y, mu) + xlog1py(1 - y, -mu))
+
+    def cdf(self, y: Array, mu: Array, trials: Array | float = 1.0) -> Array:
+        count = np.floor(y * trials + _ROUNDING)
+        inside = betainc(np.maximum(trials - count, 1), count + 1, 1 - mu)
+        return np.where(count >= trials, 1.0, inside)
+
+    def draw(self, random: np.random.Generator, mu: Array, trials: Array | float = 1.0) -> Array:
+        return random.binomial(np.asarray(trials, dtype=np.int64), mu) / trials
+
+
+def _log_ways(y: Array, trials: Array | float) -> Array:
+    return gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
 
 
 @dataclass(frozen=True)
@@ -19,18 +48,15 @@ class Binomial(MeanFamily):
     name = "binomial"
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     canonical_link = "logit"
-    rule = Rule(
-        lambda y: (y < 0) | (y > 1),
-        "must be between 0 and 1 (for counts, write cbind(successes, failures))",
-    )
+    distribution: ClassVar[Distribution | None] = BinomialDistribution()
+    support = BinomialDistribution.support
     takes_levels = True
     takes_trials = True
     discrete = True
     overdispersed_alternatives: ClassVar[tuple[str, ...]] = ("quasibinomial",)
     fractional_alternative: ClassVar[str | None] = "quasibinomial"
-    boundaries = (0.0, 1.0)
 
-    def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
+    def with_levels(self, levels: tuple[str, ...], label: str, factor_kind: str) -> Self:
         if len(levels) != 2:
             raise BattenError(
                 f"A {self.name} response needs two levels, and {label!r} has {len(levels)}: "
@@ -39,6 +65,7 @@ class Binomial(MeanFamily):
         return self
 
     def first_mean(self, y: Array, weight: Array, mean: float) -> Array:
+        """As if each row had one more trial, with the mean outcome."""
         return (weight * y + np.clip(mean, 1e-6, 1 - 1e-6)) / (weight + 1)
 
     def nudged(self, mean: float) -> Self:
@@ -65,18 +92,11 @@ class Binomial(MeanFamily):
         mixed = np.flatnonzero((y > 0) & (y < 1))
         y, weight = y[mixed], weight[mixed]
         size = weight if trials is None else trials[mixed]
-        ways = gammaln(size + 1) - gammaln(size * y + 1) - gammaln(size * (1 - y) + 1)
+        ways = _log_ways(y, size)
         return float(weight @ (ways / size + y * np.log(y) + (1 - y) * np.log1p(-y)))
 
-    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
-        size = whole_trials(weight)
-        count = np.floor(y * size + 1e-9)
-        inside = betainc(np.maximum(size - count, 1), np.maximum(count, 0) + 1, 1 - mu)
-        return np.where(count < 0, 0.0, np.where(count >= size, 1.0, inside))
-
-    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
-        size = whole_trials(weight)
-        return random.binomial(size.astype(np.int64), mu) / size
+    def row_parameters(self, mu: Array, weight: Array, scale: float) -> tuple[Array, Array]:
+        return mu, whole_trials(weight)
 
 
 def whole_trials(weight: Array) -> Array:
@@ -91,8 +111,7 @@ class QuasiBinomial(Binomial):
     has_likelihood = False
     overdispersed_alternatives = ()
     fractional_alternative = None
-    cdf = Family.cdf
-    draw = Family.draw
+    distribution = None
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return quasi_constant(weight, scale)

@@ -7,9 +7,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.errors import BattenError, listing
-from batten.families.family import NUDGE, Family
+from batten.families.family import Family
+from batten.families.likelihood import NUDGE
 
-_MOST_LEVELS = 100
+MOST_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,10 @@ class Categorical(Family):
     def outputs(self) -> tuple[str, ...]:
         return self.levels
 
-    def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
-        if not 2 <= len(levels) <= _MOST_LEVELS:
+    def with_levels(self, levels: tuple[str, ...], label: str, factor_kind: str) -> Self:
+        if not 2 <= len(levels) <= MOST_LEVELS:
             raise BattenError(
-                f"A {self.name} response needs from 2 to {_MOST_LEVELS} levels, and {label!r} has "
+                f"A {self.name} response needs from 2 to {MOST_LEVELS} levels, and {label!r} has "
                 f"{len(levels):,}: {listing(levels)}."
             )
         return replace(self, levels=levels)
@@ -49,16 +50,11 @@ class Categorical(Family):
     def at_edge(self, mu: Array, within: float = 1e-8) -> int:
         return int(np.count_nonzero(self.probabilities(mu).max(axis=0) > 1 - within))
 
-    def variance(self, mu: Array) -> float:
-        return 1.0
-
-    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
-        return 0.0
-
     def cdf_range(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
-        chances, rows, level = self.probabilities(mu), np.arange(len(y)), y.astype(np.intp)
-        through = chances.cumsum(axis=0)[level, rows]
-        return np.array([through - chances[level, rows], through])
+        chances = self.probabilities(mu)
+        observed = y.astype(np.intp), np.arange(len(y))
+        through = chances.cumsum(axis=0)[observed]
+        return np.array([through - chances[observed], through])
 
     def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
         below = self.probabilities(mu).cumsum(axis=0)[:-1]

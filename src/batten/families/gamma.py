@@ -6,8 +6,30 @@ import numpy as np
 from scipy.special import gammainc
 
 from batten.arrays import Array, are_unit
-from batten.families.family import POSITIVE, MeanFamily
+from batten.families.distribution import Distribution, Parameter
+from batten.families.mean import MeanFamily
 from batten.families.special import LOG_2PI, stirling_error
+from batten.families.support import POSITIVE
+
+
+class GammaDistribution(Distribution):
+    """The variance is dispersion * mean^2."""
+
+    name = "gamma"
+    parameters = (
+        Parameter("mean", "log", lambda mean, sd: mean),
+        Parameter("dispersion", "log", lambda mean, sd: (sd / mean) ** 2),
+    )
+    support = POSITIVE
+
+    def log_density(self, y: Array, mu: Array, dispersion: Array) -> Array:
+        return _saturated(1 / dispersion) - np.log(y) - (y / mu - 1 - np.log(y / mu)) / dispersion
+
+    def cdf(self, y: Array, mu: Array, dispersion: Array) -> Array:
+        return gammainc(1 / dispersion, y / (dispersion * mu))
+
+    def draw(self, random: np.random.Generator, mu: Array, dispersion: Array) -> Array:
+        return random.gamma(1 / dispersion, mu * dispersion)
 
 
 @dataclass(frozen=True)
@@ -19,7 +41,8 @@ class Gamma(MeanFamily):
     canonical_link = "inverse"
     scale_known = False
     plain_scale = False
-    rule = POSITIVE
+    distribution = GammaDistribution()
+    support = POSITIVE
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
         ratio = y / mu
@@ -39,12 +62,6 @@ class Gamma(MeanFamily):
         self, y: Array, weight: Array, trials: Array | None, scale: float
     ) -> float:
         return float(weight @ (_saturated(np.array([1 / scale])) - np.log(y)))
-
-    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
-        return gammainc(weight / scale, np.maximum(y, 0) * weight / (scale * mu))
-
-    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
-        return random.gamma(weight / scale, mu * scale / weight)
 
 
 def _saturated(shape: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,23 +9,31 @@ from scipy import special
 from batten.arrays import Array
 
 _EPS = np.finfo(float).eps
+_LEAST_LOG = -300  # of a mean, so that its square is above zero
+_PROBIT_REACH = 8  # beyond this the probit's mean and slope are held at _EPS
 
 
 @dataclass(frozen=True)
 class Link:
     """eta = forward(mu) and mu = inverse(eta).
 
-    `slope(eta, mu)` is d mu / d eta, and `bend(eta, mu)` is the derivative of its logarithm.
+    slope(eta, mu) = d mu / d eta
+    bend(eta, mu)  = d log|slope| / d eta
     """
 
-    forward: Callable[[Any], Any]
+    forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
-    slope: Callable[[Array, Array], Any]
-    bend: Callable[[Array, Array], Any]
+    slope: Callable[[Array, Array], Array | float]
+    bend: Callable[[Array, Array], Array | float]
     increasing: bool = True
     is_identity: bool = False
     ends_at_zero: bool = False  # eta cannot cross zero
     has_pole: bool = False  # mu is infinite where eta is zero
+
+    @property
+    def has_units(self) -> bool:
+        """Whether eta is multiplied when mu is, as a power of it is and its logarithm is not."""
+        return self.is_identity or self.ends_at_zero
 
 
 def _probability(p: Array) -> Array:
@@ -34,6 +41,7 @@ def _probability(p: Array) -> Array:
 
 
 def _logistic(eta: Array) -> Array:
+    """More than twice as fast as SciPy's `expit`."""
     odds_against = np.exp(-eta)
     odds_against += 1
     return _probability(np.reciprocal(odds_against, out=odds_against))
@@ -41,55 +49,65 @@ def _logistic(eta: Array) -> Array:
 
 LINKS = {
     "identity": Link(
-        lambda mu: mu, lambda eta: eta, lambda eta, mu: 1.0, lambda eta, mu: 0.0, is_identity=True
+        forward=lambda mu: mu,
+        inverse=lambda eta: eta,
+        slope=lambda eta, mu: 1.0,
+        bend=lambda eta, mu: 0.0,
+        is_identity=True,
     ),
     "log": Link(
-        np.log, lambda eta: np.exp(np.maximum(eta, -300)), lambda eta, mu: mu, lambda eta, mu: 1.0
+        forward=np.log,
+        inverse=lambda eta: np.exp(np.maximum(eta, _LEAST_LOG)),
+        slope=lambda eta, mu: mu,
+        bend=lambda eta, mu: 1.0,
     ),
     "logit": Link(
-        special.logit, _logistic, lambda eta, mu: mu * (1 - mu), lambda eta, mu: 1 - 2 * mu
+        forward=special.logit,
+        inverse=_logistic,
+        slope=lambda eta, mu: mu * (1 - mu),
+        bend=lambda eta, mu: 1 - 2 * mu,
     ),
     "probit": Link(
-        special.ndtri,
-        lambda eta: _probability(special.ndtr(eta)),
-        lambda eta, mu: np.maximum(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _EPS),
-        lambda eta, mu: -np.clip(eta, -8, 8),
+        forward=special.ndtri,
+        inverse=lambda eta: _probability(special.ndtr(eta)),
+        slope=lambda eta, mu: np.maximum(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _EPS),
+        bend=lambda eta, mu: -np.clip(eta, -_PROBIT_REACH, _PROBIT_REACH),
     ),
     "cloglog": Link(
-        lambda mu: np.log(-np.log1p(-mu)),
-        lambda eta: _probability(-np.expm1(-np.exp(eta))),
-        lambda eta, mu: (mu - 1) * np.log1p(-mu),
-        lambda eta, mu: 1 + np.log1p(-mu),
+        forward=lambda mu: np.log(-np.log1p(-mu)),
+        inverse=lambda eta: _probability(-np.expm1(-np.exp(eta))),
+        slope=lambda eta, mu: (mu - 1) * np.log1p(-mu),
+        bend=lambda eta, mu: 1 + np.log1p(-mu),
     ),
     "cauchit": Link(
-        lambda mu: np.tan(np.pi * (mu - 0.5)),
-        lambda eta: _probability(np.arctan2(1, -eta) / np.pi),
-        lambda eta, mu: 1 / (np.pi * (1 + eta**2)),
-        lambda eta, mu: -2 * eta / (1 + eta**2),
+        forward=lambda mu: np.tan(np.pi * (mu - 0.5)),
+        inverse=lambda eta: _probability(np.arctan2(1, -eta) / np.pi),
+        slope=lambda eta, mu: 1 / (np.pi * (1 + eta**2)),
+        bend=lambda eta, mu: -2 * eta / (1 + eta**2),
     ),
     "inverse": Link(
-        lambda mu: np.divide(1, mu),
-        lambda eta: 1 / eta,
-        lambda eta, mu: -(mu**2),
-        lambda eta, mu: -2 * mu,
+        forward=lambda mu: np.divide(1, mu),
+        inverse=lambda eta: 1 / eta,
+        slope=lambda eta, mu: -(mu**2),
+        bend=lambda eta, mu: -2 * mu,
         increasing=False,
         ends_at_zero=True,
         has_pole=True,
     ),
     "inverse_squared": Link(
-        lambda mu: np.divide(1, mu**2),
-        lambda eta: 1 / np.sqrt(eta),
-        lambda eta, mu: -(mu**2) * mu / 2,
-        lambda eta, mu: -1.5 / eta,
+        forward=lambda mu: np.divide(1, mu**2),
+        inverse=lambda eta: 1 / np.sqrt(eta),
+        slope=lambda eta, mu: -(mu**2) * mu / 2,
+        bend=lambda eta, mu: -1.5 / eta,
         increasing=False,
         ends_at_zero=True,
         has_pole=True,
     ),
     "sqrt": Link(
-        np.sqrt,
-        lambda eta: np.where(eta > 0, eta**2, np.nan),
-        lambda eta, mu: 2 * eta,
-        lambda eta, mu: 1 / eta,
+        forward=np.sqrt,
+        inverse=lambda eta: np.where(eta > 0, eta**2, np.nan),
+        slope=lambda eta, mu: 2 * eta,
+        bend=lambda eta, mu: 1 / eta,
         ends_at_zero=True,
     ),
 }

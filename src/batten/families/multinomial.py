@@ -7,6 +7,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.families.categorical import Categorical
 
+_LEAST_LOG_ODDS = -600  # against the likeliest level, so that no probability is zero
+
 
 @dataclass(frozen=True)
 class Multinomial(Categorical):
@@ -24,6 +26,7 @@ class Multinomial(Categorical):
         return self.levels[1:]
 
     def _shares(self, y: Array) -> Array:
+        """The indicator of each level, (levels, n), moved off 0 and 1 by the nudge."""
         count = len(self.levels)
         return (y == np.arange(count)[:, None]) * (1 - count * self.nudge) + self.nudge
 
@@ -36,7 +39,7 @@ class Multinomial(Categorical):
 
     def mean(self, eta: Array) -> Array:
         odds = np.vstack([np.zeros(eta.shape[1]), eta])
-        odds = np.exp(np.maximum(odds - odds.max(axis=0), -600))
+        odds = np.exp(np.maximum(odds - odds.max(axis=0), _LEAST_LOG_ODDS))
         return odds / odds.sum(axis=0)
 
     def probabilities(self, mu: Array) -> Array:
@@ -52,7 +55,9 @@ class Multinomial(Categorical):
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:
-        p, weighted = mu[1:], weight * mu[1:]
+        """score = w (indicators - p), and information = w (diag(p) - p p')."""
+        p = mu[1:]
+        weighted = weight * p
         information = -weighted[:, None] * p
         information[np.diag_indices(len(p))] += weighted
         return weight * self._shares(y)[1:] - weighted, information

@@ -9,7 +9,11 @@ from scipy.special import expit, logit
 
 from batten.arrays import Array
 from batten.errors import BattenError, listing
-from batten.families.categorical import Categorical
+from batten.families.categorical import MOST_LEVELS, Categorical
+
+# The loss gains nudge * eta^2 / _RIDGE_DIVISOR. Its slope balances a separated row's near
+# |eta| = 20, which is where the nudge holds a separated binomial fit.
+_RIDGE_DIVISOR = 20
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Ordinal(Categorical):
 
     name = "ordinal"
     predicts_with_theta = True
-    theta_bounds = ((-12.0, 5.0),) * 100
+    theta_bounds = ((-12.0, 5.0),) * MOST_LEVELS
 
     @property
     def cuts(self) -> Array:
@@ -29,21 +33,17 @@ class Ordinal(Categorical):
         pairs = zip(self.levels, self.levels[1:], self.cuts.tolist(), strict=False)
         return {f"{below}|{above}": cut for below, above, cut in pairs}
 
-    def with_levels(self, levels: tuple[str, ...], label: str, kind: str) -> Self:
+    def with_levels(self, levels: tuple[str, ...], label: str, factor_kind: str) -> Self:
         numbers = [float(found[0]) for level in levels if (found := re.match(r"\d+", level))]
-        if (
-            kind == "text"
-            and len(levels) > 2
-            and not (len(numbers) == len(levels) and (np.diff(numbers) > 0).all())
-        ):
+        numerals_rise = len(numbers) == len(levels) and (np.diff(numbers) > 0).all()
+        if factor_kind == "text" and len(levels) > 2 and not numerals_rise:
             raise BattenError(
                 f"The levels of {label!r} ({listing(levels)}) have no order of their own. Make the "
                 f"column an ordered categorical, or write factor({label}, levels = c(...))."
             )
         count = len(levels) - 2
-        return replace(
-            super().with_levels(levels, label, kind), theta=(0.0,) * count, free=tuple(range(count))
-        )
+        family = super().with_levels(levels, label, factor_kind)
+        return replace(family, theta=(0.0,) * count, free=tuple(range(count)))
 
     def first_theta(self, y: Array, mu: Array, weight: Array) -> Array:
         counts = np.bincount(y.astype(np.intp), weight, len(self.levels)) + weight.mean() / 2
@@ -60,7 +60,8 @@ class Ordinal(Categorical):
 
     def _edges(self, y: Array, mu: Array) -> tuple[Array, Array]:
         """The chance of falling below each row's level, and that of falling above it."""
-        cuts, level = np.concatenate([[-np.inf], self.cuts, [np.inf]]), y.astype(np.intp)
+        cuts = np.concatenate([[-np.inf], self.cuts, [np.inf]])
+        level = y.astype(np.intp)
         return 1 / (1 + np.exp(mu - cuts.take(level))), 1 / (1 + np.exp(cuts.take(level + 1) - mu))
 
     def probabilities(self, mu: Array) -> Array:
@@ -68,6 +69,7 @@ class Ordinal(Categorical):
         return expit(cuts[1:] - mu) * expit(mu - cuts[:-1]) * -np.expm1(cuts[:-1] - cuts[1:])
 
     def predicted_slope(self, eta: Array, direction: Array) -> Array:
+        """P(Y <= j) = F(cut_j - eta), for the logistic F, moves by F (1 - F) d cut_j."""
         below = expit(self.cuts[:, None] - eta)
         moves = np.append(0.0, np.cumsum(np.diff(self.cuts) * direction))
         return np.diff(below * (1 - below) * moves[:, None], axis=0, prepend=0, append=0)
@@ -78,19 +80,22 @@ class Ordinal(Categorical):
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
         below, above = self._edges(y, mu)
-        gaps = np.concatenate([[1.0], -np.expm1(-np.exp(self.theta)), [1.0]]).take(
-            y.astype(np.intp)
-        )
-        return -2 * weight * np.log((1 - below) * (1 - above) * gaps + 1e-300)
+        gaps = np.concatenate([[1.0], -np.expm1(-np.exp(self.theta)), [1.0]])
+        probability = (1 - below) * (1 - above) * gaps.take(y.astype(np.intp))
+        return -2 * weight * np.log(probability + 1e-300)
 
     def loss(self, y: Array, mu: Array, weight: Array) -> Array:
-        return self.deviance(y, mu, weight) + self.nudge * weight * mu * mu / 20
+        return self.deviance(y, mu, weight) + self.nudge * weight * mu * mu / _RIDGE_DIVISOR
 
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:
+        """With b and a the chances of falling below and above the row's level:
+
+        score       = w (b - a)
+        information = w (b (1 - b) + a (1 - a))
+        """
         below, above = self._edges(y, mu)
-        information = below * (1 - below) + above * (1 - above) + self.nudge / 20
-        return (weight * (below - above - self.nudge * mu / 20))[None], (weight * information)[
-            None, None
-        ]
+        score = below - above - self.nudge * mu / _RIDGE_DIVISOR
+        information = below * (1 - below) + above * (1 - above) + self.nudge / _RIDGE_DIVISOR
+        return (weight * score)[None], (weight * information)[None, None]

@@ -7,8 +7,29 @@ import numpy as np
 from scipy.special import betainc, gammaincc
 
 from batten.arrays import Array
-from batten.families.family import NOT_NEGATIVE, NUDGE, Family, MeanFamily, quasi_constant
+from batten.families.distribution import Distribution, Parameter
+from batten.families.family import quasi_constant
+from batten.families.likelihood import NUDGE
+from batten.families.mean import START_SHIFT, MeanFamily
 from batten.families.special import LOG_2PI, over_counts, stirling_error, x_log_ratio
+from batten.families.support import COUNTS, NOT_NEGATIVE
+
+_LEAST_EXCESS = 1e-6  # of variance over the mean: less is taken as Poisson's
+
+
+class PoissonDistribution(Distribution):
+    name = "poisson"
+    parameters = (Parameter("mean", "log", lambda mean, sd: mean),)
+    support = COUNTS
+
+    def log_density(self, y: Array, mu: Array) -> Array:
+        return saturated_poisson(y) - (x_log_ratio(y, mu) - (y - mu))
+
+    def cdf(self, y: Array, mu: Array) -> Array:
+        return gammaincc(y + 1, mu)
+
+    def draw(self, random: np.random.Generator, mu: Array) -> Array:
+        return random.poisson(mu)
 
 
 @dataclass(frozen=True)
@@ -18,11 +39,10 @@ class NonNegative(MeanFamily):
     link: str = "log"
 
     links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
-    rule = NOT_NEGATIVE
-    boundaries = (0.0,)
+    support = NOT_NEGATIVE
 
     def first_mean(self, y: Array, weight: Array, mean: float) -> Array:
-        return y + 0.1 * (mean or 1.0)
+        return y + START_SHIFT * (mean or 1.0)
 
     def nudged(self, mean: float) -> Self:
         return replace(self, nudge=NUDGE * (min(mean, mean**0.5) or 1.0))
@@ -34,6 +54,7 @@ class NonNegative(MeanFamily):
 @dataclass(frozen=True)
 class Poisson(NonNegative):
     name = "poisson"
+    distribution: ClassVar[Distribution | None] = PoissonDistribution()
     canonical_link = "log"
     discrete = True
     overdispersed_alternatives: ClassVar[tuple[str, ...]] = ("negative_binomial", "quasipoisson")
@@ -51,12 +72,6 @@ class Poisson(NonNegative):
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return over_counts(saturated_poisson, y, weight)
 
-    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
-        return np.where(y < 0, 0.0, gammaincc(np.floor(np.maximum(y, 0)) + 1, mu))
-
-    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
-        return random.poisson(mu).astype(float)
-
 
 def saturated_poisson(y: Array) -> Array:
     """The log probability of y when the mean is y."""
@@ -71,8 +86,7 @@ class QuasiPoisson(Poisson):
     has_likelihood = False
     overdispersed_alternatives = ()
     fractional_alternative = None
-    cdf = Family.cdf
-    draw = Family.draw
+    distribution = None
 
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         return quasi_constant(weight, scale)
@@ -81,6 +95,6 @@ class QuasiPoisson(Poisson):
         """For whole counts, that of the negative binomial with this mean and variance."""
         if (y % 1).any():
             return None
-        excess = np.maximum(scale / weight - 1, 1e-6)
+        excess = np.maximum(scale / weight - 1, _LEAST_EXCESS)
         ends = betainc(mu / excess, np.array([np.maximum(y, 1), y + 1]), 1 / (1 + excess))
         return ends * np.array([y > 0, np.ones(len(y))])

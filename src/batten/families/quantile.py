@@ -2,7 +2,7 @@
 
 With r = weight * (y - eta), the loss is
 
-    2 / sigma * ((level - 1) r + width * log(1 + exp(r / width)))
+    2 / sigma * ((tau - 1) r + width * log(1 + exp(r / width)))
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from batten.arrays import Array
 from batten.errors import BattenError
 from batten.families.family import Family
 from batten.limits import number_between
+
+_LEAST_CURVATURE = 1e-6  # of the mean curvature, so that rows far from the corner keep a weight
 
 
 class Tuning(NamedTuple):
@@ -75,9 +77,6 @@ class Quantile(Family):
         """From the quantile nearest the median."""
         return y - mu[int(np.argmin(abs(np.array(self.taus) - 0.5)))]
 
-    def variance(self, mu: Array) -> float:
-        return 1.0
-
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
         """Twice the check loss."""
         errors = y - mu
@@ -86,26 +85,28 @@ class Quantile(Family):
     def loss(self, y: Array, mu: Array, weight: Array) -> Array:
         if not self.tuning:
             return self.deviance(y, mu, weight)
-        _, level, width, _, sigma = np.array(self.tuning).T[:, :, None]
+        _, tau, width, _, sigma = np.array(self.tuning).T[:, :, None]
         errors = weight * (y - mu)
         corner = width * np.log1p(np.exp(-abs(errors) / width))
-        return (2 / sigma * (errors * (level - (errors < 0)) + corner)).sum(axis=0)
+        return (2 / sigma * (errors * (tau - (errors < 0)) + corner)).sum(axis=0)
 
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:
+        """With a = logistic(r / width):
+
+        score       = w (tau - 1 + a) / sigma
+        information = w^2 a (1 - a) / (width sigma)
+        """
         if not self.tuning:  # the check loss, as if the errors had a density of one
             score = weight * (np.array(self.taus)[:, None] - (y < mu))
             return score, np.eye(len(score))[:, :, None] * weight**2
-        _, level, width, bend, sigma = np.array(self.tuning).T[:, :, None]
+        _, tau, width, curvature, sigma = np.array(self.tuning).T[:, :, None]
         above = (1 + np.tanh(weight * (y - mu) / (2 * width))) / 2
         if not expected:
-            bend = above * (1 - above) / width + 1e-6 * bend
-        information = np.eye(len(level))[:, :, None] * (weight**2 * bend / sigma)
-        return weight * (level - 1 + above) / sigma, information
-
-    def log_constant(self, y: Array, weight: Array, scale: float) -> float:
-        return 0.0
+            curvature = above * (1 - above) / width + _LEAST_CURVATURE * curvature
+        information = np.eye(len(tau))[:, :, None] * (weight**2 * curvature / sigma)
+        return weight * (tau - 1 + above) / sigma, information
 
     def _no_distribution(self) -> BattenError:
         return BattenError(

@@ -8,13 +8,73 @@ import numpy as np
 from scipy.special import expit, gammainc, gammaln, logit, ndtr
 
 from batten.arrays import Array
-from batten.families.family import NUDGE
+from batten.families.distribution import Distribution, Parameter
+from batten.families.likelihood import NUDGE
 from batten.families.poisson import NonNegative
 from batten.families.special import LOG_2PI, stirling_error
+from batten.families.support import NOT_NEGATIVE
 from batten.limits import number_between
 
 _STEP = 1 / 32  # of the table of the density, in log(claims)
-_MOST_CLAIMS = 1e7
+_MOST_CLAIMS = 1e7  # beyond this their chances are lost to rounding, and their sum is Gaussian
+_REACH = 7  # standard deviations of the number of claims, beyond which the chance is under 1e-11
+
+
+class TweedieDistribution(Distribution):
+    """The last parameter is p - 1, which lies between 0 and 1."""
+
+    name = "tweedie"
+    parameters = (
+        Parameter("mean", "log", lambda mean, sd: mean),
+        Parameter("dispersion", "log", lambda mean, sd: sd**2 / mean**1.5),
+        Parameter("p - 1", "logit", 0.5),
+    )
+    support = NOT_NEGATIVE
+
+    def log_density(self, y: Array, mu: Array, dispersion: Array, excess: Array) -> Array:
+        p, amount = 1 + excess, np.where(y > 0, y, 1.0)
+        claims, shape, _ = _compound(amount, dispersion, p)
+        saturated = _log_series(claims[:, None], shape[:, None]) - np.log(amount)
+        return saturated * (y > 0) - _half_deviance(y, y, mu, p) / dispersion
+
+    def cdf(self, y: Array, mu: Array, dispersion: Array, excess: Array) -> Array:
+        """The sum over numbers of claims, in strides where many numbers are likely."""
+        claims, shape, size = _compound(mu, dispersion, 1 + excess)
+        gaussian = ndtr((y - mu) / (size * np.sqrt(claims * shape * (1 + shape))))
+        many = ~(claims < _MOST_CLAIMS)
+        claims = np.where(many, 1.0, claims)
+        stride = np.maximum(np.floor(np.sqrt(claims / (1 + shape))), 1)
+        count = np.maximum(np.floor(claims - _REACH * np.sqrt(claims)), 1)
+        total = np.exp(-claims)
+        while (count < claims + _REACH * np.sqrt(claims) + _REACH).any():
+            chance = stride * np.exp(count * np.log(claims) - claims - gammaln(count + 1))
+            total = total + chance * gammainc(count * shape, y / size)
+            count = count + stride
+        return np.where(many, gaussian, total)
+
+    def draw(
+        self, random: np.random.Generator, mu: Array, dispersion: Array, excess: Array
+    ) -> Array:
+        claims, shape, size = _compound(mu, dispersion, 1 + excess)
+        return random.gamma(random.poisson(claims) * shape, size)
+
+    def variance(self, mu: Array, dispersion: Array, excess: Array) -> Array:
+        return dispersion * mu ** (1 + excess)
+
+
+def _compound(mu: Array, dispersion: Array, p: Array) -> tuple[Array, Array, Array]:
+    """The mean number of claims, and the shape and scale of each."""
+    claims = mu ** (2 - p) / (dispersion * (2 - p))
+    return claims, (2 - p) / (p - 1), dispersion * (p - 1) * mu ** (p - 1)
+
+
+def _half_deviance(observed: Array, y: Array, mu: Array, p: Array | float) -> Array:
+    """y^(2-p) / ((1-p) (2-p)) + mu^(2-p) / (2-p) + y mu^(1-p) / (p-1).
+
+    The first term has y as `observed`, before any nudge.
+    """
+    first = np.exp((2 - p) * np.log(observed + 1e-300)) * (observed > 0) / ((1 - p) * (2 - p))
+    return first + np.exp((1 - p) * np.log(mu)) * (mu / (2 - p) + y / (p - 1))
 
 
 @dataclass(frozen=True)
@@ -25,7 +85,11 @@ class Tweedie(NonNegative):
     Each row's prior weight divides the scale.
     """
 
+    theta: tuple[float, ...] = (0.0,)
+    free: tuple[int, ...] = (0,)
+
     name = "tweedie"
+    distribution = TweedieDistribution()
     links = ("log", "identity", "sqrt", "inverse")
     scale_known = False
     plain_scale = False
@@ -43,9 +107,7 @@ class Tweedie(NonNegative):
         return replace(self, nudge=NUDGE * (mean or 1.0))
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
-        p, observed = self.power, y - self.nudge
-        own = np.exp((2 - p) * np.log(observed + 1e-300)) * (observed > 0) / ((1 - p) * (2 - p))
-        return 2 * weight * (own + np.exp((1 - p) * np.log(mu)) * (mu / (2 - p) + y / (p - 1)))
+        return 2 * weight * _half_deviance(y - self.nudge, y, mu, self.power)
 
     def variance(self, mu: Array) -> Array:
         return np.exp(self.power * np.log(mu))
@@ -60,59 +122,37 @@ class Tweedie(NonNegative):
             return 0.0
         p, log_y = self.power, np.log(y[positive])
         log_claims = (2 - p) * log_y - np.log(scale * (2 - p) / weight[positive])
-        low, high = int(np.floor(log_claims.min())) - 1, int(np.ceil(log_claims.max())) + 1
+        low = int(np.floor(log_claims.min())) - 1
+        high = int(np.ceil(log_claims.max())) + 1
         position = (log_claims - low) / _STEP - 1
         cell = position.astype(np.intp)
         u = position - cell
         a, b, c, d = (row.take(cell) for row in _density_table(p, low, high))
         return float(np.sum(a + u * (b + u * (c + u * d)) - log_y))
 
-    def _compound(self, mu: Array, weight: Array, scale: float) -> tuple[Array, float, Array]:
-        """The mean number of claims, and the shape and scale of each."""
-        p, spread = self.power, scale / weight
-        return (
-            mu ** (2 - p) / (spread * (2 - p)),
-            (2 - p) / (p - 1),
-            spread * (p - 1) * mu ** (p - 1),
-        )
-
-    def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
-        """The sum over numbers of claims, in strides where many numbers are likely."""
-        claims, shape, size = self._compound(mu, weight, scale)
-        # With very many claims their chances are lost to rounding, and their sum is Gaussian.
-        gaussian = ndtr((y - mu) / (size * np.sqrt(claims * shape * (1 + shape))))
-        many = ~(claims < _MOST_CLAIMS)
-        claims = np.where(many, 1.0, claims)
-        step = np.maximum(np.floor(np.sqrt(claims / (1 + shape))), 1)
-        count = np.maximum(np.floor(claims - 7 * np.sqrt(claims)), 1)
-        total = np.exp(-claims)
-        while (count < claims + 7 * np.sqrt(claims) + 7).any():
-            chance = step * np.exp(count * np.log(claims) - claims - gammaln(count + 1))
-            total = total + chance * gammainc(count * shape, np.maximum(y, 0) / size)
-            count = count + step
-        return np.where(y < 0, 0.0, np.where(many, gaussian, total))
-
-    def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
-        claims, shape, size = self._compound(mu, weight, scale)
-        return random.gamma(random.poisson(claims) * shape, size)
+    def row_parameters(self, mu: Array, weight: Array, scale: float) -> tuple[Array, Array, float]:
+        return mu, scale / weight, self.power - 1
 
 
-@lru_cache(maxsize=32)
-def _density_table(p: float, low: int, high: int) -> Array:
-    """Cubic pieces, (4, cells), of the log density at y = mu = 1 against log(mean claims).
+def _log_series(claims: Array, shape: Array | float) -> Array:
+    """The log density at y = mu = 1, for a column of mean numbers of claims.
 
-    The series of Dunn and Smyth (2005), summed about its peak. Where the peak is wide, terms
-    are taken in strides, which is exact to rounding for so smooth a summand.
+    The series of Dunn and Smyth (2005), in 40 terms about its peak. Where the peak is wide, terms
+    are taken in strides of 2/3 its sd, which is exact to rounding for so smooth a summand.
     """
-    shape = (2 - p) / (p - 1)
-    claims = np.exp(np.arange(low, high + _STEP, _STEP))[:, None]
     stride = np.maximum(np.floor(np.sqrt(claims / (1 + shape)) / 1.5), 1)
     count = np.maximum(np.round(claims) - 18 * stride, 1) + stride * np.arange(40)
     distance = count * np.log1p((count - claims) / claims) - (count - claims)
     terms = -stirling_error(count) - stirling_error(count * shape) - (1 + shape) * distance
     peak = terms.max(axis=1, keepdims=True)
     sums = stride * np.exp(terms - peak).sum(axis=1, keepdims=True)
-    f = (peak + np.log(sums))[:, 0] + np.log(shape) / 2 - LOG_2PI
+    return (peak + np.log(sums) + np.log(shape) / 2 - LOG_2PI)[:, 0]
+
+
+@lru_cache(maxsize=32)
+def _density_table(p: float, low: int, high: int) -> Array:
+    """Cubic pieces, (4, cells), of `_log_series` against log(claims)."""
+    f = _log_series(np.exp(np.arange(low, high + _STEP, _STEP))[:, None], (2 - p) / (p - 1))
     through_four = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0], increasing=True))
     return through_four @ np.array([f[:-3], f[1:-2], f[2:-1], f[3:]])
 
@@ -120,5 +160,5 @@ def _density_table(p: float, low: int, high: int) -> Array:
 def tweedie(p: float | None = None) -> Tweedie:
     """Positive amounts with exact zeros. The power `p`, in (1, 2), is estimated unless given."""
     if p is None:
-        return Tweedie(theta=(0.0,), free=(0,))
-    return Tweedie(theta=(float(logit(number_between("p", p, 1, 2) - 1)),))
+        return Tweedie()
+    return Tweedie(theta=(float(logit(number_between("p", p, 1, 2) - 1)),), free=())

@@ -11,6 +11,7 @@ from batten.data.rows import Block, Rows
 from batten.data.sources import Source
 from batten.errors import BattenError
 from batten.families import Family
+from batten.families.support import REAL
 from batten.frame.frame import RESPONSE, TRIALS, WEIGHT, checked_numbers, unit_weights
 
 
@@ -54,9 +55,9 @@ def with_response(block: Block, family: Family, label: str) -> Block:
         y = np.where(y.codes < 0, np.nan, y.codes)
     if y.ndim == 2:
         return _with_trials(block, y, weight, family, label)
-    if family.rule:
-        problem = f"For the {family.name} family the response {label!r} {family.rule.text}"
-        _refuse(family.rule.broken(y), y, block, problem)
+    if family.support != REAL:
+        problem = f"For the {family.name} family the response {label!r} {family.support.rule}"
+        _refuse(family.support.excludes(y), y, block, problem)
     return block.with_columns({RESPONSE: y, WEIGHT: weight})
 
 

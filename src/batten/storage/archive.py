@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import BinaryIO, TypeVar
 
 from batten.data.writing import replacing
-from batten.errors import BattenError
+from batten.errors import BattenError, NotRegistered
 from batten.limits import within_limit
 from batten.storage.tree import Invalid, Node, Packer, require, unpack
 from batten.storage.upgrade import v1
@@ -57,6 +57,8 @@ def read(path: str | os.PathLike[str], build: Callable[[Node], Built]) -> Built:
         for version in range(header["version"], VERSION):
             record = _UPGRADES[version](record)
         return build(record)
+    except NotRegistered:
+        raise
     except Invalid as error:
         place = f"in {'.'.join(error.path)}, " if error.path else ""
         cause = f"{place:.200}{error!s:.200}"

@@ -16,7 +16,7 @@ from batten.engine.matrices import Arrow
 from batten.engine.plan import Plan
 from batten.errors import BattenError, concerning, unknown
 from batten.families import Family, resolve
-from batten.families.family import MeanFamily
+from batten.families.mean import MeanFamily
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import (
     Compiled,

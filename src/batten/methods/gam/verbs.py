@@ -6,7 +6,7 @@ from typing import Any
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
-from batten.families.family import MeanFamily
+from batten.families.mean import MeanFamily
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, is_call, walk
 from batten.limits import number_between
@@ -58,9 +58,9 @@ def glm(
     chosen = resolve(family, link)
     if chosen.needs_calibration:
         raise BattenError("For linear quantiles use quantreg(), and for smooth ones gam().")
-    for text in _formulas(formula, chosen):
+    for text in _formulas(formula):
         require_no_smooths(text)
-    additive = Additive.read(_formulas(formula, chosen), data, chosen, weights, missing)
+    additive = Additive.read(_formulas(formula), data, chosen, weights, missing)
     return Fitter(additive.training).approach(additive.build().terms).model("glm")
 
 
@@ -110,7 +110,8 @@ def gam(
     chosen = resolve(family, link)
     method = one_of("method", "GCV" if method == "GCV.Cp" else method, ("REML", "ML", "GCV"))
     gamma = number_between("gamma", gamma, 0)
-    additive = Additive.read(_formulas(formula, chosen), data, chosen, weights, missing)
+    additive = Additive.read(_formulas(formula), data, chosen, weights, missing)
+    chosen = additive.training.family
     if method == "GCV" and (chosen.free or not isinstance(chosen, MeanFamily)):
         raise BattenError(f"GCV is not defined for the {chosen.name} family. Use 'REML'.")
     built = additive.build(knots, select)
@@ -125,14 +126,8 @@ def gam(
     return attempt.model("gam", built.notes)
 
 
-def _formulas(formula: Any, family: Family) -> list[str]:
-    formulas = list(formula) if isinstance(formula, list | tuple) and formula else [formula]
-    if not family.shares_formula and len(formulas) != family.predictors:
-        raise BattenError(
-            f"The {family.name} family takes two formulas, for the mean and the spread: "
-            '["y ~ s(x)", "~ s(x)"].'
-        )
-    return formulas
+def _formulas(formula: Any) -> list[str]:
+    return list(formula) if isinstance(formula, list | tuple) and formula else [formula]
 
 
 def _is_for_backfit(formula: str) -> bool:

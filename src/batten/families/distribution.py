@@ -1,0 +1,128 @@
+"""A distribution, as a statistician would write it. It knows nothing of models or fitting."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import ndtr
+
+from batten.arrays import Array
+from batten.errors import one_of
+from batten.families.links import LINKS
+from batten.families.support import REAL, Support
+
+# An expectation is a sum over the quantiles at these normal scores. They leave out 0.3% of a
+# Gaussian's fourth moment, and put a count's variance out by at most 0.5^2 / 12, or 2%.
+_NORMAL_SCORES = np.linspace(-4, 4, 17)
+_BRACKET_SHARE = 1e-4  # of the nearer tail, left in a quantile's bracket; the error is its square
+_MOST_STEPS = 200  # doublings or halvings of a bracket: 60 orders of magnitude
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A distribution's parameter, and the name of its `link`.
+
+    `start` is a rough value, or a function that gives one from the response's mean and standard
+    deviation.
+    """
+
+    name: str
+    link: str
+    start: float | Callable[[Array, float], Array | float]
+
+    def __post_init__(self) -> None:
+        one_of("link", self.link, LINKS)
+
+
+class Distribution(ABC):
+    """Set `name`, `parameters` and `support`, and write `log_density`, `cdf` and `draw`.
+
+    Each method takes the parameters' `values` in order, as arrays that broadcast. The first
+    parameter should say where the response lies, since it is what a model predicts.
+    The other methods have defaults, and writing them only makes a fit faster.
+    """
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[Parameter, ...]]
+    support: ClassVar[Support] = REAL
+
+    @abstractmethod
+    def log_density(self, y: Array, *values: Any, **named: Any) -> Array:
+        """The log density or log probability of each y, with every constant."""
+
+    @abstractmethod
+    def cdf(self, y: Array, *values: Any, **named: Any) -> Array:
+        """P(Y <= y), for y in the support."""
+
+    @abstractmethod
+    def draw(self, random: np.random.Generator, *values: Any, **named: Any) -> Array:
+        """A random response for each row."""
+
+    def derivatives(self, y: Array, *values: Any, **named: Any) -> tuple[Array, Array] | None:
+        """The gradient, (K, n), and Hessian, (K, K, n), of `log_density` in the K parameters.
+
+        With None, they are found by differences.
+        """
+        return None
+
+    def quantile(self, p: float, *values: Any, **named: Any) -> Array:
+        """The least y with P(Y <= y) >= p. By default it is found by bisection."""
+        centre = np.broadcast_arrays(*values)[0]
+        low, high = centre - abs(centre) / 2 - (centre == 0), centre + abs(centre) / 2
+        for _ in range(_MOST_STEPS):
+            at_low, at_high = cdf_anywhere(self, low, *values), cdf_anywhere(self, high, *values)
+            if not ((at_low >= p) | (at_high < p)).any():
+                break
+            width = 2 * (high - low)
+            low, high = low - width * (at_low >= p), high + width * (at_high < p)
+        for _ in range(_MOST_STEPS):
+            middle = (low + high) / 2
+            is_open = (at_high - at_low > _BRACKET_SHARE * min(p, 1 - p)) & (low < middle)
+            is_open &= high - low > 0.5 if self.support.whole_numbers else high > self.support.low
+            if not is_open.any():
+                break
+            at_middle = cdf_anywhere(self, middle, *values)
+            falls, rises = is_open & (at_middle >= p), is_open & (at_middle < p)
+            high, at_high = np.where(falls, middle, high), np.where(falls, at_middle, at_high)
+            low, at_low = np.where(rises, middle, low), np.where(rises, at_middle, at_low)
+        if self.support.whole_numbers:
+            return np.floor(high)
+        y = np.maximum(low + (high - low) * (p - at_low) / (at_high - at_low), self.support.low)
+        for end in self.support.ends:  # each may hold a point mass
+            y = np.where((low < end) & (end <= high), end, y)
+        return y
+
+    def variance(self, *values: Any, **named: Any) -> Array:
+        """Var(Y). By default it is found by quadrature."""
+        nodes, masses = map(np.array, zip(*quadrature(self, *values), strict=True))
+        return (masses * np.square(nodes - (masses * nodes).sum(axis=0))).sum(axis=0)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+def cdf_anywhere(distribution: Distribution, y: Array, *values: Array | float) -> Array:
+    """P(Y <= y), whether or not y is in the support."""
+    support = distribution.support
+    y = np.floor(y) if support.whole_numbers else y
+    inside = distribution.cdf(np.clip(y, support.low, support.high), *values)
+    return np.where(support.is_below(y), 0.0, np.where(y >= support.high, 1.0, inside))
+
+
+def quadrature(distribution: Distribution, *values: Array) -> Iterator[tuple[Array, Array]]:
+    """Nodes y_j and masses m_j for each row, such that E f(Y) is about sum_j m_j f(y_j).
+
+    It is the trapezoid rule in z, where y = quantile(Phi(z)). A whole number instead has the
+    probability of the numbers that are nearest to it.
+    """
+    nodes = [distribution.quantile(p, *values) for p in ndtr(_NORMAL_SCORES)]
+    if distribution.support.whole_numbers:
+        through = cdf_anywhere(distribution, np.add(nodes[:-1], nodes[1:]) / 2, *values)
+        return zip(nodes, np.diff(through, axis=0, prepend=0, append=1), strict=True)
+    density = np.exp(-np.square(_NORMAL_SCORES) / 2)
+    return zip(nodes, (density / density.sum())[:, None], strict=True)
