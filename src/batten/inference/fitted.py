@@ -13,7 +13,7 @@ from batten.data.frames import Table
 from batten.data.rows import Block, Rows
 from batten.data.sources import Source
 from batten.errors import BattenError, one_of
-from batten.families import Family, resolve
+from batten.families import Family
 from batten.fitting.imputation import Imputer
 from batten.fitting.posterior import Variants
 from batten.frame.expressions import fields
@@ -26,14 +26,13 @@ from batten.inference.intervals import (
     changing_spread_band,
     on_response_scale,
     output_bands,
+    parameters_band,
     prediction_band,
 )
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import Predictor
 from batten.inference.residuals import quantile_residuals, residuals
 from batten.inference.sample import Sample
-
-_LOG_LINK = resolve("gaussian", "log")
 
 
 @dataclass(frozen=True)
@@ -174,6 +173,8 @@ class Fitted:
             raise BattenError("A prediction interval is for the response. Use scale='response'.")
         if self.family.models_spread:
             return changing_spread_band(eta, covariance, weight, level)
+        if not self.family.shares_formula:
+            return parameters_band(self.family, eta, covariance, weight, level)
         se = np.sqrt(np.maximum(covariance[0, 0], 0))
         return prediction_band(
             self.family, eta[0], se, weight, self.find_scale(), level, self.find_df()
@@ -186,9 +187,8 @@ class Fitted:
             np.sqrt(self.predictor.variance(rows.block)[1, 1]),
             critical_value(level, np.inf),
         )
-        return {
-            name: rows.placed(column) for name, column in on_response_scale(_LOG_LINK, logs).items()
-        }
+        values = on_response_scale(self.response_family(1), logs)
+        return {name: rows.placed(column) for name, column in values.items()}
 
     def observed(self, table: Table) -> Block | None:
         """The response and weights of every row of a table, if it has the response's columns."""
@@ -270,4 +270,4 @@ class Fitted:
                 "Effects on a response of levels are on the link scale. For probabilities, use "
                 "plot_fits()."
             )
-        return _LOG_LINK if k and not self.family.shares_formula else self.family
+        return replace(self.family, link=self.family.link_of(k))

@@ -105,6 +105,37 @@ def prediction_band(
     return {"fit": mu, "se": spread, "lower": ends[0], "upper": ends[1]}
 
 
+def parameters_band(
+    family: Family, eta: Array, covariance: Array, weight: Array, level: float
+) -> dict[str, Array]:
+    """`prediction_band` where each of a distribution's parameters has a linear predictor.
+
+    The average is over eta + L z, where L L' is eta's covariance and z is on a product rule.
+    """
+    mean = on_response_scale(family, band(eta[0], np.sqrt(abs(covariance[0, 0])), 0.0))
+    sd = np.sqrt(mean["se"] ** 2 + family.variance(family.mean(eta)))
+    ends = np.full((2, len(sd)), np.nan)
+    tiers = np.searchsorted([0.15, 0.7], mean["se"] / sd)
+    known = np.isfinite(sd) & np.isfinite(covariance).all(axis=(0, 1))
+    for tier in np.unique(tiers[known]):
+        rows = (tiers == tier) & known
+        nodes, masses = zip(_normal_rule(tier), *[_normal_rule(0)] * (len(eta) - 1), strict=True)
+        z = np.reshape(np.meshgrid(*nodes), (len(eta), -1))
+        mass = np.prod(np.meshgrid(*masses), axis=0).ravel()
+        # The diagonal is raised so that a predictor with no error has a factor too.
+        blocks = covariance[:, :, rows].T * (1 + 1e-9 * np.eye(len(eta))) + 1e-300 * np.eye(
+            len(eta)
+        )
+        points = eta[:, None, rows] + np.einsum("nkj,jm->kmn", np.linalg.cholesky(blocks), z)
+        cdf = partial(_mixture_cdf, family, family.mean(points), mass / mass.sum(), weight[rows], 1)
+        grain = 1.0 if family.discrete else None
+        for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
+            end[rows] = _quantile(cdf, share, mean["fit"][rows], sd[rows], grain)
+    for edge in family.support.ends:
+        ends[abs(ends - edge) < 1e-8 * sd] = edge
+    return {"fit": mean["fit"], "se": sd, "lower": ends[0], "upper": ends[1]}
+
+
 def _normal_rule(tier: int) -> tuple[Array, Array]:
     """Nodes and masses for a Gaussian: more of them as it makes up more of a response's spread."""
     if tier < 2:

@@ -103,7 +103,7 @@ def _deviance(outcome: Outcome) -> Array:
     if family.free and family.scale_known:
         constant = family.log_constant(y, weight, 1.0) / weight.sum()
         return family.loss(y, family.mean(outcome.eta), weight) / weight - 2 * constant
-    measure = family.loss if family.models_spread else family.deviance
+    measure = family.deviance if family.shares_formula else family.loss
     return measure(y, family.mean(outcome.eta), weight) / weight
 
 

@@ -17,6 +17,7 @@ from batten.data.threads import computing, thread_count
 from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
+from batten.families.registry import REGISTERED, add_family
 from batten.fitting.posterior import Posterior
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.new_data import Prepared
@@ -165,8 +166,15 @@ def _results(
             parallel = joblib.Parallel(jobs, return_as="generator")
         except ValueError:  # some backends give their results only all at once
             parallel = joblib.Parallel(jobs)
+        registered = list(REGISTERED.values())
+
+        def with_registered(fold: Item) -> Result:
+            for family in registered:  # another process knows only the built-in families
+                add_family(family)
+            return task(fold)
+
         # The task is a closure, which plain pickling cannot send.
-        sendable = joblib.wrap_non_picklable_objects(task, keep_wrapper=False)
+        sendable = joblib.wrap_non_picklable_objects(with_registered, keep_wrapper=False)
         yield from parallel(joblib.delayed(_run)(sendable, fold) for fold in folds[done:])
 
 

@@ -20,7 +20,7 @@ from batten.formula.terms import Terms, special_call
 from batten.frame.training import FrameBuilder, Training
 from batten.model.assembly import require_something_varies
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
-from batten.terms.smooths.construction import BuiltSmooth, smooth_term, with_smoothing
+from batten.terms.smooths.construction import BuiltSmooth, smooth_term
 from batten.terms.smooths.margins import Note
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothSpec, request_smooth
 from batten.terms.term import Term
@@ -65,6 +65,9 @@ class Additive:
     def read(
         cls, formulas: Sequence[str], data: Any, family: Family, weights: Any, missing: str
     ) -> "Additive":
+        family = family.for_formulas(len(formulas))
+        if not family.shares_formula:
+            formulas = [*formulas, *["~ 1"] * (family.predictors - len(formulas))]
         builder = FrameBuilder(
             formulas, data, weights, SMOOTH_FUNCTIONS, streams=True, family=family
         )
@@ -197,7 +200,7 @@ def _for_predictor(term: Term, predictor: int, prefix: str) -> Term:
         predictor=predictor,
         label=named(term.label),
         names=tuple(map(named, term.names)),
-        sp_labels=tuple(map(named, term.sp_labels)),
+        penalties=tuple(replace(p, label=named(p.label)) for p in term.penalties),
         smooths=tuple(
             replace(s, label=named(s.label), term=s.term and named(s.term)) for s in term.smooths
         ),
@@ -222,6 +225,6 @@ def with_sp(terms: list[Term], sp: Any) -> list[Term]:
         )
     shares = np.split(values, np.cumsum(counts)[:-1])
     return [
-        with_smoothing(term, np.where(np.isnan(term.sp), share, term.sp).tolist())
+        term.with_sp(np.where(np.isnan(term.sp), share, term.sp).tolist())
         for term, share in zip(terms, shares, strict=True)
     ]
