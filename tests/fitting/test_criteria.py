@@ -71,10 +71,9 @@ def test_the_hessian_is_that_of_the_surrogate(criterion):
     surrogate = here.surrogate
     hessian = surrogate.derivatives(here.point)[1]
     expected = differences(lambda x: surrogate.derivatives(surrogate.at(x))[0], x, 1e-4)
-    if not surrogate.problem.scale_known and surrogate.problem.method != "GCV":
-        # Where the scale has a closed form, `at` profiles it out.
-        if not surrogate.sensitivity.constant.hessian.any():
-            hessian = hessian - np.outer(hessian[-1], hessian[-1]) / hessian[-1, -1]
+    has_scale = len(x) > surrogate.m + surrogate.t
+    if has_scale and not surrogate.sensitivity.constant.hessian.any():  # `at` profiles it out
+        hessian = hessian - np.outer(hessian[-1], hessian[-1]) / hessian[-1, -1]
     assert_allclose(hessian, expected, rtol=1e-4, atol=1e-5)
 
 

@@ -47,19 +47,22 @@ class Quadratic:
         return Quadratic(value, self.gradient + turn, self.hessian)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sensitivity:
-    """What `Working` leaves out: how things move with beta and the t free family parameters.
+    """What `Working` leaves out: how things move with beta and the t free family parameters theta.
 
-    `tilt` is the gradient of trace(M X'WX) in (beta, theta), for the criterion's matrix M.
-    `loss` is in theta, `cross` (p, t) is the score's derivative in theta, and `constant` is the
-    family's log constant in (theta, log scale).
+    The trace is trace(M X'WX), for the criterion's matrix M. `loss` is in theta, and `constant` is
+    the family's log constant in (theta, log scale).
     """
 
-    tilt: Array
+    trace_in_beta: Array
+    trace_in_theta: Array
+    score_in_theta: Array  # (p, t)
     loss: Quadratic
-    cross: Array
     constant: Quadratic
+
+    def trace_change(self, beta_step: Array, theta_step: Array) -> float:
+        return self.trace_in_beta @ beta_step + self.trace_in_theta @ theta_step
 
 
 def least_squares_pass(matrix: ModelMatrix, family: Family, beta: Array, mean: float) -> Working:
@@ -118,34 +121,44 @@ def sensitivity_pass(
 
     The trace is with the observed information, or the `expected`.
     """
-    layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
+    layout = matrix.layout
+    local_beta = layout.spread_vector(beta)
     weighting = None if trace_of is None else layout.spread_matrix(trace_of.arrow())
     theta = np.array(family.theta)[list(family.free)]
     shifted = [(family.with_free(theta + d), family.with_free(theta - d)) for d in _steps(theta)]
 
     def task(batch: Batch) -> tuple[Any, ...]:
-        observed, weight = batch.block[RESPONSE], batch.block[WEIGHT]
-        y, eta = family.inside(observed), batch.eta(spread)
+        observed = batch.block[RESPONSE]
+        weight = batch.block[WEIGHT]
+        y = family.inside(observed)
+        eta = batch.eta(local_beta)
         mu = family.mean(eta)
         leverage = None if weighting is None else batch.x.quadratic(weighting)
-        tilt, turns, crosses = None, np.zeros(len(theta)), []
+        in_beta = None
         if leverage is not None:
             slopes = _information_slope(family, y, eta, weight, leverage, expected)
-            tilt = batch.x.transposed_times(slopes)
-        for j, pair in enumerate(shifted):
-            up, down = (member.working(y, eta, mu, weight) for member in pair)
-            crosses.append(batch.x.transposed_times((up[0] - down[0]) / (2 * _STEP)))
+            in_beta = batch.x.transposed_times(slopes)
+        in_theta = np.zeros(len(theta))
+        scores = []
+        for j, (above, below) in enumerate(shifted):
+            score_above, information_above = above.working(y, eta, mu, weight)
+            score_below, information_below = below.working(y, eta, mu, weight)
+            scores.append(batch.x.transposed_times((score_above - score_below) / (2 * _STEP)))
             if leverage is not None:
-                turns[j] = np.vdot(leverage, up[1] - down[1]) / (2 * _STEP)
+                in_theta[j] = np.vdot(leverage, information_above - information_below) / (2 * _STEP)
         loss = _differences(lambda t: family.with_free(t).loss(y, mu, weight).sum(), theta)
-        return tilt, turns, np.array(crosses), loss, _constant(family, observed, weight, log_scale)
+        constant = _constant(family, observed, weight, log_scale)
+        return in_beta, in_theta, np.array(scores), loss, constant
 
-    tilt, turns, crosses, loss, constant = matrix.sums(task)
-    tilt = np.zeros(len(beta)) if tilt is None else layout.gather_vector(tilt)
-    cross = np.array([layout.gather_vector(sums) for sums in crosses]).reshape(
-        len(theta), len(beta)
+    in_beta, in_theta, scores, loss, constant = matrix.sums(task)
+    scores = np.array([layout.gather_vector(sums) for sums in scores])
+    return Sensitivity(
+        trace_in_beta=np.zeros(len(beta)) if in_beta is None else layout.gather_vector(in_beta),
+        trace_in_theta=in_theta,
+        score_in_theta=scores.reshape(len(theta), len(beta)).T,
+        loss=loss,
+        constant=constant,
     )
-    return Sensitivity(np.append(tilt, turns), loss, cross.T, constant)
 
 
 def correction_pass(matrix: ModelMatrix, family: Family, beta: Array, inverse: Symmetric) -> Array:
@@ -164,9 +177,13 @@ def correction_pass(matrix: ModelMatrix, family: Family, beta: Array, inverse: S
 
 def plain_sensitivity(rows: int, size: int) -> Sensitivity:
     """For weights that never change, no free parameters, and a Gaussian dependence on scale."""
-    nothing = Quadratic(0.0, np.zeros(0), np.zeros((0, 0)))
-    constant = Quadratic(0.0, np.array([-rows / 2]), np.zeros((1, 1)))
-    return Sensitivity(np.zeros(size), nothing, np.zeros((size, 0)), constant)
+    return Sensitivity(
+        trace_in_beta=np.zeros(size),
+        trace_in_theta=np.zeros(0),
+        score_in_theta=np.zeros((size, 0)),
+        loss=Quadratic(0.0, np.zeros(0), np.zeros((0, 0))),
+        constant=Quadratic(0.0, np.array([-rows / 2]), np.zeros((1, 1))),
+    )
 
 
 def _steps(point: Array) -> Array:

@@ -10,9 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from batten.arrays import Array
 from batten.engine.matrices import Symmetric
+from batten.engine.penalties import Penalties
+from batten.errors import BattenError
 from batten.terms.design import Design
 from batten.terms.term import Term
 
@@ -89,6 +92,29 @@ class Plan(Design):
             slots |= {i: part.ravel() for i, part in zip(self.grouped, parts, strict=True)}
         return [slots[i] for i in range(len(self.terms))]
 
+    @cached_property
+    def penalties(self) -> Penalties:
+        """In working order. If one of a term's penalties is dense, all are held as roots."""
+        diagonals = np.zeros((len(self.sp), self.size))
+        numbers = iter(range(len(self.sp)))
+        roots, wheres, owners = [], [], []
+        for term, slots in zip(self.terms, self.slots, strict=True):
+            numbered = [(next(numbers), penalty) for penalty in term.penalties]
+            acting = [(j, penalty) for j, penalty in numbered if penalty.sp != 0]
+            if all(penalty.axes is None for _, penalty in acting):
+                for j, penalty in acting:
+                    diagonals[j, slots] = penalty.values[term.selection]
+                continue
+            penalised = self.penalised[slots]
+            parts = {j: penalty.root(term.selection[penalised]) for j, penalty in acting}
+            roots.append(_stacked(list(parts.values()), term.label))
+            wheres.append(slots[penalised])
+            owners += [j for j, part in parts.items() for _ in part]
+        where = np.concatenate([np.arange(0), *wheres])
+        root = block_diag(*roots) if roots else np.empty((0, 0))
+        order = np.argsort(where)
+        return Penalties(diagonals, where[order], root[:, order], np.array(owners, dtype=np.intp))
+
     def unwhitened(self, working: Array) -> Array:
         """Coefficients, or rows of a matrix, for the columns as the formula wrote them."""
         plain = working.copy()
@@ -136,6 +162,14 @@ class Plan(Design):
             for w in self.whitening
         )
         return replace(self, whitening=tuple(whitening), given_grouped=tuple(self.grouped))
+
+
+def _stacked(roots: list[Array], label: str) -> Array:
+    """One term's roots, which together must penalise every combination of their columns."""
+    balanced = np.vstack([root / np.linalg.norm(root) for root in roots])
+    if np.linalg.matrix_rank(balanced) < balanced.shape[1]:
+        raise BattenError(f"The penalties of {label} overlap, so sp cannot be zero for only some.")
+    return np.vstack(roots)
 
 
 def unwhitened_plan(terms: Collection[Term], predictors: int = 1) -> Plan:

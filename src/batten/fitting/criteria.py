@@ -1,35 +1,42 @@
-"""Smoothness criteria on p-by-p matrices, with exact first and second derivatives.
+"""Smoothness criteria on p-by-p matrices, with exact first and second derivatives (Wood 2011).
 
-Between passes the loss is replaced by its quadratic model, and the change in X'WX by its linear
-`tilt`. At the point of expansion this has the true criterion's value and gradient, so where it
-stops moving is the true optimum (Wood 2011). For least squares it is exact everywhere.
+Between passes the deviance D is replaced by its quadratic model, and the change in X'WX by a term
+that is linear in beta. At the point of expansion this surrogate has the true criterion's value and
+gradient, so where it stops moving is the true optimum. For least squares it is exact everywhere.
 
-The variables x are the free log smoothing parameters, the family's free parameters, and the log
-scale where the criterion has one.
+The variables x are the m log smoothing parameters rho, the family's t free parameters theta, and
+the log scale where the criterion has one. Below, S_j stands for exp(rho_j) times penalty j, S for
+the whole penalty, and H for X'WX + S.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.engine.likelihood import Sensitivity, Working
 from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.penalties import Penalties, PenaltyMatrix
+from batten.engine.plan import Plan
 from batten.families.special import LOG_2PI
 
-WIDEST_LINE = 400  # coefficients under one penalty, past which a `Line` costs too much
+_WIDEST_LINE = 400  # coefficients under one penalty, past which a `Line` costs too much
+_OVERWHELMING = 1e30  # times its information, a penalty that holds a coefficient still
+_LEAST_COUNT = 1e-3  # of the rows left to estimate the scale, so that its logarithm is finite
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problem:
-    """The penalty is diag(fixed + exp(rho) @ free). `floor` keeps an exact fit's loss above zero.
+    """The penalty is `fixed` + sum_j exp(rho_j) `free[j]`.
 
-    `method` is "REML", "ML", "GCV", or "likelihood" for no determinant at all.
+    `method` is "REML", "ML", "GCV", or "likelihood" for no determinant at all. `floor` keeps an
+    exact fit's loss above zero.
     """
 
-    free: Array
-    fixed: Array
+    free: Penalties
+    fixed: PenaltyMatrix
     rows: int
     method: str
     gamma: float
@@ -38,20 +45,32 @@ class Problem:
 
     @cached_property
     def penalised(self) -> Array:
-        return self.free.any(axis=0) | (self.fixed > 0)
+        return self.free.supports.any(axis=0) | (self.fixed.diagonal() > 0)
 
-    def penalty(self, rho: Array) -> Array:
-        return self.fixed + np.exp(rho) @ self.free
+    @property
+    def narrow(self) -> list[int]:
+        """The free penalties for which a `Line` is cheap."""
+        return np.flatnonzero(self.free.supports.sum(axis=1) <= _WIDEST_LINE).tolist()
+
+    def penalty(self, rho: Array) -> PenaltyMatrix:
+        return self.free.total(np.exp(rho), self.fixed)
 
 
-@dataclass(frozen=True)
+def free_and_fixed(plan: Plan, ridge: Array | float) -> tuple[Penalties, PenaltyMatrix]:
+    """The penalties whose smoothing parameters are to be estimated, and the sum of the rest."""
+    estimated = np.isnan(plan.sp)
+    fixed = plan.penalties[~estimated].total(plan.sp[~estimated])
+    return plan.penalties[estimated], fixed.plus(ridge)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Point:
-    """The criterion at x, and the penalised fit there."""
+    """The criterion at x, and the penalised fit there: `inverse` is H^-1, and `loss` is D."""
 
     x: Array
     value: float
     beta: Array
-    penalty: Array
+    penalty: PenaltyMatrix
     inverse: Symmetric
     loss: float
     restricted: Symmetric | None = None  # the inverse whose determinant or trace is counted
@@ -59,6 +78,24 @@ class Point:
     @property
     def counted(self) -> Symmetric:
         return self.restricted or self.inverse
+
+
+class _Fit(NamedTuple):
+    """The minimum of the quadratic model with a penalty. `step` is from the point of expansion."""
+
+    step: Array
+    penalty: PenaltyMatrix
+    inverse: Symmetric
+    log_det: float
+    loss: float
+
+
+class _BetaDerivatives(NamedTuple):
+    """The S_j; and in (rho, theta), the derivatives of score - S beta and of beta, (p, m + t)."""
+
+    penalties: Penalties
+    of_score: Array
+    of_beta: Array
 
 
 class Surrogate:
@@ -75,10 +112,13 @@ class Surrogate:
         centre: Array,
         expected: Arrow | None = None,
     ) -> None:
-        self.problem, self.working, self.sensitivity = problem, working, sensitivity
-        self.centre, self.expected = centre, expected
-        self.m, self.t = len(problem.free), sensitivity.cross.shape[1]
-        self.tilt = sensitivity.tilt[: len(working.beta)]
+        self.problem = problem
+        self.working = working
+        self.sensitivity = sensitivity
+        self.centre = centre
+        self.expected = expected
+        self.m = len(problem.free)
+        self.t = sensitivity.score_in_theta.shape[1]
 
     def at(self, x: Array) -> Point | None:
         """The criterion at x, or None where it is not defined."""
@@ -96,33 +136,44 @@ class Surrogate:
         """The change in the criterion at each of `line.factors`."""
         raise NotImplementedError
 
-    def _solve(self, x: Array) -> tuple[Array, Array, Symmetric, float, float] | None:
-        """The step in beta, the penalty, the inverse, its log determinant and the loss."""
-        work, turn = self.working, x[self.m : self.m + self.t] - self.centre[:-1]
+    def _solve(self, x: Array) -> _Fit | None:
+        """step = H^-1 (score - S beta), and D there = D + step' (X'WX step - 2 score)."""
+        work = self.working
         penalty = self.problem.penalty(x[: self.m])
-        if (found := work.gram.inverse(penalty)) is None:
+        if (factored := penalty.inverse_with(work.gram)) is None:
             return None
-        score, loss = work.score, work.loss
+        inverse, log_det = factored
+        score = work.score
+        loss = work.loss
         if self.t:
-            own = self.sensitivity.loss
-            score = score + self.sensitivity.cross @ turn
-            loss += turn @ (own.gradient + own.hessian @ turn / 2)
-        step = found[0] @ (score - penalty * work.beta)
+            theta_step = x[self.m : self.m + self.t] - self.centre[:-1]
+            in_theta = self.sensitivity.loss
+            score = score + self.sensitivity.score_in_theta @ theta_step
+            loss += theta_step @ (in_theta.gradient + in_theta.hessian @ theta_step / 2)
+        step = inverse @ (score - penalty @ work.beta)
         loss += step @ (work.gram @ step - 2 * score)
-        return step, penalty, *found, float(loss)
+        return _Fit(step=step, penalty=penalty, inverse=inverse, log_det=log_det, loss=float(loss))
 
-    def _responses(self, point: Point) -> tuple[Array, Array, Array]:
-        """The scaled penalties, (m, p); J; and V J, the derivatives of beta, (p, m + t)."""
-        scaled = np.exp(point.x[: self.m, None]) * self.problem.free
-        pulls = (-scaled * point.beta).T
+    def _beta_derivatives(self, point: Point) -> _BetaDerivatives:
+        """Differentiate score(beta, theta) = S beta at the fit:
+
+        d beta / d rho_j = -H^-1 S_j beta
+        d beta / d theta =  H^-1 d score / d theta
+        """
+        penalties = self.problem.free.scaled(np.exp(point.x[: self.m]))
+        of_score = -penalties.times(point.beta).T
         if self.t:
-            pulls = np.hstack([pulls, self.sensitivity.cross])
-        return scaled, pulls, point.inverse @ pulls
+            of_score = np.hstack([of_score, self.sensitivity.score_in_theta])
+        return _BetaDerivatives(penalties, of_score, point.inverse @ of_score)
 
-    def _linear(self, point: Point, scaled: Array, moves: Array, u: Array) -> tuple[Array, Array]:
-        """The gradient and Hessian of u'beta in (rho, theta)."""
-        gradient, half = u @ moves, np.zeros((self.m + self.t,) * 2)
-        half[: self.m] = -(scaled * (point.inverse @ u)) @ moves
+    def _linear(self, point: Point, first: _BetaDerivatives, u: Array) -> tuple[Array, Array]:
+        """The gradient and Hessian of u'beta in (rho, theta). With beta_j = d beta / d x_j:
+
+        d beta_j / d rho_k = [j = k] beta_j - H^-1 (S_j beta_k + S_k beta_j)
+        """
+        gradient = u @ first.of_beta
+        half = np.zeros((self.m + self.t,) * 2)
+        half[: self.m] = -first.penalties.times(point.inverse @ u) @ first.of_beta
         hessian = half + half.T
         _add_to_diagonal(hessian, gradient[: self.m])
         return gradient, hessian
@@ -134,202 +185,261 @@ def _add_to_diagonal(matrix: Array, values: Array) -> None:
 
 
 class Line:
-    """The low-rank update of a fit as penalty j alone is multiplied by each of `factors`."""
+    """The fit as S_j = R'R alone is multiplied by each of the `factors` f (Woodbury).
+
+    With R H^-1 R' = U diag(shares) U', and `directions` = H^-1 R'U:
+
+        gains = (f - 1) / (1 - shares + f shares)
+        H^-1 moves by -directions diag(gains) directions'
+        beta moves by directions @ steps, for steps = -gains U'R beta
+    """
 
     def __init__(self, problem: Problem, point: Point, j: int, factors: Array) -> None:
+        self.j = j
         self.factors = factors
-        self.support = np.flatnonzero(problem.free[j])
-        self.penalty = np.exp(point.x[j]) * problem.free[j, self.support]
+        self._support = np.flatnonzero(problem.free.supports[j])
+        self._root = np.exp(point.x[j] / 2) * problem.free.root_of(j)
         shares, axes = self.spectrum(point.inverse)
-        lifted = np.sqrt(self.penalty)[:, None] * axes
-        self.directions = point.inverse.columns(self.support) @ lifted
-        self.loadings = point.beta[self.support] @ lifted
+        lifted = self._root.T @ axes
+        self.directions = point.inverse.columns(self._support) @ lifted
+        self.loadings = point.beta[self._support] @ lifted
         self.gains = (factors[:, None] - 1) / self.stretches(shares)
-        self.steps = -self.gains * self.loadings  # beta moves by directions @ steps[i]
+        self.steps = -self.gains * self.loadings
 
     def spectrum(self, inverse: Symmetric) -> tuple[Array, Array]:
-        root = np.sqrt(self.penalty)
-        shares, axes = np.linalg.eigh(inverse.among(self.support) * np.outer(root, root))
+        shares, axes = np.linalg.eigh(self._root @ inverse.among(self._support) @ self._root.T)
         return np.clip(shares, 0, 1), axes
 
     def stretches(self, shares: Array) -> Array:
+        """The factors by which a determinant grows, for a matrix of which S_j has these shares."""
         return (1 - shares) + self.factors[:, None] * shares
 
 
 class Marginal(Surrogate):
     """Minus the Laplace approximation to the log marginal likelihood:
 
-    ((loss + b'Sb) / (2 scale) - constant) / gamma + (log|X'WX + S| - log|S|) / 2 - free / 2 *
-    log(2 pi scale / gamma). REML integrates over the `free` unpenalised coefficients, ML does not.
+        ((D + beta'S beta) / (2 scale) - log constant) / gamma + (log|H| - log|S|) / 2
+        - M / 2 log(2 pi scale / gamma)
+
+    REML integrates over the M unpenalised coefficients. ML does not, and leaves them out of H.
     """
 
     @cached_property
     def _integrated(self) -> int:
         return int((~self.problem.penalised).sum()) if self.problem.method == "REML" else 0
 
+    def _penalised_deviance(self, point: Point) -> float:
+        return max(point.loss + point.penalty.quadratic(point.beta), 0.0) + self.problem.floor
+
     def at(self, x: Array) -> Point | None:
-        if (solved := self._solve(x)) is None:
+        if (fit := self._solve(x)) is None:
             return None
-        step, penalty, inverse, log_det, loss = solved
-        problem, beta = self.problem, self.working.beta + step
-        total, log_scale = loss + penalty @ beta**2, 0.0
+        problem = self.problem
+        beta = self.working.beta + fit.step
+        total = fit.loss + fit.penalty.quadratic(beta)
+        log_scale = 0.0
         if not problem.scale_known:
             total = max(total, 0.0) + problem.floor
-            x = np.append(x[:-1], log_scale := self._log_scale(total, x[-1]))
-        turn = np.append(x[self.m : self.m + self.t], log_scale) - self.centre
-        constant = self.sensitivity.constant.moved(turn).value
+            log_scale = self._log_scale(total, x[-1])
+            x = np.append(x[:-1], log_scale)
+        shift = np.append(x[self.m : self.m + self.t], log_scale) - self.centre
+        constant = self.sensitivity.constant.moved(shift).value
         value = (total * np.exp(-log_scale) / 2 - constant) / problem.gamma
         restricted = None
         if problem.method != "likelihood":
-            if (found := self._restrict(penalty, inverse, log_det)) is None:
+            if (factored := self._restrict(fit)) is None:
                 return None
-            restricted, log_det = found
-            tilt = self.sensitivity.tilt @ np.append(step, turn[:-1])
-            value += (log_det + tilt - np.log(penalty[problem.penalised]).sum()) / 2
+            restricted, log_det = factored
+            log_det += self.sensitivity.trace_change(fit.step, shift[:-1])
+            value += (log_det - fit.penalty.log_determinant()) / 2
             value -= self._integrated * (LOG_2PI + log_scale - np.log(problem.gamma)) / 2
-        return Point(x, float(value), beta, penalty, inverse, loss, restricted)
+        return Point(
+            x=x,
+            value=float(value),
+            beta=beta,
+            penalty=fit.penalty,
+            inverse=fit.inverse,
+            loss=fit.loss,
+            restricted=restricted,
+        )
 
     def _log_scale(self, total: float, proposed: float) -> float:
-        """The best log scale, where it has a closed form."""
+        """log((D + beta'S beta) / (n - gamma M)), if the log constant is linear in log scale."""
         constant = self.sensitivity.constant
         if constant.hessian.any():
             return proposed
         count = -2 * constant.gradient[-1] - self.problem.gamma * self._integrated
-        return float(np.log(total / max(count, 1e-3)))
+        return float(np.log(total / max(count, _LEAST_COUNT)))
 
-    def _restrict(
-        self, penalty: Array, inverse: Symmetric, log_det: float
-    ) -> tuple[Symmetric, float] | None:
-        """For ML, hold the unpenalised coefficients still with an overwhelming penalty."""
+    def _restrict(self, fit: _Fit) -> tuple[Symmetric, float] | None:
+        """H^-1 and log|H|; for ML, with the unpenalised coefficients held still."""
         if self.problem.method != "ML":
-            return inverse, log_det
+            return fit.inverse, fit.log_det
         held = ~self.problem.penalised
-        clamp = np.where(held, 1e30 * abs(self.working.gram.diagonal()), penalty)
-        found = self.working.gram.inverse(clamp)
-        return found and (found[0], found[1] - np.log(clamp[held]).sum())
+        clamp = np.where(held, _OVERWHELMING * abs(self.working.gram.diagonal()), 0.0)
+        if (factored := fit.penalty.plus(clamp).inverse_with(self.working.gram)) is None:
+            return None
+        inverse, log_det = factored
+        return inverse, log_det - np.log(clamp[held]).sum()
 
     def trace_matrix(self, point: Point) -> Symmetric | None:
         return point.restricted
 
     def derivatives(self, point: Point) -> tuple[Array, Array]:
-        m, k, problem = self.m, self.m + self.t, self.problem
-        scaled, pulls, moves = self._responses(point)
-        log_scale = 0.0 if problem.scale_known else point.x[-1]
-        turn = np.append(point.x[m:k], log_scale) - self.centre
-        gradient, hessian = np.zeros(k + 1), np.zeros((k + 1, k + 1))
+        """The penalised deviance P is at a minimum in beta. So with J = d score / d (rho, theta):
 
-        gradient[:m] = scaled @ point.beta**2
-        hessian[:k, :k] = -2 * pulls.T @ moves
+        dP / d rho_j = beta'S_j beta
+        d2P = diag(dP / d rho) + d2D / d theta^2 - 2 J'H^-1 J
+        """
+        problem = self.problem
+        m = self.m
+        k = m + self.t  # the place of the log scale
+        first = self._beta_derivatives(point)
+        log_scale = 0.0 if problem.scale_known else point.x[-1]
+        shift = np.append(point.x[m:k], log_scale) - self.centre
+        gradient = np.zeros(k + 1)
+        hessian = np.zeros((k + 1, k + 1))
+
+        gradient[:m] = first.penalties.quadratics(point.beta)
+        hessian[:k, :k] = -2 * first.of_score.T @ first.of_beta
         _add_to_diagonal(hessian, gradient[:m])
         if self.t:
-            own = self.sensitivity.loss.moved(turn[:-1])
-            gradient[m:k] = own.gradient - 2 * (point.beta - self.working.beta) @ pulls[:, m:]
-            hessian[m:k, m:k] += own.hessian
+            in_theta = self.sensitivity.loss.moved(shift[:-1])
+            step = point.beta - self.working.beta
+            gradient[m:k] = in_theta.gradient - 2 * step @ first.of_score[:, m:]
+            hessian[m:k, m:k] += in_theta.hessian
         hessian[k] = hessian[:, k] = -gradient
-        hessian[k, k] = max(point.loss + point.penalty @ point.beta**2, 0.0) + problem.floor
+        hessian[k, k] = self._penalised_deviance(point)
         gradient[k] = -hessian[k, k]
         precision = np.exp(-log_scale) / (2 * problem.gamma)
-        gradient, hessian = gradient * precision, hessian * precision
+        gradient *= precision
+        hessian *= precision
 
-        constant = self.sensitivity.constant.moved(turn)
+        constant = self.sensitivity.constant.moved(shift)
         gradient[m:] -= constant.gradient / problem.gamma
         hessian[m:, m:] -= constant.hessian / problem.gamma
         gradient[k] -= self._integrated / 2
         if point.restricted is not None:
-            first, second = self._determinants(point, point.restricted, scaled, moves)
-            gradient[:k] += first / 2
-            hessian[:k, :k] += second / 2
+            slopes, curvatures = self._determinants(point, point.restricted, first)
+            gradient[:k] += slopes / 2
+            hessian[:k, :k] += curvatures / 2
         return (gradient[:k], hessian[:k, :k]) if problem.scale_known else (gradient, hessian)
 
     def _determinants(
-        self, point: Point, inverse: Symmetric, scaled: Array, moves: Array
+        self, point: Point, inverse: Symmetric, first: _BetaDerivatives
     ) -> tuple[Array, Array]:
-        """The derivatives of log|X'WX + S| - log|S|."""
+        """The derivatives of log|H| - log|S|: through W, and for each matrix A of the two
+
+        d log|A| / d rho_j = trace(A^-1 S_j)
+        d2 log|A| / d rho_j d rho_k = [j = k] trace(A^-1 S_j) - trace(A^-1 S_j A^-1 S_k)
+        """
         m = self.m
-        gradient, hessian = self._linear(point, scaled, moves, self.tilt)
-        shares = scaled / np.where(self.problem.penalised, point.penalty, 1.0)
-        traces = scaled @ inverse.diagonal() - shares.sum(axis=1)
+        penalties = first.penalties
+        gradient, hessian = self._linear(point, first, self.sensitivity.trace_in_beta)
+        shares, paired_shares = penalties.shares(point.penalty)
+        traces = penalties.traces(inverse) - shares
         gradient[:m] += traces
-        gradient[m:] += self.sensitivity.tilt[len(self.tilt) :]
-        hessian[:m, :m] += shares @ shares.T - inverse.paired_traces(inverse, scaled)
+        gradient[m:] += self.sensitivity.trace_in_theta
+        hessian[:m, :m] += paired_shares - penalties.paired_traces(inverse, inverse)
         _add_to_diagonal(hessian, traces)
         return gradient, hessian
 
     def along(self, point: Point, line: Line) -> Array:
+        """P rises by sum(gains loadings^2), and each determinant by its `stretches`."""
         assert point.restricted is not None
+        problem = self.problem
         rise = line.gains @ line.loadings**2
-        if self.problem.scale_known:
-            fit = rise / self.problem.gamma
+        if problem.scale_known:
+            fit = rise / problem.gamma
         else:
-            total = max(point.loss + point.penalty @ point.beta**2, 0.0) + self.problem.floor
-            fit = total * np.exp(-point.x[-1]) / self.problem.gamma * np.log1p(rise / total)
-        own = line.stretches(line.spectrum(point.restricted)[0])
-        prior = line.stretches(line.penalty / point.penalty[line.support])
-        tilt = line.steps @ (self.tilt @ line.directions)
-        return (fit + np.log(own / prior).sum(axis=1) + tilt) / 2
+            total = self._penalised_deviance(point)
+            fit = total * np.exp(-point.x[-1]) / problem.gamma * np.log1p(rise / total)
+        of_h = line.stretches(line.spectrum(point.restricted)[0])
+        sp = np.exp(point.x[line.j])
+        of_s = line.stretches(problem.free.share_spectrum(line.j, sp, point.penalty))
+        through_w = line.steps @ (self.sensitivity.trace_in_beta @ line.directions)
+        return (fit + np.log(of_h / of_s).sum(axis=1) + through_w) / 2
 
 
 class Prediction(Surrogate):
-    """Prediction error: GCV, n loss / (n - gamma edf)^2, or UBRE where the scale is known.
+    """Prediction error: GCV, n D / (n - gamma edf)^2, or UBRE where the scale is known.
 
-    Values are on the scale of a log-likelihood: n/2 log(GCV), and n/2 (UBRE + 1). The edf is that
-    of the expected information.
+    Values are on the scale of a log-likelihood: n/2 log(GCV), and n/2 (UBRE + 1). The edf,
+    p - trace(H^-1 S), is that of the expected information.
     """
 
     def _value(self, loss: Array | float, edf: Array | float) -> Array:
-        n, gamma = self.problem.rows, self.problem.gamma
+        n = self.problem.rows
+        gamma = self.problem.gamma
         if self.problem.scale_known:
             return np.asarray(loss / 2 + gamma * edf)
         total = np.maximum(loss, 0.0) + self.problem.floor
         return n * (np.log(total * n) / 2 - np.log(np.maximum(n - gamma * edf, 0)))
 
-    def _edf(self, beta: Array, penalty: Array, inverse: Symmetric) -> float:
-        tilt = self.tilt @ (beta - self.working.beta)
-        return float(len(beta) - penalty @ inverse.diagonal() + tilt)
+    def _edf(self, beta: Array, penalty: PenaltyMatrix, inverse: Symmetric) -> float:
+        through_w = self.sensitivity.trace_in_beta @ (beta - self.working.beta)
+        return float(len(beta) - penalty.times_diagonal(inverse).sum() + through_w)
 
     def at(self, x: Array) -> Point | None:
-        if (solved := self._solve(x)) is None:
+        if (fit := self._solve(x)) is None:
             return None
-        step, penalty, inverse, _, loss = solved
-        beta = self.working.beta + step
-        counted = inverse
+        beta = self.working.beta + fit.step
+        counted = fit.inverse
         if self.expected:
-            if (found := self.expected.inverse(penalty)) is None:
+            if (factored := fit.penalty.inverse_with(self.expected)) is None:
                 return None
-            counted = found[0]
-        value = float(self._value(loss, self._edf(beta, penalty, counted)))
-        return Point(x, value, beta, penalty, inverse, loss, counted)
+            counted = factored[0]
+        return Point(
+            x=x,
+            value=float(self._value(fit.loss, self._edf(beta, fit.penalty, counted))),
+            beta=beta,
+            penalty=fit.penalty,
+            inverse=fit.inverse,
+            loss=fit.loss,
+            restricted=counted,
+        )
 
     def trace_matrix(self, point: Point) -> Symmetric:
-        return point.counted.around(point.penalty)
+        return point.penalty.between(point.counted)
 
     def derivatives(self, point: Point) -> tuple[Array, Array]:
-        n, gamma, inverse = self.problem.rows, self.problem.gamma, point.counted
-        scaled, pulls, moves = self._responses(point)
-        loss_1, loss_2 = self._linear(point, scaled, moves, -2 * point.penalty * point.beta)
-        loss_2 += 2 * moves.T @ (pulls - point.penalty[:, None] * moves)
+        """With V = H^-1, M = V S V and beta_j = d beta / d rho_j, apart from the change in W:
 
+        dD / d beta = -2 S beta, and its Hessian is 2 (H - S)
+        d edf / d rho_j = trace((M - V) S_j)
+        d2 edf / d rho_j d rho_k = [j = k] d edf / d rho_j + 2 trace((V - M) S_j V S_k)
+        """
+        n = self.problem.rows
+        gamma = self.problem.gamma
+        first = self._beta_derivatives(point)
+        penalties = first.penalties
+        loss_1, loss_2 = self._linear(point, first, -2 * (point.penalty @ point.beta))
+        loss_2 += 2 * first.of_beta.T @ (first.of_score - point.penalty @ first.of_beta)
+
+        inverse = point.counted
         shrunk = self.trace_matrix(point)
-        edf_1, edf_2 = self._linear(point, scaled, moves, self.tilt)
-        traces = scaled @ (shrunk.diagonal() - inverse.diagonal())
+        edf_1, edf_2 = self._linear(point, first, self.sensitivity.trace_in_beta)
+        traces = penalties.traces(shrunk) - penalties.traces(inverse)
         edf_1 += traces
-        edf_2 += 2 * (
-            inverse.paired_traces(inverse, scaled) - inverse.paired_traces(shrunk, scaled)
-        )
+        edf_2 += 2 * penalties.paired_traces(inverse, inverse)
+        edf_2 -= 2 * penalties.paired_traces(inverse, shrunk)
         _add_to_diagonal(edf_2, traces)
         if self.problem.scale_known:
             return loss_1 / 2 + gamma * edf_1, loss_2 / 2 + gamma * edf_2
+
         total = max(point.loss, 0.0) + self.problem.floor
-        room = n / gamma - self._edf(point.beta, point.penalty, inverse)
-        loss_1, edf_1 = loss_1 / total, edf_1 / room
-        bend = (
-            (loss_2 / total - np.outer(loss_1, loss_1)) / 2 + edf_2 / room + np.outer(edf_1, edf_1)
-        )
-        return n * (loss_1 / 2 + edf_1), n * bend
+        residual_df = n / gamma - self._edf(point.beta, point.penalty, inverse)
+        loss_1 /= total
+        edf_1 /= residual_df
+        of_log_loss = loss_2 / total - np.outer(loss_1, loss_1)
+        of_log_df = edf_2 / residual_df + np.outer(edf_1, edf_1)
+        return n * (loss_1 / 2 + edf_1), n * (of_log_loss / 2 + of_log_df)
 
     def along(self, point: Point, line: Line) -> Array:
+        """For a move d in beta, D moves by d'X'WX d - 2 d'S beta."""
         inner = line.directions.T @ (self.working.gram @ line.directions)
         loss = point.loss + ((line.steps @ inner) * line.steps).sum(axis=1)
-        loss -= 2 * line.steps @ ((point.penalty * point.beta) @ line.directions)
+        loss -= 2 * line.steps @ ((point.penalty @ point.beta) @ line.directions)
         edf = self._edf(point.beta, point.penalty, point.counted) - line.gains @ inner.diagonal()
-        return self._value(loss, edf + line.steps @ (self.tilt @ line.directions)) - point.value
+        through_w = line.steps @ (self.sensitivity.trace_in_beta @ line.directions)
+        return self._value(loss, edf + through_w) - point.value

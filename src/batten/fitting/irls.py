@@ -8,6 +8,7 @@ from batten.arrays import Array
 from batten.engine.likelihood import Information, Working, working_pass
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import ModelMatrix
+from batten.engine.penalties import PenaltyMatrix
 from batten.errors import BattenError
 from batten.families import Family
 
@@ -59,11 +60,13 @@ class Irls:
         """A rough dispersion."""
         return 1.0 if family.scale_known else (abs(work.loss) + self.floor) / len(self.matrix.rows)
 
-    def converge(self, family: Family, work: Working, penalty: Array) -> tuple[Working, bool]:
+    def converge(
+        self, family: Family, work: Working, penalty: PenaltyMatrix
+    ) -> tuple[Working, bool]:
         """Iterate from `work`; also say whether it converged."""
         for _ in range(150):
             work, step = self.newton_step(family, work, penalty)
-            gain = step @ (work.score - penalty * work.beta) / self.scale(family, work)
+            gain = step @ (work.score - penalty @ work.beta) / self.scale(family, work)
             moves = step @ (self.mean_squares @ step)
             drifting = family.nudge and moves > 1e-6 and not self.rough
             if gain < self.tolerance(family, work) and not drifting:
@@ -73,31 +76,37 @@ class Irls:
             work = better
         return work, gain < _LOST_IN_ROUNDING
 
-    def newton_step(self, family: Family, work: Working, penalty: Array) -> tuple[Working, Array]:
+    def newton_step(
+        self, family: Family, work: Working, penalty: PenaltyMatrix
+    ) -> tuple[Working, Array]:
         """The step, by scoring where the observed information is not positive definite."""
-        found = work.gram.inverse(penalty)
+        found = penalty.inverse_with(work.gram)
         if found is None and not family.is_canonical:
             work = working_pass(self.matrix, family, work.beta, "scoring")
         inverse = found[0] if found else self.inverse(work, penalty)
-        return work, inverse @ (work.score - penalty * work.beta)
+        return work, inverse @ (work.score - penalty @ work.beta)
 
-    def inverse(self, work: Working, penalty: Array) -> Symmetric:
+    def inverse(self, work: Working, penalty: PenaltyMatrix) -> Symmetric:
         """(X'WX + S)^-1, with a slight ridge if rounding has made that necessary."""
         ridge = 1e-10 * abs(work.gram.diagonal())
-        if (found := work.gram.inverse(penalty) or work.gram.inverse(penalty + ridge)) is None:
+        if (
+            found := penalty.inverse_with(work.gram) or penalty.plus(ridge).inverse_with(work.gram)
+        ) is None:
             raise BattenError(
                 "This family and link cannot be fitted to these data: the information about the "
                 "coefficients vanished. Try another link."
             )
         return found[0]
 
-    def advance(self, family: Family, work: Working, step: Array, penalty: Array) -> Working | None:
+    def advance(
+        self, family: Family, work: Working, step: Array, penalty: PenaltyMatrix
+    ) -> Working | None:
         """Take the step, shortened until the penalised loss does not rise."""
-        before = work.loss + penalty @ work.beta**2
+        before = work.loss + penalty.quadratic(work.beta)
         allowed = before + 1e-13 * abs(before) + 1e-11 * self.scale(family, work)
         for attempt in range(25):
             trial = self.expand(family, work.beta + step)
-            if is_valid(trial) and trial.loss + penalty @ trial.beta**2 <= allowed:
+            if is_valid(trial) and trial.loss + penalty.quadratic(trial.beta) <= allowed:
                 return trial
             step = step * (0.5 if attempt < 3 else 0.2)
         return None

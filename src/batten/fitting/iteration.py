@@ -47,7 +47,7 @@ def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Rout
         return LeastSquares(irls, problem, family, first)
     matrix = irls.matrix
     penalty = problem.penalty(middling_rho(problem, first.gram))
-    factored = first.gram.inverse(penalty + 1e-8 * first.gram.diagonal())
+    factored = penalty.plus(1e-8 * first.gram.diagonal()).inverse_with(first.gram)
     starts = [first.beta + factored[0] @ first.score] if factored else []
     starts.append(first.beta)
     if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.plan.size < _PILOT_ROWS / 10:
@@ -66,7 +66,7 @@ def _pilot(irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]
     for k in range(family.predictors):
         own = plan.positions([i for i, term in enumerate(plan.terms) if term.predictor == k])
         ridge[own] = abs(work.gram.diagonal()[own]).max(initial=0) / len(sample)
-    small = replace(problem, rows=len(sample), fixed=problem.fixed + ridge * ~problem.penalised)
+    small = replace(problem, rows=len(sample), fixed=problem.fixed.plus(ridge * ~problem.penalised))
     return Iteration(rough, small, family, starts)
 
 
@@ -119,7 +119,7 @@ class Route:
     @cached_property
     def edf(self) -> Array:
         penalty = self.problem.penalty(self.start.rho)
-        return 1 - penalty * self.irls.inverse(self.start.work, penalty).diagonal()
+        return 1 - penalty.times_diagonal(self.irls.inverse(self.start.work, penalty))
 
     @property
     def informative_rows(self) -> float:

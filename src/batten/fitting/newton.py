@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from batten.arrays import Array
-from batten.fitting.criteria import WIDEST_LINE, Line, Point, Surrogate
+from batten.fitting.criteria import Line, Point, Surrogate
 
 _LONGEST_STEP = 5.0
 _FARTHEST_SCAN = 28  # fall in rho, past which rounding spoils a `Line`
@@ -69,7 +69,7 @@ def other_basins(
 ) -> Iterator[Array]:
     """Starts in other valleys. `biting` has the range of each rho in which it changes the fit."""
     yield from _along_axes(surrogate, point, low, high)
-    rho, on = point.x[: surrogate.m], surrogate.problem.free > 0
+    rho, on = point.x[: surrogate.m], surrogate.problem.free.supports
     for j in np.flatnonzero(rho > biting[:, 1]):
         start = point.x.copy()
         if rho[j] - _FARTHEST_SCAN > biting[j, 0] + 2:  # the scan did not reach its rough fits
@@ -85,12 +85,12 @@ def other_basins(
 def _along_axes(surrogate: Surrogate, point: Point, low: Array, high: Array) -> Iterator[Array]:
     """The valleys that lie along the axis of any one smoothing parameter."""
     problem = surrogate.problem
-    for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
+    for j in problem.narrow:
         below, above = min(point.x[j] - low[j], _FARTHEST_SCAN), min(high[j] - point.x[j], 40)
         shifts = np.arange(-np.floor(2 * below), np.floor(2 * above) + 1) / 2
         if len(shifts) < 3 or not (shifts == 0).any():
             continue
-        changes = surrogate.along(point, Line(problem, point, int(j), np.exp(shifts)))
+        changes = surrogate.along(point, Line(problem, point, j, np.exp(shifts)))
         changes = np.where(np.isnan(changes), np.inf, changes)
         for side in (np.flatnonzero(shifts >= 0), np.flatnonzero(shifts <= 0)[::-1]):
             profile = changes[side]

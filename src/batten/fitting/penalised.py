@@ -20,11 +20,12 @@ from batten.engine.identify import SAMPLE_ROWS, aliased_columns, is_poorly_white
 from batten.engine.likelihood import Working, least_squares_pass, working_pass
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import ModelMatrix
+from batten.engine.penalties import Penalties, PenaltyMatrix
 from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.convergence import Convergence
-from batten.fitting.criteria import Problem
+from batten.fitting.criteria import Problem, free_and_fixed
 from batten.fitting.irls import Irls, is_valid
 from batten.fitting.iteration import Route, begin
 from batten.fitting.posterior import Aliasing, Posterior
@@ -92,13 +93,19 @@ class PenalisedFit:
         )
 
     @cached_property
-    def penalty(self) -> Array:
-        return self.sp @ self.plan.penalties + self.ridge
+    def penalty(self) -> PenaltyMatrix:
+        return self.plan.penalties.total(self.sp).plus(self.ridge)
+
+    @cached_property
+    def estimated_penalties(self) -> Penalties:
+        """sp_j S_j, for each sp_j that was estimated."""
+        estimated = np.isnan(self.plan.sp)
+        return self.plan.penalties[estimated].scaled(self.sp[estimated])
 
     @cached_property
     def edf(self) -> Array:
         """Each coefficient's effective degrees of freedom: the diagonal of (X'WX + S)^-1 X'WX."""
-        return 1 - self.penalty * self.inverse.diagonal() - self.lost_edf
+        return 1 - self.penalty.times_diagonal(self.inverse) - self.lost_edf
 
 
 @dataclass(frozen=True)
@@ -183,11 +190,10 @@ def approach(
     compiled: Compiled, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
 ) -> Route:
     """The first, cheap part of a fit."""
-    plan = compiled.matrix.plan
-    estimated = np.isnan(plan.sp)
+    free, fixed = free_and_fixed(compiled.matrix.plan, ridge)
     problem = Problem(
-        free=plan.penalties[estimated],
-        fixed=plan.sp[~estimated] @ plan.penalties[~estimated] + ridge,
+        free=free,
+        fixed=fixed,
         rows=len(compiled.matrix.rows),
         method=method,
         gamma=gamma,
@@ -259,8 +265,10 @@ def _cut_errors(solution: Solution) -> CutErrors:
     var(theta) = (L - C' H^-1 C)^-1, and d beta / d theta = H^-1 C
     """
     sensitivity = solution.surrogate.sensitivity
-    moves = solution.point.inverse @ sensitivity.cross
-    values, vectors = np.linalg.eigh(sensitivity.loss.hessian / 2 - sensitivity.cross.T @ moves)
+    moves = solution.point.inverse @ sensitivity.score_in_theta
+    values, vectors = np.linalg.eigh(
+        sensitivity.loss.hessian / 2 - sensitivity.score_in_theta.T @ moves
+    )
     root = (vectors / np.sqrt(np.maximum(values, 1e-8))).T
     return CutErrors(beta=root @ moves.T, theta=root)
 

@@ -42,14 +42,14 @@ class Probe:
         """The edf of the function that is roughest along this margin."""
         edf = np.zeros(term.size)
         edf[term.selection] = own
-        if not len(term.penalties):
+        if not term.penalties:
             return 1.0
         if term.group:
             return float(edf.reshape(-1, self.k).mean(axis=0).min())
         bases = term.smooths[0].basis.split(", ")
         each = len(term.penalties) // len(term.smooths)
         row = min(sum(name != "linear" for name in bases[: self.margin]), each - 1)
-        penalties = term.penalties[row::each]
+        penalties = np.array([penalty.diagonal for penalty in term.penalties[row::each]])
         return float(edf[(penalties >= (1 - 1e-9) * penalties.max()).any(axis=0)].max())
 
 

@@ -47,14 +47,7 @@ class Solution:
 
 def middling_rho(problem: Problem, gram: Arrow) -> Array:
     """Log smoothing parameters at which penalty and data weigh about the same."""
-    return np.array([ratios.mean() for ratios in _log_ratios(problem, gram)])
-
-
-def _log_ratios(problem: Problem, gram: Arrow) -> list[Array]:
-    """For each penalty, the log of information over penalty for each of its coefficients."""
-    information = abs(gram.diagonal())
-    supports = ((row, (row > 0) & (information > 0)) for row in problem.free)
-    return [np.log(information[on] / row[on]) if on.any() else np.zeros(1) for row, on in supports]
+    return np.array([ratios.mean() for ratios in problem.free.log_ratios(gram)])
 
 
 class Search:
@@ -68,7 +61,7 @@ class Search:
         self.criterion = Prediction if problem.method == "GCV" else Marginal
         self.has_scale = not problem.scale_known and problem.method != "GCV"
         self._scale_matters = problem.method in ("REML", "ML") and not family.plain_scale
-        ends = [(ratios.min(), ratios.max()) for ratios in _log_ratios(problem, gram)]
+        ends = [(ratios.min(), ratios.max()) for ratios in problem.free.log_ratios(gram)]
         self.biting = np.reshape(ends, (-1, 2))  # from a penalty's first effect to its last
         self.rho_bounds = self.biting + [-23, 16]
         if least is not None:
@@ -121,7 +114,7 @@ class Search:
         for attempt in range(4):
             solution = self._best_basin(self.working_model(work, rho))
             point, rho = solution.point, solution.rho
-            inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty)
+            inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty.diagonal())
             exact = work.loss <= self.problem.floor
             accurate = point.loss > 1e-5 * work.loss and (attempt or inflation.max(initial=0) < 1e5)
             if exact or accurate:
@@ -235,4 +228,4 @@ class Search:
 
     def _doubt(self) -> float:
         """How wrong a surrogate may be about a distant valley."""
-        return min(2.0, 40 * len(self.problem.fixed) / self.problem.rows)
+        return min(2.0, 40 * len(self.problem.penalised) / self.problem.rows)

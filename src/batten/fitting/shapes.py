@@ -9,6 +9,7 @@ from batten.arrays import Array
 from batten.bases.shaped import inequalities
 from batten.engine.likelihood import Working, working_pass
 from batten.engine.matrices import Arrow, Symmetric
+from batten.engine.penalties import PenaltyMatrix
 from batten.engine.plan import Plan
 from batten.families import Family
 from batten.fitting.irls import Irls, is_valid
@@ -70,7 +71,7 @@ class Shapes:
         return held, forces > 0
 
     def fit(
-        self, irls: Irls, family: Family, work: Working, penalty: Array
+        self, irls: Irls, family: Family, work: Working, penalty: PenaltyMatrix
     ) -> tuple[Working, Array, Array, bool]:
         """From the free fit: the last quadratic model, beta, the active rows, convergence."""
         for attempt in range(100):

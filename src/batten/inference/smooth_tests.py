@@ -12,12 +12,14 @@ from batten.fitting.penalised import PenalisedFit
 from batten.fitting.posterior import Posterior
 from batten.inference.distributions import chi_squared_p, mixture_p
 
+_FLAT = 1e-9  # a curvature of the criterion at which rho is taken as infinite, and so as known
+_RHO_PRIOR = 0.1  # the precision of rho where the criterion is nearly flat, as in mgcv
 _MOST_EXACT = 1500  # coefficients in a random effect whose null distribution is found exactly
 
 
 def reference_edf(fit: PenalisedFit) -> Array:
     """The diagonal of 2F - F^2, where F is the matrix whose diagonal is the edf."""
-    return 1 - fit.penalty * fit.inverse.around(fit.penalty).diagonal() - fit.lost_edf
+    return 1 - fit.penalty.times_diagonal(fit.penalty.between(fit.inverse)) - fit.lost_edf
 
 
 def corrected_edf(fit: PenalisedFit) -> float:
@@ -31,16 +33,17 @@ def corrected_edf(fit: PenalisedFit) -> float:
     edf, estimated = float(fit.edf.sum()), np.isnan(fit.design.sp)
     if fit.method not in ("REML", "ML") or not estimated.any():
         return edf
-    m, inverse = int(estimated.sum()), fit.inverse
-    scaled = fit.sp[estimated, None] * fit.design.penalties[estimated]
-    values, vectors = np.linalg.eigh(np.nan_to_num(fit.rho_hessian))
-    usable = values > 1e-9
-    vectors, values = vectors[:m, usable], values[usable]
-    moves = inverse @ (scaled * fit.beta).T @ vectors
-    first = (moves * (fit.gram @ moves)).sum(axis=0) @ (1 / values) / fit.criterion_scale
-    shrunk = inverse.around(fit.penalty)
-    traces = inverse.paired_traces(inverse, scaled) - inverse.paired_traces(shrunk, scaled)
-    second = (vectors * (traces @ vectors)).sum(axis=0) @ (1 / (values + 0.1)) * 3 / 8
+    penalties = fit.estimated_penalties
+    inverse = fit.inverse
+    curvatures, axes = np.linalg.eigh(np.nan_to_num(fit.rho_hessian))
+    usable = curvatures > _FLAT
+    axes = axes[: len(penalties), usable]
+    curvatures = curvatures[usable]
+    jacobian = inverse @ penalties.times(fit.beta).T @ axes  # of beta in rho, up to sign
+    first = (jacobian * (fit.gram @ jacobian)).sum(axis=0) @ (1 / curvatures) / fit.criterion_scale
+    traces = penalties.paired_traces(inverse, inverse)
+    traces -= penalties.paired_traces(fit.penalty.between(inverse), inverse)
+    second = (axes * (traces @ axes)).sum(axis=0) @ (1 / (curvatures + _RHO_PRIOR)) * 3 / 8
     return float(min(edf + first + second, reference_edf(fit).sum()))
 
 
@@ -52,10 +55,10 @@ def smooth_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
     for _, smooth, where in design.smooths:
         if not len(where):
             statistic, rank, p = np.nan, 0.0, np.nan
-        elif design.penalised[where].all() and fit.penalty[where].all():
+        elif design.penalised[where].all():
             statistic, rank, p = _variance_test(fit, where, np.setdiff1d(random, where), scale, df)
             # Each estimated variance is a chance to find an effect (Šidák 1967).
-            chances = design.penalties[np.isnan(design.sp)][:, where].any(axis=1).sum()
+            chances = fit.estimated_penalties.supports[:, where].any(axis=1).sum()
             p = float(-np.expm1(chances * np.log1p(-p))) if chances > 1 else p
         else:
             statistic, rank, p = _function_test(fit, where, reference[where].sum(), scale, df)
@@ -101,23 +104,30 @@ def _variance_test(
     The statistic is b' V^-1 b for the term's own block, a weighted sum of chi-squares under
     the null. Other random effects count as random, and other smooths as fixed.
     """
-    root = np.sqrt(fit.penalty[where])
     if len(where) > _MOST_EXACT and isinstance(fit.inverse, LowRank):
         return _large_variance_test(fit, fit.inverse, where, scale, df)
-    columns = fit.inverse.columns(where) * root
-    shares, axes = np.linalg.eigh(root[:, None] * columns[where])
+    values, vectors = fit.penalty.spectrum(where)
+    columns = fit.inverse.columns(where)
+    block = columns[where]
+    beta = fit.beta[where]
+    information = fit.gram.diagonal()[where]
+    if vectors is not None:
+        columns = columns @ vectors
+        block = vectors.T @ block @ vectors
+        beta = beta @ vectors
+        information = (vectors.T @ fit.gram.among(where) @ vectors).diagonal()
+    root = np.sqrt(values)
+    shares, axes = np.linalg.eigh(root[:, None] * (block * root))
     shares = np.clip(shares, 1e-300, 1)
-    information = 1 / np.sqrt(shares)
-    statistic = float(np.square((root * fit.beta[where]) @ axes * information).sum() / scale)
-    columns = columns @ (axes * information)
-    pulled = fit.gram @ columns
-    noise = (
-        columns.T @ pulled
-        + (pulled[other_random].T / fit.penalty[other_random]) @ pulled[other_random]
-    )
+    standardising = axes / np.sqrt(shares)
+    statistic = float(np.square((root * beta) @ standardising).sum() / scale)
+    columns = (columns * root) @ standardising
+    scores = fit.gram @ columns
+    of_others = scores[other_random]
+    noise = columns.T @ scores + (of_others.T / fit.penalty.values[other_random]) @ of_others
     weights = np.linalg.eigvalsh(noise)
     weights = weights[weights > 1e-12 * weights[-1]]
-    relative = (root / np.sqrt(fit.gram.diagonal()[where] + 1e-300))[:, None] * axes
+    relative = (root / np.sqrt(information + 1e-300))[:, None] * axes
     unique = np.linalg.eigvalsh((relative * (1 / shares - 1)) @ relative.T)
     rank = float(np.count_nonzero(unique > 1e-7))
     return statistic, rank, mixture_p(statistic, weights, df)
@@ -128,7 +138,7 @@ def _large_variance_test(
 ) -> tuple[float, float, float]:
     """The same in linear time: with so many levels, two moments fix the null distribution."""
     own = np.zeros(len(fit.beta))
-    own[where] = fit.penalty[where]
+    own[where] = fit.penalty.values[where]
     beta = fit.beta[where]
     statistic = float(beta @ inverse.solve_among(where, beta) / scale)
     squares = 2 * fit.edf[where] - 1 + own[where] * inverse.around(own).diagonal()[where]

@@ -18,7 +18,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.engine.likelihood import Working, plain_sensitivity
 from batten.engine.matrices import Symmetric
-from batten.fitting.criteria import WIDEST_LINE, Line, Marginal, Problem
+from batten.fitting.criteria import Line, Marginal, Problem, free_and_fixed
 from batten.fitting.penalised import PenalisedFit
 
 _SHIFTS = np.arange(0, -30, -0.1)  # of a log smoothing parameter
@@ -58,31 +58,31 @@ def unconditional_inverse(fit: PenalisedFit, scale: float, allowance: Allowance)
     estimated = np.isnan(fit.design.sp)
     if not estimated.any() or not scale > 0:
         return fit.inverse
-    penalties = fit.design.penalties
+    free, fixed = free_and_fixed(fit.plan, fit.ridge)
     problem = Problem(
-        free=penalties[estimated],
-        fixed=fit.sp[~estimated] @ penalties[~estimated] + fit.ridge,
+        free=free,
+        fixed=fixed,
         rows=1,
         method="REML",
         gamma=scale,
         scale_known=True,
         floor=0.0,
     )
-    work = Working(fit.beta, 0.0, fit.penalty * fit.beta, fit.gram)
+    work = Working(fit.beta, 0.0, fit.penalty @ fit.beta, fit.gram)
     criterion = Marginal(problem, work, plain_sensitivity(1, len(fit.beta)), np.zeros(1))
     rho = np.log(fit.sp[estimated])
     if (point := criterion.at(rho.copy())) is None:
         return fit.inverse
     roots = [_beyond_the_basis(fit, scale, allowance.basis)]
-    for j in np.flatnonzero((problem.free > 0).sum(axis=1) <= WIDEST_LINE):
-        line = Line(problem, point, int(j), np.exp(_SHIFTS))
+    for j in problem.narrow:
+        line = Line(problem, point, j, np.exp(_SHIFTS))
         within = criterion.along(point, line) <= allowance.errors**2 / 2
         furthest = np.flatnonzero(within).max(initial=0)
         rho[j] += _SHIFTS[furthest]
         if allowance.bias:
             move = line.directions @ line.steps[furthest]
             roots.append(move[:, None] / np.sqrt(scale))
-    rougher = fit.gram.inverse(problem.penalty(rho))
+    rougher = problem.penalty(rho).inverse_with(fit.gram)
     return (rougher[0] if rougher else fit.inverse).plus_outer(np.hstack(roots))
 
 
@@ -91,10 +91,11 @@ def _beyond_the_basis(fit: PenalisedFit, scale: float, most: float) -> Array:
 
     c is from 1 to `most`: larger as the smooth's rough coefficients stand out from their errors.
     """
-    precision = fit.gram.diagonal() + fit.penalty
+    roughness = fit.penalty.diagonal()
+    precision = fit.gram.diagonal() + roughness
     sizes = np.zeros(len(fit.beta))
     for _, smooth, where in fit.design.smooths:
-        by_roughness = where[np.argsort(-fit.penalty[where], kind="stable")]
+        by_roughness = where[np.argsort(-roughness[where], kind="stable")]
         third = len(where) // 3
         if smooth.group or not third:
             continue
@@ -103,7 +104,7 @@ def _beyond_the_basis(fit: PenalisedFit, scale: float, most: float) -> Array:
         # A shape's penalty is heaviest where the curve is flat. Its slope varies further down.
         stand_ins = by_roughness[: 2 * third] if smooth.shape and most > 1 else roughest
         sizes[stand_ins] = np.clip(_TAIL * signal, 1, most)
-    used = np.flatnonzero((sizes > 0) & (fit.edf > _IN_USE) & (fit.penalty > 0))
+    used = np.flatnonzero((sizes > 0) & (fit.edf > _IN_USE) & (roughness > 0))
     variance = np.minimum(fit.edf[used], 1) ** 3 / precision[used]
     root = np.zeros((len(fit.beta), len(used)))
     root[used, np.arange(len(used))] = sizes[used] * np.sqrt(variance)

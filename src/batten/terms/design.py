@@ -1,6 +1,6 @@
 """A model as declared: its terms, and an index of their coefficients."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.errors import unknown
+from batten.limits import within_limit
 from batten.terms.term import Smooth, Term
 
 
@@ -37,18 +38,6 @@ class Design:
         return np.concatenate([np.arange(0), *(self.slots[i] for i in terms)])
 
     @cached_property
-    def penalties(self) -> Array:
-        """The diagonal of each penalty, (m, size)."""
-        diagonals = np.zeros((len(self.sp), self.size))
-        row = 0
-        for term, slots in zip(self.terms, self.slots, strict=True):
-            if term.sp:
-                diagonals[row : (row := row + len(term.sp)), slots] = term.penalties[
-                    :, term.selection
-                ]
-        return diagonals
-
-    @cached_property
     def sp(self) -> Array:
         """Each penalty's fixed smoothing parameter, or NaN."""
         return np.array([value for term in self.terms for value in term.sp])
@@ -56,13 +45,32 @@ class Design:
     @cached_property
     def penalised(self) -> Array:
         """Which coefficients have a penalty."""
-        return self.penalties[self.sp != 0].any(axis=0)
+        penalised = np.zeros(self.size, dtype=bool)
+        for term, slots in zip(self.terms, self.slots, strict=True):
+            for penalty in term.penalties:
+                if penalty.sp != 0:
+                    penalised[slots] |= penalty.diagonal[term.selection] > 0
+        return penalised
+
+    @property
+    def sp_labels(self) -> list[str]:
+        return [penalty.label for term in self.terms for penalty in term.penalties]
+
+    def penalty_matrices(self) -> Iterator[tuple[str, list[str], Array]]:
+        """Each penalty's label, the names of its smooth's coefficients, and its matrix on them."""
+        for term in self.terms:
+            for penalty in term.penalties:
+                smooth = next(s for s in term.smooths if penalty.diagonal[s.start : s.stop].any())
+                columns = term.selection[smooth.holds(term.selection)]
+                within_limit("coefficients outside the largest random effect", len(columns))
+                names = [f"{smooth.label}[{i + 1}]" for i in columns - smooth.start]
+                yield penalty.label, names, penalty.matrix(columns)
 
     @cached_property
     def smooths(self) -> list[tuple[int, Smooth, Array]]:
         """Each smooth, with its term's index and its positions."""
         return [
-            (i, smooth, slots[(term.selection >= smooth.start) & (term.selection < smooth.stop)])
+            (i, smooth, slots[smooth.holds(term.selection)])
             for i, (term, slots) in enumerate(zip(self.terms, self.slots, strict=True))
             for smooth in term.smooths
         ]

@@ -1,8 +1,8 @@
-"""A term: the row-wise Kronecker product of its margins, and its diagonal penalties."""
+"""A term: the row-wise Kronecker product of its margins, and its penalties."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,6 +11,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.rows import Block
+from batten.errors import BattenError
+from batten.terms.penalty import Penalty
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,10 @@ class Smooth:
     shape: tuple[str, ...] = ()
     term: str | None = None  # the whole term, where this is one level of it
 
+    def holds(self, columns: Array) -> Array:
+        """Which of these columns of the term are this smooth's."""
+        return (columns >= self.start) & (columns < self.stop)
+
 
 @dataclass(frozen=True)
 class Term:
@@ -96,8 +102,7 @@ class Term:
 
     The product of `margins`, times `transform` (for each level, after a leading factor), has
     `size` columns. Of those, the formula `offered` some, and the model uses `selection`:
-    the rest are aliased. Penalty j is sum(penalties[j] * coefficients^2), with the smoothing
-    parameter `sp[j]`, or one to estimate where that is NaN.
+    the rest are aliased.
     """
 
     label: str
@@ -106,9 +111,7 @@ class Term:
     selection: Array
     names: tuple[str, ...] = ()  # of the offered columns of a parametric term
     transform: Array | None = None
-    penalties: Array = field(default_factory=lambda: np.empty((0, 0)))
-    sp: tuple[float, ...] = ()
-    sp_labels: tuple[str, ...] = ()
+    penalties: tuple[Penalty, ...] = ()
     smooths: tuple[Smooth, ...] = ()
     predictor: int = 0
 
@@ -124,6 +127,19 @@ class Term:
         return product // self.transform.shape[0] * self.transform.shape[1]
 
     @property
+    def sp(self) -> tuple[float, ...]:
+        return tuple(penalty.sp for penalty in self.penalties)
+
+    def with_sp(self, sp: Iterable[float]) -> "Term":
+        """With these smoothing parameters fixed. One that is negative or NaN is estimated."""
+        penalties = []
+        for penalty, value in zip(self.penalties, sp, strict=True):
+            if math.isinf(value):
+                raise BattenError("sp must be finite.")
+            penalties.append(replace(penalty, sp=value if value >= 0 else math.nan))
+        return replace(self, penalties=tuple(penalties))
+
+    @property
     def is_intercept(self) -> bool:
         return not self.margins
 
@@ -134,7 +150,7 @@ class Term:
     @property
     def group(self) -> str | None:
         """The factor whose levels split this term into independent, fully penalised blocks."""
-        return self.smooths[0].group if self.smooths and len(self.penalties) else None
+        return self.smooths[0].group if self.smooths and self.penalties else None
 
     def finished(self, product: Array) -> Array:
         """The model's columns from the product of the margins."""

@@ -24,7 +24,7 @@ from batten.inference.nested import sequential_table
 from batten.inference.residuals import leverages
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import Allowance, unconditional_inverse
-from batten.limits import number_between, within_limit
+from batten.limits import number_between
 from batten.model.core import StoredStatistics
 from batten.model.linear import LinearModel
 from batten.present import summary
@@ -41,7 +41,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
     @cached_property
     def linear(self) -> PenalisedPredictor:
         fit = self.fit
-        precision = np.zeros(fit.design.size) + fit.penalty
+        precision = fit.penalty.values
         return PenalisedPredictor(fit.posterior(self.values["scale"]), precision=precision)
 
     def _with_cuts(self, inverse: Symmetric) -> PenalisedPredictor:
@@ -69,11 +69,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
     @property
     def sp(self) -> "pd.Series[float]":
         """The smoothing parameters by penalty, on mgcv's scale. `gam(sp=...)` takes them back."""
-        return pd.Series(self.fit.sp.copy(), index=self._penalty_labels, dtype=float)
-
-    @property
-    def _penalty_labels(self) -> list[str]:
-        return [label for term in self.fit.design.terms for label in term.sp_labels]
+        return pd.Series(self.fit.sp.copy(), index=self.fit.design.sp_labels, dtype=float)
 
     @property
     def knots(self) -> dict[str, Any]:
@@ -84,19 +80,10 @@ class LikelihoodModel(StoredStatistics, LinearModel):
     @property
     def penalties(self) -> dict[str, pd.DataFrame]:
         """Each penalty matrix, on its smooth's coefficients, before it is multiplied by `sp`."""
-        design, matrices = self.fit.design, {}
-        names = np.array(design.names)[design.listed >= 0]
-        listed = design.listed[design.listed >= 0]
-        for label, diagonal in zip(self._penalty_labels, design.penalties, strict=True):
-            where = next(
-                w
-                for _, s, w in design.smooths
-                if label.removeprefix(s.label) != label and diagonal[w].any()
-            )
-            within_limit("coefficients outside the largest random effect", len(where))
-            own = names[np.isin(listed, where)]
-            matrices[label] = pd.DataFrame(np.diag(diagonal[where]), index=own, columns=own)
-        return matrices
+        return {
+            label: pd.DataFrame(matrix, index=names, columns=names)
+            for label, names, matrix in self.fit.design.penalty_matrices()
+        }
 
     @computing()
     def spread(self, new: Any = None, level: float = 0.95, unconditional: bool = True) -> Any:

@@ -103,7 +103,7 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
 
     A far row counts by its side alone. It is brought in, so that its loss does not swamp the rest.
     """
-    own = [replace(term, sp=(np.nan,) * len(term.sp)) for term in terms if term.predictor == 0]
+    own = [term.with_sp([np.nan] * len(term.sp)) for term in terms if term.predictor == 0]
     centre, size = _location(own, rows)
     unit = summarise_response(rows).weight / len(rows)
 

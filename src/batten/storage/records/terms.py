@@ -22,6 +22,7 @@ from batten.storage.types import (
     among,
     require_within,
 )
+from batten.terms.penalty import Penalty
 from batten.terms.term import Expansion, Indicator, Smooth, Term, Values
 
 
@@ -45,8 +46,10 @@ def _check_term(term: Term, scope: Scope) -> None:
     for columns in (term.offered, term.selection):
         require_within(columns, 0, term.size, "a column")
         require((np.diff(columns) > 0).all(), "the columns must rise")
-    require(len(term.penalties) == len(term.sp), "each penalty needs a smoothing parameter")
-    require(not term.sp or term.penalties.shape[1] == term.size, "a penalty has another size")
+    for penalty in term.penalties:
+        require(len(penalty.diagonal) == term.size, "a penalty has another size")
+        require(penalty.diagonal.any(), "a penalty is zero")
+        require(penalty.axes is None or not term.group, "a term by group has a dense penalty")
     if not term.smooths:
         require(len(term.names) == len(term.offered), "each column needs a name")
         return
@@ -97,12 +100,19 @@ RECORDS = (
         offered=Integers(None),
         selection=Integers(None),
         names=TEXTS,
-        penalties=Floats(None, None),
-        sp=Many(NOT_NEGATIVE, "penalties"),
-        sp_labels=Many(TEXT, "penalties"),
+        penalties=Many(Tagged("penalty")),
         smooths=Many(Tagged("smooth")),
         predictor=COUNT,
         check=_check_term,
+    ),
+    Record(
+        "penalty",
+        Penalty,
+        label=TEXT,
+        values=Finite("rank"),
+        axes=Maybe(Finite("rank", None)),
+        sp=NOT_NEGATIVE,
+        check=lambda penalty, scope: require((penalty.values >= 0).all(), "a penalty is negative"),
     ),
     Record(
         "smooth",

@@ -167,6 +167,12 @@ def _fields(name: str, old: Fields) -> Fields:
     new = {key: upgrade(value) for key, value in old.items()}
     if name == "Design":
         new["blocked"] = _grouped(_each(old["terms"]))
+    if name == "Term":
+        parts = zip(new.pop("sp_labels"), new["penalties"], new.pop("sp"), strict=True)
+        new["penalties"] = [
+            {"tag": "penalty", "label": label, "values": diagonal, "axes": None, "sp": sp}
+            for label, diagonal, sp in parts
+        ]
     if name == "LinearPredictor":
         del new["muted"]  # null in every fitted model
     if name == "PenalisedFit" and isinstance(old["lost_edf"], float):

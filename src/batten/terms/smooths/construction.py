@@ -18,6 +18,7 @@ from batten.errors import BattenError
 from batten.frame.training import Training
 from batten.limits import within_limit
 from batten.terms.parametric import require_two_levels
+from batten.terms.penalty import Penalty
 from batten.terms.smooths.margins import BuiltMargin, build_margin
 from batten.terms.smooths.spec import SmoothSpec
 from batten.terms.term import Expansion, Indicator, Margin, Smooth, Term, Values
@@ -251,8 +252,9 @@ def _with_by(shape: _Shape, smooth: Smooth, training: Training) -> Term:
         columns,
         columns,
         transform=shape.transform,
-        penalties=penalties,
-        sp_labels=tuple(sp_labels),
+        penalties=tuple(
+            Penalty(row, label=name) for row, name in zip(penalties, sp_labels, strict=True)
+        ),
         smooths=tuple(smooths),
     )
 
@@ -262,11 +264,4 @@ def _with_sp(term: Term, spec: SmoothSpec) -> Term:
     given = (math.nan,) * count if spec.sp is None else spec.sp
     if len(given) != count:
         raise BattenError(f"sp needs {count} values here, one for each penalty, not {len(given)}.")
-    return with_smoothing(term, given * len(term.smooths))
-
-
-def with_smoothing(term: Term, sp: Sequence[float]) -> Term:
-    """The term with these smoothing parameters fixed. A negative one is left to be estimated."""
-    if any(math.isinf(value) for value in sp):
-        raise BattenError("sp must be finite.")
-    return replace(term, sp=tuple(value if value >= 0 else math.nan for value in sp))
+    return term.with_sp(given * len(term.smooths))
