@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from samples import fitted, reference_data
 
 import batten as bt
-from batten.methods.robust import solver as robust
+from batten.methods.quantreg import solver as robust
 
 
 def test_seq_range():

@@ -14,7 +14,7 @@ from batten.methods.gam.verbs import gam, glm, lm
 from batten.methods.nls.model import nls
 from batten.methods.robust.model import quantreg, rlm
 from batten.methods.saving import load
-from batten.methods.smoothers import loess, smooth_spline
+from batten.methods.smoothing.fit import loess, smooth_spline
 from batten.methods.subsets.model import regsubsets
 from batten.methods.trees.model import tree
 from batten.model.anova import anova

@@ -6,8 +6,8 @@ from batten.engine.fit_sums import FitSums, ResponseSummary
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import CutErrors, PenalisedFit
 from batten.fitting.posterior import Aliasing, Posterior
-from batten.methods.backfit.backfitter import Backfit, Bend
-from batten.methods.boosting.path import Learner, Path
+from batten.methods.backfit.solver import Backfit, Bend
+from batten.methods.boosting.solver import Learner, Path
 from batten.storage.records.coefficients import ByTerm, Columns, Indexed
 from batten.storage.records.families import FAMILY
 from batten.storage.records.frames import VARIABLE_KEY

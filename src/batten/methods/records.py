@@ -15,7 +15,7 @@ from batten.methods.fit_records import ALIASING, CONVERGENCE, DESIGN
 from batten.methods.gam.model import LikelihoodModel
 from batten.methods.nls.model import FormulaPredictor, NonlinearModel
 from batten.methods.robust.model import RobustModel
-from batten.methods.smoothers import LoessModel, SplineModel, Squares
+from batten.methods.smoothing.fit import LoessModel, SplineModel, Squares
 from batten.methods.trees.model import Feature, TreeModel, TreePredictor
 from batten.model.core import Learnt
 from batten.model.model import Model

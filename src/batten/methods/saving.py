@@ -12,7 +12,7 @@ from batten.frame.frame import Frame
 from batten.inference.effects import typical_variables
 from batten.methods import fit_records as fits
 from batten.methods import records
-from batten.methods import smoother_records as smoothers
+from batten.methods.loess import records as smoothers
 from batten.model.model import Model
 from batten.storage import archive
 from batten.storage.records import bases, coefficients, families, frames, terms, trees

@@ -37,10 +37,10 @@ from batten.inference.residuals import leverages
 from batten.inference.separation import is_separated, unfounded
 from batten.inference.statistics import information_criteria
 from batten.limits import number_between
-from batten.methods.backfit.backfitter import Backfit, Backfitter, SmoothTerm
+from batten.methods.backfit.solver import Backfit, Backfitter, SmoothTerm
 from batten.methods.loess.smoother import TiedLoessSmoother
-from batten.methods.smoothed import BackfitPredictor
-from batten.methods.smoothers import degeneracy_notes, lam_for_spar, spline_smoother
+from batten.methods.smoothing.fit import degeneracy_notes, lam_for_spar, spline_smoother
+from batten.methods.smoothing.predictor import BackfitPredictor
 from batten.model import assembly
 from batten.model.core import StoredStatistics
 from batten.model.linear import LinearModel

@@ -29,7 +29,7 @@ from batten.frame.learning import Arguments
 from batten.frame.training import FrameBuilder, Training
 from batten.inference.linear import LinearPredictor
 from batten.limits import number_between, whole_number, within_limit
-from batten.methods.boosting.path import (
+from batten.methods.boosting.solver import (
     Booster,
     CheckLoss,
     HuberLoss,

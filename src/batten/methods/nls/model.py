@@ -25,7 +25,7 @@ from batten.frame.training import FrameBuilder
 from batten.inference.coefficients import coefficient_table
 from batten.inference.predictor import Part, Predictor
 from batten.inference.statistics import information_criteria
-from batten.methods.nls import nonlinear
+from batten.methods.nls import solver
 from batten.model import assembly
 from batten.model.core import StoredStatistics
 from batten.model.model import Model
@@ -64,7 +64,7 @@ class FormulaPredictor(Predictor):
         return np.broadcast_to(values, len(block)).copy()
 
     def slopes(self, block: Block) -> Array:
-        return nonlinear.jacobian(partial(self.at, block), self.estimates, self.sizes)
+        return solver.jacobian(partial(self.at, block), self.estimates, self.sizes)
 
     def eta(self, block: Block) -> Array:
         return self.at(block, self.estimates)[None]
@@ -206,7 +206,7 @@ def nls(
     if not isinstance(start, Mapping) or not start:
         raise BattenError('nls() needs a start for each parameter, such as start={"a": 0, "b": 1}.')
     assembly.require_plain_functions(formula)
-    names, starts = list(start), nonlinear.candidate_starts(start)
+    names, starts = list(start), solver.candidate_starts(start)
     builder = _frame_builder(written, names, data, weights)
     with concerning(written.predictors):
         expression = Learner(builder.learner.rows, names).freeze(written.predictors)
@@ -231,16 +231,16 @@ def nls(
             )
         return float(weight @ losses if losses.ndim else losses)
 
-    estimates, evaluations = nonlinear.least_squares(errors, starts)
-    sizes = nonlinear.parameter_sizes(errors, estimates)
-    slopes = nonlinear.jacobian(errors, estimates, sizes)
-    root = nonlinear.covariance_root(slopes, names)
+    estimates, evaluations = solver.least_squares(errors, starts)
+    sizes = solver.parameter_sizes(errors, estimates)
+    slopes = solver.jacobian(errors, estimates, sizes)
+    root = solver.covariance_root(slopes, names)
     rounding = 1e-22 * float(weight @ np.square(y))
-    ended = nonlinear.at_minimum(errors(estimates), slopes, rounding, evaluations)
+    ended = solver.at_minimum(errors(estimates), slopes, rounding, evaluations)
     df = np.float64(len(y) - count)
     if loss != "squared":
         axes = root * np.sqrt(np.square(errors(estimates)).sum() / max(df, 1))
-        estimates, ended = nonlinear.minimise_loss(total, np.vstack([estimates, starts]), axes)
+        estimates, ended = solver.minimise_loss(total, np.vstack([estimates, starts]), axes)
     eta = function.at(block, estimates)[None]
     values = assembly.deviances(training, eta) | {"edf": float(count), "df_residual": float(df)}
     scale = float(values["deviance"] / df) if df else np.nan

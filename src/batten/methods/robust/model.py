@@ -18,8 +18,8 @@ from batten.frame.frame import RESPONSE, WEIGHT, offset_of
 from batten.frame.training import Training
 from batten.inference.linear import LinearPredictor
 from batten.limits import number_between
-from batten.methods.boosting.path import weighted_quantile
-from batten.methods.robust.solver import RobustFit, m_estimate, quantile_fit
+from batten.methods.boosting.solver import weighted_quantile
+from batten.methods.quantreg.solver import RobustFit, m_estimate, quantile_fit
 from batten.model import assembly
 from batten.model.core import StoredStatistics
 from batten.model.linear import LinearModel

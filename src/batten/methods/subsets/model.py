@@ -21,7 +21,7 @@ from batten.formula.syntax import Literal, Node
 from batten.formula.terms import expand, term_label
 from batten.frame.frame import Frame
 from batten.limits import whole_number, within_limit
-from batten.methods.subsets import subsets
+from batten.methods.subsets import search
 from batten.model.assembly import parametric_training
 from batten.present.document import Document, Section, text_table
 from batten.terms.term import Indicator, Term
@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SEARCHES = {
-    "exhaustive": subsets.exhaustive,
-    "forward": subsets.forward,
-    "backward": subsets.backward,
+    "exhaustive": search.exhaustive,
+    "forward": search.forward,
+    "backward": search.backward,
 }
 
 
@@ -133,7 +133,7 @@ def regsubsets(
         weights: As for `lm`.
         missing: As for `lm`.
     """
-    search = _SEARCHES[one_of("method", method, _SEARCHES)]
+    find_best = _SEARCHES[one_of("method", method, _SEARCHES)]
     training, terms = parametric_training(formula, data, resolve("gaussian"), weights, missing)
     if len(terms) < 2 or terms[0].margins:
         raise BattenError("regsubsets() needs an intercept and at least one term.")
@@ -166,8 +166,8 @@ def regsubsets(
         raise BattenError("The response, or every predictor, is constant.")
     sizes = np.where(varies, np.sqrt(abs(centred.diagonal())), np.inf)
     squares = centred / np.outer(sizes, sizes)
-    everything = subsets.forward(squares, n - 1)
-    best = search(
+    everything = search.forward(squares, n - 1)
+    best = find_best(
         squares,
         min(n - 1, plan.size if max_size is None else whole_number("max_size", max_size, 1)),
     )

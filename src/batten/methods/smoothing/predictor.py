@@ -11,7 +11,7 @@ from batten.data.rows import Block
 from batten.fitting.estimate import Estimate
 from batten.inference.linear import LinearPredictor
 from batten.inference.predictor import Part, Predictor
-from batten.methods.backfit.backfitter import Bend
+from batten.methods.backfit.solver import Bend
 from batten.terms.design import same_label
 from batten.terms.term import Smooth
 

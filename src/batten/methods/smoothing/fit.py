@@ -25,7 +25,7 @@ from batten.methods.smooth_spline.smoother import (
     distinct_values,
     spar_unit,
 )
-from batten.methods.smoothed import SmootherPredictor
+from batten.methods.smoothing.predictor import SmootherPredictor
 from batten.model.assembly import common_fields
 from batten.model.core import Core
 from batten.model.model import Model

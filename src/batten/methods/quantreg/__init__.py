@@ -1,0 +1,1 @@
+"""`quantreg`: linear quantile regression."""

@@ -1,0 +1,1 @@
+"""What the smoothers share: their interface, their predictor and their fit."""
