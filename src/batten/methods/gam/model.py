@@ -108,7 +108,8 @@ class LikelihoodModel(StoredStatistics, LinearModel):
             raise BattenError("Quantile fits each have a loss of their own. Test with smooths().")
         used = reference_edf(fit).sum() + corrected_edf(fit) - values["edf"]
         # Deviances at different values of a family's parameter cannot be compared.
-        deviance = -2 * values["loglik"] if fit.family.free else values["deviance"]
+        by_likelihood = fit.family.free or not fit.family.shares_formula
+        deviance = -2 * values["loglik"] if by_likelihood else values["deviance"]
         return values["nobs"] - used, deviance
 
     @property
@@ -120,7 +121,7 @@ class LikelihoodModel(StoredStatistics, LinearModel):
         return bool(np.isnan(self.fit.design.sp).any())
 
     def _anova(self) -> dict[str, Any]:
-        if self.verb == "gam":
+        if self.verb == "gam" or not self.family.shares_formula:
             return wald_table(self.fit, self._reported.posterior, self._test_df)
         return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
 
