@@ -134,3 +134,39 @@ def test_names():
         resolve("binomal")
     with pytest.raises(bt.BattenError, match="link for poisson"):
         resolve("poisson", "logit")
+
+
+@pytest.mark.parametrize(
+    ("text", "family"),
+    [
+        ("nb(theta=3)", bt.families.negative_binomial(3)),
+        (" nb ( '3', link = sqrt, ) ", resolve(bt.families.negative_binomial(3), "sqrt")),
+        ("tw(p = +15e-1)", bt.families.tweedie(1.5)),
+        ("scat(c(5, 2))", bt.families.student_t(5, 2)),
+        ("student_t(sigma = .5)", bt.families.student_t(sigma=0.5)),
+        ("quantile(0.1, 0.9)", bt.families.quantile([0.1, 0.9])),
+        ("quantile(tau = c(0.1, 0.9))", bt.families.quantile([0.1, 0.9])),
+        ("Gamma()", resolve("gamma")),
+        ("inverse.gaussian(link = 1/mu^2)", resolve("inverse_gaussian")),
+        ('stats::binomial(link="cloglog")', resolve("binomial", "cloglog")),
+    ],
+)
+def test_text_is_read_as_a_call(text, family):
+    assert resolve(text) == family
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("poisson(2)", "it has no parameter"),
+        ("nb(size=3)", "size"),
+        ("nb(-1)", "above 0"),
+        ("nb(exp(1))", "exp"),
+        ("nb(3) + 1", "write it as a call"),
+        ("nb(3", "write it as a call"),
+        ("nbb(3)", "Unknown family 'nbb'"),
+    ],
+)
+def test_bad_text_names_its_cause(text, cause):
+    with pytest.raises(bt.BattenError, match=f"Cannot read the family.*{cause}"):
+        resolve(text)

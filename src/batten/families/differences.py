@@ -13,14 +13,14 @@ from batten.arrays import Array
 
 RowFunction: TypeAlias = Callable[[Array, Array], Array]  # of y, (n,), and eta, (K, n)
 
-# A step, in units of 1 / sqrt(|f''| + f'^2). The error from truncation is then about 1e-8 of the
-# Hessian, and that from rounding about 1e-12 times the largest term of f.
-_STEP = 1 / 32
+# A step, in units of 1 / sqrt(|f''| + f'^2). The error from truncation is then about 1e-7 of the
+# Hessian, and that from rounding about 5e-12 times the largest term of f.
+_STEP = 1 / 64
 _MOST_RESCALINGS = 20  # each by at most 2^8: enough for units from 1e-40 to 1e40
 
 
 def derivatives(
-    f: RowFunction, y: Array, eta: Array, has_units: Sequence[bool]
+    f: RowFunction, y: Array, eta: Array, reach: Sequence[Array | float]
 ) -> tuple[Array, Array]:
     """The gradient of f, (K, n), and its Hessian H, (K, K, n). Along a step d, with
 
@@ -32,7 +32,8 @@ def derivatives(
         gradient' d = (8 D1(d) - D1(2d)) / 12
         d' H d      = (16 D2(d) - D2(2d)) / 12
 
-    and H_jk follows from d = d_j + d_k.
+    and H_jk follows from d = d_j + d_k. `reach` is the most that each eta_k can be taken to
+    move by before f changes its shape.
     """
     centre = f(y, eta)
 
@@ -42,9 +43,7 @@ def derivatives(
         return first, (16 * (up + down) - (far_up + far_down)) / 12
 
     axes = np.eye(len(eta))[:, :, None]
-    h = [
-        _steps(f, y, eta, centre, axis, units) for axis, units in zip(axes, has_units, strict=True)
-    ]
+    h = [_steps(f, y, eta, centre, axis, reach[k]) for k, axis in enumerate(axes)]
     gradient, hessian = np.empty(eta.shape), np.empty((len(eta), *eta.shape))
     for k, axis in enumerate(axes):
         first, second = along(h[k] * axis)
@@ -57,15 +56,14 @@ def derivatives(
 
 
 def _steps(
-    f: RowFunction, y: Array, eta: Array, centre: Array, axis: Array, has_units: bool
+    f: RowFunction, y: Array, eta: Array, centre: Array, axis: Array, reach: Array | float
 ) -> Array:
     """Each row's step along one axis: the h for which sqrt(|D2| + (D1 / 2)^2) is about `_STEP`.
 
     It is a power of two, so it adds to eta exactly and stays the same as eta moves a little.
-    A predictor without units, such as a logarithm, is never stepped by more than `_STEP`.
     """
     steps = np.full(len(y), _STEP)
-    longest = np.full(len(y), np.inf if has_units else _STEP)
+    longest = np.full(len(y), _STEP * 2 ** np.floor(np.log2(reach)))
     rows = np.flatnonzero(np.isfinite(centre))
     for _ in range(_MOST_RESCALINGS):
         h, responses, point = steps[rows], y[rows], eta[:, rows]

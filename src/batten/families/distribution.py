@@ -14,7 +14,7 @@ from batten.families.links import LINKS
 from batten.families.support import REAL, Support
 
 # An expectation is a sum over the quantiles at these normal scores. They leave out 0.3% of a
-# Gaussian's fourth moment, and put a count's variance out by at most 0.5^2 / 12, or 2%.
+# Gaussian's fourth moment, and put a count's variance out by up to 5%.
 _NORMAL_SCORES = np.linspace(-4, 4, 17)
 _BRACKET_SHARE = 1e-4  # of the nearer tail, left in a quantile's bracket; the error is its square
 _MOST_STEPS = 200  # doublings or halvings of a bracket: 60 orders of magnitude
@@ -122,7 +122,8 @@ def quadrature(distribution: Distribution, *values: Array) -> Iterator[tuple[Arr
     """
     nodes = [distribution.quantile(p, *values) for p in ndtr(_NORMAL_SCORES)]
     if distribution.support.whole_numbers:
-        through = cdf_anywhere(distribution, np.add(nodes[:-1], nodes[1:]) / 2, *values)
+        middles = np.add(nodes[:-1], nodes[1:]) / 2  # a number at a middle is shared
+        through = sum(cdf_anywhere(distribution, y, *values) for y in (middles, middles - 0.5)) / 2
         return zip(nodes, np.diff(through, axis=0, prepend=0, append=1), strict=True)
     density = np.exp(-np.square(_NORMAL_SCORES) / 2)
     return zip(nodes, (density / density.sum())[:, None], strict=True)

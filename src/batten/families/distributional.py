@@ -131,7 +131,7 @@ class DistributionFamily(Family):
         best, length, rows = fitted.copy(), np.ones(len(y)), np.arange(len(y))
         for _ in range(_MOST_NEWTON_STEPS):
             point = eta[:, rows]
-            found = derivatives(log_density, given[rows], point, [link.has_units])
+            found = derivatives(log_density, given[rows], point, self._reach(point))
             score, curvature = found[0][0], abs(found[1][0, 0])
             step = length[rows] * score / np.maximum(curvature, _LEAST_CURVATURE * abs(score) ** 2)
             reached = log_density(given[rows], point + step)
@@ -147,6 +147,17 @@ class DistributionFamily(Family):
     def _log_density(self, y: Array, eta: Array) -> Array:
         return self.distribution.log_density(y, *self._values(eta))
 
+    def _reach(self, eta: Array) -> list[Array | float]:
+        """Over what distance in each eta the log density keeps its shape, at the most.
+
+        For a logarithm or a logit that is one. A location may have any unit. A later parameter
+        with the identity link, such as a skewness, may hardly matter to a row, and yet bend soon.
+        """
+        reach: list[Array | float] = [np.inf, *np.maximum(abs(eta[1:]), 1)]
+        return [
+            far if link.has_units else 1.0 for far, link in zip(reach, self._links, strict=False)
+        ]
+
     def _derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         """The gradient and Hessian in eta of l, the log density. From those in mu:
 
@@ -156,8 +167,7 @@ class DistributionFamily(Family):
         links, values = self._links, self._values(eta)
         written = self.distribution.derivatives(y, *values)
         if written is None:
-            has_units = [link.has_units for link in links]
-            return derivatives(self._log_density, y, eta, has_units)
+            return derivatives(self._log_density, y, eta, self._reach(eta))
         slopes = np.empty(eta.shape)
         for k, link in enumerate(links):
             slopes[k] = link.slope(eta[k], values[k])
