@@ -10,6 +10,7 @@ from samples import small_table
 
 import batten as bt
 from batten.formula.parser import parse
+from batten.formula.terms import expand
 
 DATA = pd.DataFrame(
     {"y": [1.0, 4, 2, 8, 5, 7], "x": [1.0, 2, 3, 4, 5, 6], "a": list("pqpqpq"), "b": list("uuvvww")}
@@ -187,3 +188,29 @@ def test_any_formula_fits_or_is_refused(expression):
     else:
         assert_allclose(model.predict(data), model.fitted, atol=1e-6)
         assert str(model.summary())
+
+
+def test_the_dot_leaves_out_the_response_and_reserved_columns_in_every_formula():
+    formulas = [parse("log(y) ~ . - b"), parse("~ . + w")]
+    first, second = expand(formulas, ["", "y", "a", "b", "w"], reserved=["w"])
+    assert [str(node) for node in first.variables] == ["a"]
+    assert [str(node) for node in second.variables] == ["a", "b", "w"]
+    assert second.dotted == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda data, **options: bt.lm("y ~ x", data, **options),
+        lambda data, **options: bt.Workflow(bt.lm, "y ~ x", **options).cross_validate(data),
+    ],
+)
+def test_fits_and_folds_have_one_policy_for_missing_values(fit):
+    data = pd.concat([DATA] * 2, ignore_index=True)
+    gappy = data.assign(x=data.x.where(data.index > 0))
+    with pytest.warns(bt.BattenWarning, match=r"1 of 12 rows .*\(x: 1\), and were dropped"):
+        fit(gappy)
+    with pytest.raises(bt.BattenError, match=r"1 of 12 rows .*\(x: 1\)\. Fill them in"):
+        fit(gappy, missing="raise")
+    with pytest.raises(bt.BattenError, match="No row is complete"):
+        fit(data.assign(x=np.nan), missing="drop")

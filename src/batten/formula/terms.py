@@ -1,11 +1,21 @@
 """The term algebra of R's formulas: `+ - * : / ^ %in% . 0 1` (Wilkinson and Rogers 1973)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from batten.errors import BattenError
-from batten.formula.syntax import Call, Formula, Literal, Name, Node, Sum, is_call, names_in
+from batten.formula.syntax import (
+    Call,
+    Formula,
+    Literal,
+    Name,
+    Node,
+    Sum,
+    children,
+    is_call,
+    names_in,
+)
 from batten.limits import within_limit
 
 _Term: TypeAlias = frozenset[int]
@@ -21,24 +31,43 @@ class Terms:
     intercept: bool
     dotted: frozenset[str]  # the columns that only `.` brought in
 
+    @property
+    def variables(self) -> list[Node]:
+        """What the terms multiply, with repeats."""
+        return [node for term in self.terms for node in term]
 
-def expand(formula: Formula, columns: Sequence[str]) -> Terms:
-    """Expand the right-hand side; `.` stands for the `columns` that the response does not use."""
-    used = names_in(formula.response)
-    expander = _Expander([name for name in columns if name not in used])
+
+def expand(
+    formulas: Sequence[Formula], columns: Sequence[str], reserved: Collection[object] = ()
+) -> list[Terms]:
+    """Expand each right-hand side. All have the first formula's response.
+
+    `.` stands for the `columns` that have a name, less the response's and the `reserved`, such as
+    the weights.
+    """
+    response = formulas[0].response
+    taken = names_in(response)
+    dot = [name for name in columns if name and name not in taken and name not in reserved]
+    return [_expand(Formula(response, formula.predictors), dot) for formula in formulas]
+
+
+def _expand(formula: Formula, dot: list[str]) -> Terms:
+    expander = _Expander(dot)
     found = sorted(expander.expand(formula.predictors), key=len)
     variables = list(expander.variables.values())
     terms = [tuple(variables[i] for i in sorted(term)) for term in found]
-    offsets = [term for term in terms if any(is_call(node, "offset") for node in term)]
-    for term in offsets:
-        if len(term) > 1 or len(term[0].arguments) != 1:  # type: ignore[union-attr]
-            raise BattenError(f"{term_label(term)}: offset() takes one value and stands alone.")
+    offsets = {}
+    for term in terms:
+        if any(is_call(node, "offset") for node in term):
+            if len(term) > 1 or len(children(term[0])) != 1:
+                raise BattenError(f"{term_label(term)}: offset() takes one value and stands alone.")
+            offsets[term] = children(term[0])[0]
     return Terms(
-        formula.response,
-        tuple(term for term in terms if term not in offsets and term != (formula.response,)),
-        tuple(term[0].arguments[0] for term in offsets),  # type: ignore[union-attr]
-        expander.intercept,
-        frozenset(expander.dot) - set(names_in(formula.predictors)),
+        response=formula.response,
+        terms=tuple(term for term in terms if term not in offsets and term != (formula.response,)),
+        offsets=tuple(offsets.values()),
+        intercept=expander.intercept,
+        dotted=frozenset(dot) - set(names_in(formula.predictors)),
     )
 
 

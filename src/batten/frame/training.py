@@ -14,16 +14,17 @@ from batten.data.rows import Block, Rows
 from batten.data.series import EXACT_INTEGERS
 from batten.data.sources import as_table
 from batten.data.summaries import Numbers, level_counts
-from batten.errors import BattenError, MissingValues, concerning, listing, one_of, warn
+from batten.errors import BattenError, concerning, listing
 from batten.families import Family
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse, require_known_functions
 from batten.formula.syntax import Name, Node, names_in
-from batten.formula.terms import Terms, expand
+from batten.formula.terms import expand
 from batten.frame.codings import ToNumbers
 from batten.frame.expressions import Constant, Expression, Field, fields
 from batten.frame.frame import RAW, RESPONSE, WEIGHT, Domain, Frame, Variable, checked_numbers
 from batten.frame.learning import LEARNT_FUNCTIONS, NAMED_CONSTANTS, Learner
+from batten.frame.missing import report_incomplete, require_policy
 from batten.frame.response import weighted_rows, with_used_response
 from batten.frame.slips import refuse_stray_text, warn_of_misspelling
 from batten.frame.usage import level_columns
@@ -76,10 +77,7 @@ class FrameBuilder:
         self.table = as_table(
             data, [*written, *weighting], streams, level_columns(*parsed, family=family)
         ).snapshot()
-        candidates = [name for name in self.table.names if name and name != self.weights]
-        self.terms: list[Terms] = [
-            expand(replace(formula, response=parsed[0].response), candidates) for formula in parsed
-        ]
+        self.terms = expand(parsed, self.table.names, reserved=weighting)
         for name in written:
             if name not in (".", *NAMED_CONSTANTS) and name not in self.table.names:
                 self.table.column(name)
@@ -98,7 +96,7 @@ class FrameBuilder:
     def _used_columns(self) -> list[str]:
         nodes = [self.terms[0].response]
         for terms in self.terms:
-            nodes += [*terms.offsets, *(node for term in terms.terms for node in term)]
+            nodes += [*terms.offsets, *terms.variables]
         return [name for name in names_in(*nodes) if name in self.table.names]
 
     def freeze(self, node: Node) -> Expression:
@@ -136,14 +134,14 @@ class FrameBuilder:
 
     def variable_nodes(self) -> list[Node]:
         """Each variable of the first formula once, for verbs that have no use for its terms."""
-        return list({str(node): node for term in self.terms[0].terms for node in term}.values())
+        return list({str(node): node for node in self.terms[0].variables}.values())
 
     def is_factor(self, node: Node) -> bool:
         return isinstance(self.freeze(node)(self.learner.example), Factor)
 
     def finish(self, family: Family, missing: str, needs_response: bool = True) -> Training:
         """Evaluate the variables, drop incomplete rows, and learn levels and domains."""
-        one_of("value of missing=", missing, ("warn", "drop", "raise"))
+        require_policy(missing)
         offsets = tuple(tuple(self.add_node(n, "number") for n in t.offsets) for t in self.terms)
         if needs_response:
             self._add_response(family)
@@ -208,17 +206,8 @@ class FrameBuilder:
             return evaluated
         complete = evaluated.derive(_complete)
         labels = {key: v.label for key, v in self._variables.items()}
-        causes = ", ".join(f"{labels.get(key, 'weights')}: {n:,}" for key, n in gaps.items())
-        problem = (
-            f"{len(evaluated) - len(complete):,} of {len(evaluated):,} rows have missing or "
-            f"undefined values ({causes})"
-        )
-        if not len(complete):
-            raise BattenError(f"No row is complete: {problem}.")
-        if missing == "raise":
-            raise MissingValues(problem, "Fill them in, or pass missing='drop'.")
-        if missing == "warn":
-            warn(f"{problem}, and were dropped.")
+        causes = {labels.get(key, "weights"): count for key, count in gaps.items()}
+        report_incomplete(missing, len(evaluated) - len(complete), len(evaluated), causes)
         return complete
 
     def _factor_domain(self, rows: Rows, key: str) -> Domain:

@@ -10,12 +10,13 @@ import numpy as np
 
 from batten.data.columns import is_missing
 from batten.data.frames import BlockTable, Table
-from batten.errors import BattenError, unknown, warn
+from batten.errors import BattenError, unknown
 from batten.families import Family, resolve
 from batten.fitting.imputation import Imputer, learn_imputer
 from batten.formula.parser import parse
 from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
+from batten.frame.missing import report_incomplete
 from batten.frame.usage import level_columns
 from batten.model.model import Model
 from batten.selection.resampling import Resampling
@@ -135,13 +136,11 @@ class Recipe:
                 ".tuned(...)."
             )
 
-    def candidates(self, table: Table) -> list[str]:
-        """The columns that `.` may stand for."""
-        return [
-            name
-            for name in table.names
-            if name and name not in (self.options.get("weights"), *self.hidden)
-        ]
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """The columns that `.` must not take."""
+        weights = self.options.get("weights")
+        return (weights, *self.hidden) if isinstance(weights, str) else self.hidden
 
     def columns(self, table: Table) -> tuple[list[str], list[str], list[str]]:
         """The columns of the response; of the terms; and of the offsets and weights."""
@@ -150,17 +149,13 @@ class Recipe:
             raise BattenError("The formula needs a response to the left of '~'.")
         response, terms, rest = names_in(parsed[0].response), [], [self.options.get("weights")]
         table.require_columns(name for name in response if name != "pi")
-        for formula in parsed:
-            if "start" in self.options and self.name == "nls":
-                terms += [
-                    name
-                    for name in names_in(formula.predictors)
-                    if name not in self.options["start"]
-                ]
-                continue
-            written = expand(replace(formula, response=parsed[0].response), self.candidates(table))
-            terms += names_in(*(node for term in written.terms for node in term))
-            rest += names_in(*written.offsets)
+        if "start" in self.options and self.name == "nls":
+            mentioned = names_in(*(formula.predictors for formula in parsed))
+            terms += [name for name in mentioned if name not in self.options["start"]]
+        else:
+            for written in expand(parsed, table.names, self.reserved):
+                terms += names_in(*written.variables)
+                rest += names_in(*written.offsets)
         table.require_columns(name for name in terms if name not in ("pi", "T", "F"))
         first, second, third = (
             [n for n in dict.fromkeys(own) if n in table.names] for own in (response, terms, rest)
@@ -218,12 +213,9 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> 
     )
     gaps = {name: is_missing(block[name]) for name in block.columns if name in needed}
     lost = np.logical_or.reduce([np.zeros(len(block), dtype=bool), *gaps.values()])
-    if lost.any() and first.options.get("missing", "warn") != "drop":
-        causes = ", ".join(f"{name}: {own.sum():,}" for name, own in gaps.items() if own.any())
-        problem = f"{lost.sum():,} of {len(block):,} rows have missing values ({causes})"
-        if lost.all() or first.options.get("missing") == "raise":
-            raise BattenError(f"{problem}. Fill them in, or use .imputed().")
-        warn(f"{problem}, and were dropped.")
+    if lost.any():
+        causes = {name: int(gap.sum()) for name, gap in gaps.items()}
+        report_incomplete(first.options.get("missing", "warn"), lost.sum(), len(block), causes)
     if isinstance(weights := first.options.get("weights"), str) and isinstance(
         block[weights], np.ndarray
     ):

@@ -29,8 +29,8 @@ class Written:
     terms: Terms
 
     @classmethod
-    def of(cls, formula: str, columns: Sequence[str]) -> "Written":
-        return cls(expand(parse(formula), columns))
+    def of(cls, formula: str, columns: Sequence[str], reserved: Collection[object]) -> "Written":
+        return cls(expand([parse(formula)], columns, reserved)[0])
 
     @property
     def labels(self) -> list[str]:
@@ -55,7 +55,7 @@ def most_correlated(written: Written, table: Table, size: float) -> list[str]:
         if 0 < number_between("size", size, -1) < 1
         else whole_number("size", size)
     )
-    nodes = [node for term in written.terms.terms for node in term]
+    nodes = written.terms.variables
     learner = Learner(
         table.rows(name for name in names_in(written.terms.response, *nodes) if name in table.names)
     )

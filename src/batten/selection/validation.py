@@ -57,7 +57,7 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
     imputer = recipe.imputer(table)
     filled, labels = imputer.filled(table) if imputer else table, list[str]()
     for step in recipe.choosers:
-        written = Written.of(recipe.formulas[0], recipe.candidates(table))
+        written = Written.of(recipe.formulas[0], table.names, recipe.reserved)
         if isinstance(step, Filter):
             labels = most_correlated(written, filled, step.size)  # type: ignore[arg-type]
         else:

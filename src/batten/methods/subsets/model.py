@@ -176,10 +176,7 @@ def regsubsets(
     rss = np.maximum([best[size][0] for size in count], 1e-300)
     spare = n - 1 - len(everything)
     scale = everything[len(everything)][0] / spare if spare > 0 else np.nan
-    written = expand(
-        parse(formula),
-        [name for name in training.table.names if name and name != training.frame.weights],
-    )
+    (written,) = expand([parse(formula)], training.table.names, [training.frame.weights])
     variables = np.empty(len(count), dtype=object)
     for row, size in enumerate(count):
         variables[row] = _variables(set(best[size][1]), written.terms, terms[1:], training.frame)
