@@ -64,7 +64,7 @@ def test_every_tag_has_a_file(tmp_path):
     fitted("ordinal").save(tmp_path / "ordinal")
     texts.append(json.dumps(members(tmp_path / "ordinal")[0]))
     found = {tag for text in texts for tag in re.findall(r'"tag": "(\w+)"', text)}
-    of_extensions = {"distribution", "family_subclass"}  # their own tests save and load them
+    of_extensions = {"distribution", "family_subclass", "custom_basis"}  # their own tests save and load them
     assert found | of_extensions == set(SCHEMA.by_tag)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import user_bases  # noqa: F401 (it registers them)
 from numpy.testing import assert_allclose
 from samples import reference_data
 
@@ -13,6 +14,7 @@ from batten.fitting.search import Search
 from batten.methods.gam.additive import Additive
 
 TERMS = [
+    "s(x2, bs = 'adaptive', k = 12, sp = c(-1, 3, -1, -1)) + s(x1, id, bs = 'fs', k = 4)",
     "s(x0, bs = 'cr') + te(x1, x2, k = 4) + g",
     "s(x2, k = 8) + s(x1, sp = 2) + s(x0, id, bs = 'fs', k = 4)",
 ]

@@ -1,12 +1,12 @@
 """What every penalised basis is given, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.bases.basis import MappedBasis
 from batten.caching import cached
 from batten.data.rows import Rows
 from batten.data.summaries import Numbers, distinct_points, sorted_quantiles
@@ -81,14 +81,16 @@ class Request:
 class Penalised:
     """A basis with the penalty |root @ coefficients|^2, and the dimension that it leaves free.
 
-    `by_value` bases have the function's values at their knots as coefficients.
+    `by_value` bases have the function's values at their knots as coefficients. Where there are
+    several penalties, each with its own smoothing parameter, `splits` cuts `root` into theirs.
     """
 
-    basis: Any
+    basis: MappedBasis
     root: Array
     null_size: int
     knots: Array
     by_value: bool = False
+    splits: tuple[int, ...] = ()
 
     def times(self, matrix: Array) -> "Penalised":
         """The same functions and penalty, in the coefficients that `matrix` maps to these."""
@@ -106,6 +108,31 @@ class Penalised:
         rank = len(values) - self.null_size
         values[rank:] = 0.1 * values[rank - 1]
         return replace(self, root=(vectors * np.sqrt(values)).T, null_size=0)
+
+
+@dataclass(frozen=True)
+class BasisKind:
+    """A basis that `bs=` can name. With no number of `variables`, it is radial and takes any.
+
+    `orders` is how many values of `m` it reads.
+    """
+
+    name: str
+    build: Callable[[Request], Penalised]
+    least_k: int = 3
+    usual_k: int = 10
+    variables: int | None = 1
+    shrinks: bool = False
+    cyclic: bool = False
+    orders: int = 0
+    needs_distinct: bool = True  # as many distinct values as k
+
+    @property
+    def radial(self) -> bool:
+        return self.variables is None
+
+    def takes(self, variables: int) -> bool:
+        return self.variables in (None, variables)
 
 
 def even_quantiles(values: Array, count: int) -> Array:

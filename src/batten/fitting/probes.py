@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten.arrays import Array
-from batten.bases.spline import Spline
 from batten.engine.cells import CellSums, Grid, Ruler
 from batten.fitting.spectrum import Spectrum
 from batten.terms.design import Design
@@ -69,7 +68,7 @@ def _grid(term: Term, margin: Expansion, rows: int, distinct: Callable[[str], Ar
     """Fine along the margin, and across the other margins as coarse as their bases are."""
 
     def rulers(of: Expansion, cells: float) -> list[Ruler]:
-        cycle = of.basis if isinstance(of.basis, Spline) and of.basis.beyond == "periodic" else None
+        cycle = of.spline if of.is_periodic else None
         most = min(math.ceil(cells ** (1 / len(of.keys))), _MOST_CELLS.get(len(of.keys), 6))
         return [Ruler.through(key, distinct(key), most, cycle) for key in of.keys]
 

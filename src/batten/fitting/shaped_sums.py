@@ -60,7 +60,7 @@ def sum_inequalities(plan: Plan, key: str, shape: tuple[str, ...]) -> tuple[Arra
     """Working positions, and rows A for which A @ those coefficients >= 0 gives the shape."""
     users = [i for i, term in enumerate(plan.terms) if key in term.keys]
     margins = [margin for i in users for margin in plan.terms[i].margins]
-    knots = [m.basis.pieces.breaks for m in margins if isinstance(m, Expansion) and key in m.keys]
+    knots = [m.spline.pieces.breaks for m in margins if isinstance(m, Expansion) and key in m.keys]
     breaks = np.unique(np.concatenate(knots))
 
     def axis(margin: Margin) -> object:
@@ -89,7 +89,7 @@ def sum_inequalities(plan: Plan, key: str, shape: tuple[str, ...]) -> tuple[Arra
 
 def _parts(margin: Margin) -> Array:
     """The margin's columns as combinations of functions that are never negative and sum to one."""
-    return margin.basis.matrix if isinstance(margin, Expansion) else np.eye(margin.size)
+    return margin.spline.matrix if isinstance(margin, Expansion) else np.eye(margin.size)
 
 
 def _controls(margin: Margin, breaks: Array, shape: tuple[str, ...]) -> Array:

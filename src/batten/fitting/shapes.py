@@ -21,8 +21,8 @@ def to_b_splines(term: Term, smooth: Smooth) -> Array:
     """The map from a shaped smooth's working coefficients to those of its B-splines."""
     margin = term.margins[-1]
     assert isinstance(margin, Expansion)
-    own = term.selection[(term.selection >= smooth.start) & (term.selection < smooth.stop)]
-    return margin.basis.matrix[:, own - smooth.start]
+    columns = term.selection[smooth.holds(term.selection)]
+    return margin.spline.matrix[:, columns - smooth.start]
 
 
 @dataclass(frozen=True)

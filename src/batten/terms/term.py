@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.bases.basis import Basis
 from batten.bases.spline import Spline
 from batten.data.rows import Block
 from batten.errors import BattenError
@@ -42,11 +43,17 @@ class Expansion:
     """A basis of one or more numeric variables."""
 
     keys: tuple[str, ...]
-    basis: Any
+    basis: Basis
 
     @property
     def size(self) -> int:
         return self.basis.size
+
+    @property
+    def spline(self) -> Spline:
+        """The basis, for what holds only of splines."""
+        assert isinstance(self.basis, Spline)
+        return self.basis
 
     @property
     def is_periodic(self) -> bool:
@@ -90,6 +97,11 @@ class Smooth:
     level: int | None = None
     shape: tuple[str, ...] = ()
     term: str | None = None  # the whole term, where this is one level of it
+
+    @property
+    def has_curve(self) -> bool:
+        """If not, it is a random effect, and its `keys` only multiply it."""
+        return self.kind != "re"
 
     def holds(self, columns: Array) -> Array:
         """Which of these columns of the term are this smooth's."""
@@ -169,7 +181,8 @@ class Term:
         return [f"{s.label}[{i + 1}]" for s in self.smooths for i in range(s.stop - s.start)]
 
 
-def plain_term(margins: Sequence[Margin], label: str = "") -> Term:
-    """The unpenalised term with every column of these margins."""
-    columns = np.arange(math.prod(margin.size for margin in margins))
-    return Term(label, tuple(margins), columns, columns)
+def plain_term(margins: Sequence[Margin], label: str = "", transform: Array | None = None) -> Term:
+    """The unpenalised term with every column of these margins, or of their `transform`."""
+    product = math.prod(margin.size for margin in margins)
+    columns = np.arange(product if transform is None else transform.shape[1])
+    return Term(label, tuple(margins), offered=columns, selection=columns, transform=transform)

@@ -20,9 +20,9 @@ from batten.formula.terms import Terms, special_call
 from batten.frame.training import FrameBuilder, Training
 from batten.model.assembly import require_something_varies
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
-from batten.terms.smooths.construction import BuiltSmooth, smooth_term
+from batten.terms.smooths.construction import BuiltSmooth, request_smooth, smooth_term
 from batten.terms.smooths.margins import Note
-from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothSpec, request_smooth
+from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothData, SmoothSpec
 from batten.terms.term import Term
 
 
@@ -111,13 +111,13 @@ class Additive:
     def build(self, knots: Any = None, select: bool = False) -> Built:
         """Every linear predictor's terms."""
         specs = [spec for side in self.sides for spec in side.specs]
-        builder = partial(
-            smooth_term,
+        data = SmoothData(
             training=self.training,
             column_means=partial(column_means, self.training.rows),
             knots=self.checked_knots(knots),
             select=select,
         )
+        builder = partial(smooth_term, data=data)
         return self._assembled(builder, specs, [])
 
     def rebuilt(self, built: Built, specs: Sequence[SmoothSpec]) -> Built:

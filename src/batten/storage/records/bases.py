@@ -1,14 +1,32 @@
 """Records of the bases."""
 
+import dataclasses
+from typing import Any
+
 import numpy as np
 
+from batten.arrays import Array
 from batten.bases.bins import Bins
+from batten.bases.custom import REGISTERED, Custom
 from batten.bases.polynomial import Coordinates, Polynomial
 from batten.bases.spline import Spline
 from batten.bases.thin_plate import Radial, null_size
+from batten.errors import NotRegistered
 from batten.storage.schema import Record, Scope
 from batten.storage.tree import require
-from batten.storage.types import COUNT, FINITE, FLAG, SIZE, TEXTS, Finite, Floats, among
+from batten.storage.types import (
+    COUNT,
+    FINITE,
+    FLAG,
+    SIZE,
+    TEXT,
+    TEXTS,
+    Anything,
+    Finite,
+    Floats,
+    Named,
+    among,
+)
 
 
 def _check_spline(spline: Spline, scope: Scope) -> None:
@@ -30,7 +48,31 @@ def _check_bins(bins: Bins, scope: Scope) -> None:
     require(len(bins.breaks) == len(bins.levels) + 1, "the breaks do not suit the levels")
 
 
+def _describe_custom(basis: Custom) -> dict[str, object]:
+    written: Any = basis.written
+    values = {field.name: getattr(written, field.name) for field in dataclasses.fields(written)}
+    return {"name": written.name, "fields": values}
+
+
+def _build_custom(name: str, fields: dict[str, object], matrix: Array) -> Custom:
+    cls: Any = REGISTERED.get(name)
+    if cls is None:
+        raise NotRegistered("basis", name)
+    if {field.name for field in dataclasses.fields(cls)} != fields.keys():
+        raise NotRegistered("basis", name, f"with the fields {', '.join(fields)}")
+    return Custom(cls(**fields), matrix)
+
+
 RECORDS = (
+    Record(
+        "custom_basis",
+        Custom,
+        name=TEXT,
+        fields=Named(Anything()),
+        matrix=Finite(None, None),
+        derive=_describe_custom,
+        build=_build_custom,
+    ),
     Record(
         "spline",
         Spline,

@@ -137,7 +137,7 @@ RECORDS = (
         "expansion",
         Expansion,
         keys=Many(VARIABLE_KEY),
-        basis=Tagged("spline", "thin_plate", "polynomial", "coordinates"),
+        basis=Tagged("spline", "thin_plate", "polynomial", "coordinates", "custom_basis"),
         check=lambda margin, scope: require_numeric(margin.keys, scope),
     ),
 )

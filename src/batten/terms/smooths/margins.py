@@ -1,26 +1,27 @@
-"""Choosing and building the basis of each margin of a smooth."""
+"""One basis of a smooth: its arguments, its size, and its constraint."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from batten.arrays import Array
-from batten.bases.penalised import Penalised, Request
+from batten.bases.penalised import BasisKind, Penalised, Request
 from batten.bases.registry import BASES
-from batten.bases.shaped import shaped_spline
 from batten.bases.spline import Spline, clamped
 from batten.bases.thin_plate import null_size, penalty_order
 from batten.data.summaries import Numbers, sorted_quantiles
 from batten.errors import BattenError
-from batten.frame.training import Training
-from batten.limits import within_limit
-from batten.terms.smooths.spec import MarginSpec
+from batten.formula.syntax import Node
+from batten.frame.learning import Arguments
+from batten.frame.training import FrameBuilder, Training
+from batten.limits import number_between, whole_number, within_limit
+from batten.terms.term import Expansion, Margin
 
 # A thin plate basis spreads its detail over the range. Where the middle half of the values takes
 # up less than this share of it, the bulk is lost, and knots at quantiles do far better.
 _LEAST_BULK = 0.015
-_LEAST_SHAPED_BULK = 0.17  # the same for the even knots of a shape, which adapt even less
+_WIGGLY_FUNCTIONS = (8, 27, 100)  # mgcv's default for a thin plate of 1, 2, or more variables
 
 
 @dataclass(frozen=True)
@@ -31,66 +32,143 @@ class Note:
     loud: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class MarginSpec:
+    """One basis of a smooth. `basis` and `k` are None where the formula leaves them open.
+
+    An open k is `start`, if that is set, and otherwise the basis's usual size.
+    """
+
+    keys: tuple[str, ...]
+    basis: BasisKind | None
+    k: int | None
+    m: tuple[float, ...] = ()
+    fixed: bool = False
+    centred: bool = False
+    shape: tuple[str, ...] = ()
+    slack: Array | None = None  # see `bases.shaped.slack`
+    start: int | None = None
+    period: float | None = None
+
+    def __post_init__(self) -> None:
+        """Refuse an order or a period that the basis would not read."""
+        kind = self.basis or BASES["tp"]
+        m = [order for order in self.m if not np.isnan(order)]
+        if not kind.orders and set(m) - {2}:
+            raise BattenError(
+                f'bs = "{kind.name}" has only m = 2. For other orders use "tp" or "ps".'
+            )
+        if len(m) > 2 or (kind.radial and m[1:] not in ([], [0])):
+            allowed = (
+                "one order, then 0 to leave out the polynomials" if kind.radial else "two orders"
+            )
+            raise BattenError(f'for bs = "{kind.name}", m takes at most {allowed}.')
+        if self.period is not None and not kind.cyclic:
+            raise BattenError('period is for a cyclic basis: bs = "cc" or "cp".')
+        if self.period is not None:
+            number_between("period", self.period, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class BuiltMargin:
+    """`basis` is the name of the one that was built, which the data may have changed."""
+
     spec: MarginSpec
     request: Request
     penalised: Penalised
     basis: str
     notes: tuple[Note, ...]
+    shrunk_size: int = 0  # of the null space that a shrinkage basis penalises too
 
     @property
     def can_grow(self) -> bool:
         """Whether k is open: not stated, not set by the user's knots, and only an upper limit."""
         knots = self.request.knots
         has_knots = knots is not None and len(knots) > 2
-        return not (self.spec.k or self.spec.fixed or has_knots or self.basis == "linear")
+        follows_k = self.penalised.basis.size > self.request.k / 2
+        stated = self.spec.k or self.spec.fixed or has_knots
+        return follows_k and not stated and self.basis != "linear"
+
+
+def stated_k(value: float | None) -> int | None:
+    """As in mgcv, -1 and NA leave k open."""
+    return None if value is None or np.isnan(value) or value == -1 else whole_number("k", value, 1)
+
+
+def read_margin(
+    builder: FrameBuilder, given: Arguments, nodes: list[Node], basis: BasisKind | None
+) -> MarginSpec:
+    """The one margin of a call of `s`."""
+    if basis and not basis.takes(len(nodes)):
+        takes = f"{basis.variables} variables"
+        if basis.variables == 1:
+            takes = "one variable. For several, use te()"
+        raise BattenError(f'bs = "{basis.name}" takes {takes}.')
+    keys = tuple(builder.add_node(node, "number") for node in nodes)
+    orders = given.vector("m")
+    return MarginSpec(
+        keys=keys,
+        basis=basis,
+        k=stated_k(given.number("k")),
+        m=() if orders is None else tuple(orders.tolist()),
+        fixed=given.flag("fx"),
+        period=given.number("period"),
+    )
+
+
+def request_for(spec: MarginSpec, training: Training, knots: Mapping[str, Array]) -> Request:
+    """What the basis is built from, with its size still to be set."""
+    variables = [training.varying(key) for key in spec.keys]
+    given = _given_knots([training.frame.variables[key].label for key in spec.keys], knots)
+    if spec.period and given is not None and not np.isclose(np.ptp(given), spec.period):
+        raise BattenError(f"the knots span {np.ptp(given):g}, but the period is {spec.period:g}.")
+    return Request(training.rows, variables, k=0, m=spec.m, knots=given, period=spec.period)
 
 
 def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array]) -> BuiltMargin:
     """The margin's basis, with k made to suit the data."""
-    variables = [training.varying(key) for key in spec.keys]
-    given = _given_knots([training.frame.variables[key].label for key in spec.keys], knots)
-    request = Request(training.rows, variables, 0, spec.m, given, spec.period)
-    if spec.period and given is not None and not np.isclose(np.ptp(given), spec.period):
-        raise BattenError(f"the knots span {np.ptp(given):g}, but the period is {spec.period:g}.")
-    name = spec.basis or "tp"
+    request = request_for(spec, training, knots)
+    kind = spec.basis or BASES["tp"]
     notes: list[Note] = []
-    if spec.shape:
-        request.k = _at_least(5, spec.k or spec.start or 10, repr(request.x.name), notes)
-        within_limit("basis functions in a term", request.k)
-        skewed = _bulk_is_narrow(variables, _LEAST_SHAPED_BULK)
-        penalised = shaped_spline(request, spec.shape, spec.slack, skewed)
-        return BuiltMargin(spec, request, penalised, "ps", tuple(notes))
-    if len(variables) == 1 and len(request.x.distinct) == 2 and given is None:
+    has_knots = request.knots is not None
+    if len(request.variables) == 1 and len(request.x.distinct) == 2 and not has_knots:
+        kind = _LINE
         request.k = 2
-        note = Note(f"{request.x.name!r} has only two values, so its smooth is a straight line.")
-        return BuiltMargin(spec, request, _line(request.x), "linear", (note,))
-    if (
-        spec.basis is None
-        and not spec.m
-        and given is None
-        and _bulk_is_narrow(variables, _LEAST_BULK)
-    ):
-        name = "cr"
-        text = f'{request.x.name!r} has far outliers or a long tail, so its smooth uses bs = "cr".'
-        notes.append(Note(text, loud=False))
-    k = _basis_size(spec, name, request, notes)
-    within_limit("basis functions in a term", k)
-    request.k = k
-    return BuiltMargin(spec, request, BASES[name].build(request), name, tuple(notes))
+        notes.append(
+            Note(f"{request.x.name!r} has only two values, so its smooth is a straight line.")
+        )
+    else:
+        is_open = spec.basis is None and not spec.m and not has_knots
+        if is_open and bulk_is_narrow(request.variables, _LEAST_BULK):
+            kind = BASES["cr"]
+            text = (
+                f'{request.x.name!r} has far outliers or a long tail, so its smooth uses bs = "cr".'
+            )
+            notes.append(Note(text, loud=False))
+        request.k = _basis_size(spec, kind, request, notes)
+    within_limit("basis functions in a term", request.k)
+    penalised = kind.build(request)
+    return BuiltMargin(
+        spec=spec,
+        request=request,
+        penalised=penalised.shrunk() if kind.shrinks else penalised,
+        basis=kind.name,
+        notes=tuple(notes),
+        shrunk_size=penalised.null_size if kind.shrinks else 0,
+    )
 
 
 def _given_knots(labels: list[str], knots: Mapping[str, Array]) -> Array | None:
-    found = [knots[label] for label in labels if label in knots]
-    if not found:
+    given = [knots[label] for label in labels if label in knots]
+    if not given:
         return None
-    if len(found) != len(labels) or len({len(values) for values in found}) > 1:
+    if len(given) != len(labels) or len({len(values) for values in given}) > 1:
         raise BattenError(f"knots must be given for all of {', '.join(labels)}, equally many.")
-    return found[0] if len(found) == 1 else np.column_stack(found)
+    return given[0] if len(given) == 1 else np.column_stack(given)
 
 
-def _bulk_is_narrow(variables: list[Numbers], share: float) -> bool:
+def bulk_is_narrow(variables: Sequence[Numbers], share: float) -> bool:
+    """Whether the middle half of one variable's values takes up less than this of their range."""
     values = variables[0].distinct
     if len(variables) > 1 or len(values) < 10:
         return False
@@ -98,21 +176,26 @@ def _bulk_is_narrow(variables: list[Numbers], share: float) -> bool:
     return bool(high - low < share * (values[-1] - values[0]))
 
 
-def _line(x: Numbers) -> Penalised:
-    ends = np.array(x.range)
-    return Penalised(Spline(clamped(ends, 1), 1, np.eye(2)), np.zeros((1, 2)), 2, ends, True)
+def _line(request: Request) -> Penalised:
+    ends = np.array(request.x.range)
+    line = Spline(clamped(ends, 1), 1, np.eye(2))
+    return Penalised(line, root=np.zeros((1, 2)), null_size=2, knots=ends, by_value=True)
 
 
-def _at_least(least: int, k: int, subject: str, notes: list[Note]) -> int:
+_LINE = BasisKind("linear", _line)
+
+
+def at_least(least: int, k: int, subject: str, notes: list[Note]) -> int:
     if k < least:
         notes.append(Note(f"k = {k} is too small for the smooth of {subject}, so {least} is used."))
     return max(k, least)
 
 
-def _basis_size(spec: MarginSpec, name: str, request: Request, notes: list[Note]) -> int:
-    kind, dimensions = BASES[name], len(request.variables)
-    least, usual = kind.least_k, 10
+def _basis_size(spec: MarginSpec, kind: BasisKind, request: Request, notes: list[Note]) -> int:
+    least = kind.least_k
+    usual = kind.usual_k
     if kind.radial:
+        dimensions = len(request.variables)
         asked = request.order(0, 0)
         order = penalty_order(dimensions, asked)
         if asked not in (0, order):
@@ -120,9 +203,10 @@ def _basis_size(spec: MarginSpec, name: str, request: Request, notes: list[Note]
                 Note(f"m = {asked} is too low in {dimensions} dimensions, so it is {order}.")
             )
         free = null_size(dimensions, order)
-        least, usual = free + 1, free + (8, 27, 100)[min(dimensions, 3) - 1]
-    k, subject = spec.k or spec.start or usual, ", ".join(repr(x.name) for x in request.variables)
-    k = _at_least(least, k, subject, notes)
+        least = free + 1
+        usual = free + _WIGGLY_FUNCTIONS[min(dimensions, 3) - 1]
+    subject = ", ".join(repr(x.name) for x in request.variables)
+    k = at_least(least, spec.k or spec.start or usual, subject, notes)
     distinct = request.distinct_count
     if kind.needs_distinct and request.knots is None and distinct < k:
         if distinct < least and kind.radial:
@@ -130,3 +214,32 @@ def _basis_size(spec: MarginSpec, name: str, request: Request, notes: list[Note]
         k = max(distinct, least)
         notes.append(Note(f"{subject} has {distinct} distinct values, so k is lowered to {k}."))
     return k
+
+
+def complement(vector: Array) -> Array:
+    """Orthonormal columns orthogonal to `vector`."""
+    return np.linalg.qr(vector[:, None], mode="complete")[0][:, 1:]
+
+
+def centre(margin: BuiltMargin, column_means: Callable[[Sequence[Margin]], Array]) -> Penalised:
+    """The margin's functions that sum to zero over the data."""
+    penalised = margin.penalised
+    means = column_means([Expansion(margin.spec.keys, penalised.basis)])
+    return replace(penalised.times(complement(means)), null_size=max(penalised.null_size - 1, 0))
+
+
+def row_sums(penalised: Penalised, points: Array) -> Array:
+    return abs(penalised.basis(*points.T)).sum(axis=1)
+
+
+def penalty_scale(root: Array, largest_row_sum: float) -> float:
+    """mgcv's multiplier of a penalty, |X|_inf^2 / |S|_1, so that `sp` means what it does there."""
+    norm = abs(root.T @ root).sum(axis=0).max()
+    return largest_row_sum**2 / norm if norm else 0.0
+
+
+def require_one_penalty(margin: BuiltMargin, within: str) -> None:
+    if margin.penalised.splits:
+        raise BattenError(
+            f'bs = "{margin.basis}" has several penalties, so it cannot be in {within}.'
+        )
