@@ -46,7 +46,7 @@ def test_local_products_are_the_dense_ones(formula, family, simulated):
     rows, beta = layout.encode(block), random.normal(size=design.size)
     v, w = random.normal(size=x.shape[:2]), random.normal(size=(len(x), *x.shape[:2]))
     w += w.swapaxes(0, 1)
-    assert_allclose(rows.times(layout.spread_vector(beta)), x @ beta, atol=1e-9)
+    assert_allclose(rows.times(layout.scatter_vector(beta)), x @ beta, atol=1e-9)
     assert_allclose(
         layout.gather_vector(rows.transposed_times(v)), np.einsum("knp,kn->p", x, v), atol=1e-8
     )
@@ -54,7 +54,7 @@ def test_local_products_are_the_dense_ones(formula, family, simulated):
     assert_allclose(gram, np.einsum("knp,kln,lnq->pq", x, w, x, optimize=True), atol=1e-7)
     inverse = model.fit.inverse
     expected = np.einsum("knp,lnp->kln", x @ (inverse @ np.eye(design.size)), x)
-    assert_allclose(rows.quadratic(layout.spread_matrix(inverse.arrow())), expected, atol=1e-8)
+    assert_allclose(rows.quadratic(layout.scatter_matrix(inverse.arrow())), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("width", [1, 3])

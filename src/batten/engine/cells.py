@@ -70,10 +70,13 @@ class Grid:
         cells = first(block)
         for ruler in others:
             cells = cells * np.intp(ruler.size) + ruler(block)
-        score, information = score[self.predictor], information[self.predictor, self.predictor]
+        score = score[self.predictor]
+        information = information[self.predictor, self.predictor]
         for key in self.multipliers:
-            score, information = score * block[key], information * np.square(block[key])
-        squares, count = score * score, math.prod(self.shape)
+            score = score * block[key]
+            information = information * np.square(block[key])
+        squares = score * score
+        count = math.prod(self.shape)
         totals = (np.bincount(cells, v, count) for v in (score, information, squares))
         return CellSums(np.array(list(totals)).reshape(3, *self.shape), squares @ squares)
 
@@ -107,9 +110,9 @@ def block_sums(
 def cell_pass(
     matrix: ModelMatrix, family: Family, beta: Array, grids: Sequence[Grid]
 ) -> tuple[CellSums, ...]:
-    spread = matrix.layout.spread_vector(beta)
+    local = matrix.layout.scatter_vector(beta)
 
     def task(batch: Batch) -> tuple[CellSums, ...]:
-        return block_sums(grids, family, batch.block, batch.eta(spread))
+        return block_sums(grids, family, batch.block, batch.eta(local))
 
     return matrix.batches.reduce(task, add_each)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numba
 
-INT, REAL = numba.intp, numba.float64
+INT = numba.intp
+REAL = numba.float64
 
 
 def reads(element: Any, dimensions: int) -> Any:
@@ -13,7 +14,10 @@ def reads(element: Any, dimensions: int) -> Any:
     return numba.types.Array(element, dimensions, "C", readonly=True)
 
 
-INTS, VECTOR, MATRIX, CUBE = reads(INT, 1), reads(REAL, 1), reads(REAL, 2), reads(REAL, 3)
+INTS = reads(INT, 1)
+VECTOR = reads(REAL, 1)
+MATRIX = reads(REAL, 2)
+CUBE = reads(REAL, 3)
 
 
 def kernel(*arguments: Any, reorder: bool = False) -> Callable[[Any], Any]:

@@ -20,30 +20,26 @@ class DenseRows:
     spans: Sequence[slice]
 
     def times(self, beta: Array) -> Array:
-        """Each linear predictor, (K, n)."""
         return np.array([beta[span] @ self.columns[span] for span in self.spans])
 
     def transposed_times(self, v: Array) -> Array:
-        """X'v, for v of shape (K, n)."""
         return np.concatenate([self.columns[s] @ row for s, row in zip(self.spans, v, strict=True)])
 
     def gram(self, weights: Array) -> Array:
-        """X'WX, for weights of shape (K, K, n)."""
         product = np.empty((len(self.columns),) * 2)
         for k, rows in enumerate(self.spans):
-            own = self.columns[rows]
+            part = self.columns[rows]
             if weights[k, k].min(initial=0) >= 0:
-                rooted = own * np.sqrt(weights[k, k])
+                rooted = part * np.sqrt(weights[k, k])
                 product[rows, rows] = rooted @ rooted.T
             else:
-                product[rows, rows] = (own * weights[k, k]) @ own.T
+                product[rows, rows] = (part * weights[k, k]) @ part.T
             for j, others in enumerate(self.spans[:k]):
-                product[rows, others] = (own * weights[k, j]) @ self.columns[others].T
+                product[rows, others] = (part * weights[k, j]) @ self.columns[others].T
                 product[others, rows] = product[rows, others].T
         return product
 
     def quadratic(self, matrix: Array) -> Array:
-        """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
         x = self.columns
         pairs = [[(matrix[a, b] @ x[b], x[a]) for b in self.spans] for a in self.spans]
         return np.array([[np.einsum("ij,ij->j", *pair) for pair in row] for row in pairs])
@@ -69,10 +65,7 @@ def dense_rows(
 
 
 class DenseLayout:
-    """Rows as `DenseRows`, whose coordinates are the working ones already.
-
-    A layout's `spread_*` methods take working coordinates to its rows' own, and `gather_*` back.
-    """
+    """Rows as `DenseRows`, whose coordinates are the working ones already."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -85,13 +78,13 @@ class DenseLayout:
     def encode(self, block: Block) -> DenseRows:
         return dense_rows(self.plan, self.plan.core, block, self._columns)
 
-    def spread_vector(self, beta: Array) -> Array:
+    def scatter_vector(self, beta: Array) -> Array:
         return beta
 
     def gather_vector(self, sums: Array) -> Array:
         return sums
 
-    def spread_matrix(self, matrix: Arrow) -> Array:
+    def scatter_matrix(self, matrix: Arrow) -> Array:
         return matrix.core
 
     def gather_matrix(self, sums: Array) -> Arrow:

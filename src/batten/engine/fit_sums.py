@@ -43,7 +43,8 @@ def summarise_response(rows: Rows) -> ResponseSummary:
     guess = float(np.median(rows.sample(200)[RESPONSE]))  # sums about this do not cancel
 
     def sums(block: Block) -> Array:
-        weight, error = block[WEIGHT], block[RESPONSE] - guess
+        weight = block[WEIGHT]
+        error = block[RESPONSE] - guess
         offset = weight @ block[OFFSET] if OFFSET in block.columns else [0.0]
         if are_unit(weight):
             return np.array(
@@ -58,13 +59,13 @@ def summarise_response(rows: Rows) -> ResponseSummary:
     spread = max(squares - shift * total, 0.0)
     centred = spread - (rooted - shift * roots) ** 2 / len(rows)
     return ResponseSummary(
-        len(rows),
-        weight,
-        guess + shift,
-        spread,
-        np.array(offset) / weight,
-        centred,
-        weight == roots == len(rows),
+        rows=len(rows),
+        weight=weight,
+        mean=guess + shift,
+        spread=spread,
+        offset=np.array(offset) / weight,
+        centred_spread=centred,
+        unweighted=weight == roots == len(rows),
     )
 
 
@@ -74,7 +75,9 @@ def _moments(error: Array, weight: Array) -> Array:
 
 
 def _sums(family: Family, block: Block, eta: Array) -> Array:
-    y, weight, mu = block[RESPONSE], block[WEIGHT], family.mean(eta)
+    y = block[RESPONSE]
+    weight = block[WEIGHT]
+    mu = family.mean(eta)
     error = family.errors(y, mu)
     squares, total = _moments(error, weight)
     if family.is_linear:
@@ -89,22 +92,31 @@ def _sums(family: Family, block: Block, eta: Array) -> Array:
 
 def _fit_sums(sums: Array, rows: int) -> FitSums:
     loss, deviance, pearson, skew, squares, total, extreme = sums.tolist()
-    return FitSums(loss, deviance, pearson, skew / rows, squares - total**2 / rows, int(extreme))
+    return FitSums(
+        loss=loss,
+        deviance=deviance,
+        pearson=pearson,
+        skew=skew / rows,
+        centred_error=squares - total**2 / rows,
+        at_boundary=int(extreme),
+    )
 
 
 def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[FitSums, Array]:
     """The sums, and the linear predictors of every row, (K, n); if streamed, of a sample."""
-    spread, rows = matrix.layout.spread_vector(beta), matrix.rows
+    local = matrix.layout.scatter_vector(beta)
+    rows = matrix.rows
     if rows.streamed:
-        totals = matrix.batches.reduce(lambda batch: _sums(family, batch.block, batch.eta(spread)))
+        totals = matrix.batches.reduce(lambda batch: _sums(family, batch.block, batch.eta(local)))
         return _fit_sums(totals, len(rows)), ModelMatrix(matrix.plan, Rows(rows.block)).eta(beta)
 
     def task(batch: Batch) -> tuple[Array, Array]:
-        eta = batch.eta(spread)
+        eta = batch.eta(local)
         return _sums(family, batch.block, eta), eta
 
     sums: Any = 0.0
-    whole, start = np.empty((family.predictors, len(matrix.rows))), 0
+    whole = np.empty((family.predictors, len(matrix.rows)))
+    start = 0
     for part, eta in matrix.batches.map(task):
         whole[:, start : (start := start + eta.shape[1])] = eta
         sums = sums + part

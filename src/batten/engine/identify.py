@@ -19,7 +19,8 @@ from batten.terms.term import Expansion, Indicator, Term, plain_term
 _OF_SPREAD = 1e-7  # its standard deviation (R's tolerance, but R takes it of the norm)
 _OF_SIZE = 1e-14  # its root mean square, where only rounding is left
 _OF_WORKING = 1e-5  # its working column, where cross-products cannot tell
-_WIDEST = 128
+_WIDEST = 128  # columns of a factor term that are still worth whitening densely
+_GOLDEN = 0.6180339887498949  # its multiples make a mixture that no data cancel by chance
 SAMPLE_ROWS = 2000
 _WORST_CONDITION = 1e4  # of the whitened columns' cross-products, if the sample stood for all rows
 
@@ -35,7 +36,9 @@ def whitened(terms: Sequence[Term], predictors: int, rows: Rows, exact: bool = F
 
 def is_poorly_whitened(plan: Plan, gram: Array) -> bool:
     """Whether the rows outside the sample are unlike it, or some column may be aliased."""
-    for whitening in (own for own in plan.whitening if own.floors.any()):
+    for whitening in plan.whitening:
+        if not whitening.floors.any():
+            continue
         where = plan.positions(whitening.terms)
         values = np.linalg.eigvalsh(gram[np.ix_(where, where)])
         if not values[-1] < _WORST_CONDITION * values[0]:
@@ -58,13 +61,15 @@ def standardised(terms: Sequence[Term], rows: Rows) -> Plan:
 
 
 def _whitening(terms: Sequence[Term], predictor: int, rows: Rows, exact: bool) -> Whitening:
-    own = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
-    numeric = [i for i, term in own.items() if _has_numbers(term)]
-    has_intercept = any(term.is_intercept for term in own.values())
-    factors_matter = numeric and (not has_intercept or any(own[i].has_factor for i in numeric))
+    parametric = {i: t for i, t in enumerate(terms) if t.predictor == predictor and not t.smooths}
+    numeric = [i for i, term in parametric.items() if _has_numbers(term)]
+    has_intercept = any(term.is_intercept for term in parametric.values())
+    factors_matter = numeric and (
+        not has_intercept or any(parametric[i].has_factor for i in numeric)
+    )
     chosen = tuple(
         i
-        for i, term in own.items()
+        for i, term in parametric.items()
         if (factors_matter and term.size <= _WIDEST)
         or term.is_intercept
         or (i in numeric and not term.has_factor)
@@ -113,7 +118,8 @@ def _orthonormaliser(factored: Array) -> tuple[Array, Array]:
     least = np.maximum(_OF_SPREAD * spreads, _OF_SIZE)
     triangle = np.zeros((width, width))
     triangle[: len(columns)] = _triangle(columns)
-    good, factor = np.arange(width), triangle
+    good = np.arange(width)
+    factor = triangle
     while (weak := np.flatnonzero(abs(factor.diagonal()) <= least[good])).size:
         good = np.delete(good, weak[0])
         factor = _triangle(triangle[:, good])
@@ -141,18 +147,19 @@ def aliased_columns(plan: Plan, mean_squares: Array) -> tuple[Array, Array]:
 
     order = np.arange(0)
     for i in sorted(range(len(plan.terms)), key=rank):
-        own = plan.slots[i][~plan.penalised[plan.slots[i]]]
-        overlaps = len(plan.terms[i].keys) > 1 and plan.terms[i].smooths and len(own) > 1
-        order = np.append(order, _freshest_first(mean_squares, order, own) if overlaps else own)
+        free = plan.slots[i][~plan.penalised[plan.slots[i]]]
+        overlaps = len(plan.terms[i].keys) > 1 and plan.terms[i].smooths and len(free) > 1
+        order = np.append(order, _freshest_first(mean_squares, order, free) if overlaps else free)
     floors = np.zeros(plan.size)
     for whitening in plan.whitening:
         floors[plan.positions(whitening.terms)] = whitening.floors
     square = mean_squares[np.ix_(order, order)]
     weak = _dependent(square, np.maximum(floors[order], _OF_WORKING**2 * square.diagonal()))
-    dropped, probe = np.zeros(plan.size, dtype=bool), np.zeros(plan.size)
+    dropped = np.zeros(plan.size, dtype=bool)
+    probe = np.zeros(plan.size)
     dropped[order[weak]] = True
     if weak.any():
-        mixture = 1 + (np.arange(weak.sum()) * 0.6180339887498949) % 1
+        mixture = 1 + (np.arange(weak.sum()) * _GOLDEN) % 1
         probe[order[weak]] = mixture
         probe[order[~weak]] = -np.linalg.solve(
             square[~weak][:, ~weak], square[~weak][:, weak] @ mixture
@@ -160,12 +167,12 @@ def aliased_columns(plan: Plan, mean_squares: Array) -> tuple[Array, Array]:
     return dropped, probe
 
 
-def _freshest_first(squares: Array, earlier: Array, own: Array) -> Array:
+def _freshest_first(squares: Array, earlier: Array, free: Array) -> Array:
     """A smooth's free columns, those most like the earlier ones last, so that they are dropped."""
-    between = squares[np.ix_(earlier, own)]
+    between = squares[np.ix_(earlier, free)]
     solved = np.linalg.lstsq(squares[np.ix_(earlier, earlier)], between, rcond=None)[0]
-    shares = (between * solved).sum(axis=0) / np.maximum(squares[own, own], 1e-300)
-    return own[np.argsort(np.round(shares, 6), kind="stable")]
+    shares = (between * solved).sum(axis=0) / np.maximum(squares[free, free], 1e-300)
+    return free[np.argsort(np.round(shares, 6), kind="stable")]
 
 
 def _dependent(square: Array, floors: Array) -> Array:
@@ -186,5 +193,6 @@ def _dependent(square: Array, floors: Array) -> Array:
             lead = np.linalg.cholesky(square[:j, :j])
             explained = solve_triangular(lead, square[:j, j + 1 :], lower=True)
             rest = rest - explained.T @ explained
-        square, remaining = rest, remaining[j + 1 :]
+        square = rest
+        remaining = remaining[j + 1 :]
     return weak

@@ -135,8 +135,8 @@ def times(starts: Array, values: Array, begin: int, end: int, beta: Array, out: 
     for i in range(len(starts)):
         sums = splat(0.0)
         for r in range(begin, end):
-            own = load(values, 4 * (i * runs + r))
-            sums = multiply_add(own, load(beta, starts[i, np.uintp(r)]), sums)
+            run_values = load(values, 4 * (i * runs + r))
+            sums = multiply_add(run_values, load(beta, starts[i, np.uintp(r)]), sums)
         out[i] += total(sums)
 
 

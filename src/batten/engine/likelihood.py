@@ -14,7 +14,7 @@ from batten.frame.frame import RESPONSE, WEIGHT
 
 Information: TypeAlias = Literal["observed", "expected", "scoring"]
 
-_STEP = 1e-3  # of central differences in a family's parameters, which are on log-like scales
+_STEP = 1e-3  # of central differences, as a share of a variable's own scale
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Quadratic:
         )
 
     def moved(self, step: Array) -> "Quadratic":
-        """The same quadratic about another point."""
-        turn = self.hessian @ step
-        value = self.value + step @ (self.gradient + turn / 2)
-        return Quadratic(value, self.gradient + turn, self.hessian)
+        """The same quadratic about another point: f + g'd + d'Hd / 2, with gradient g + Hd."""
+        slope_change = self.hessian @ step
+        value = self.value + step @ (self.gradient + slope_change / 2)
+        return Quadratic(value, self.gradient + slope_change, self.hessian)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,20 +67,27 @@ class Sensitivity:
 
 def least_squares_pass(matrix: ModelMatrix, family: Family, beta: Array, mean: float) -> Working:
     """The weighted regression of the family's first linear predictors on X."""
-    layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
+    layout = matrix.layout
+    local = matrix.layout.scatter_vector(beta)
     identity = np.eye(family.predictors)[:, :, None]
 
     def task(batch: Batch) -> tuple[Any, ...]:
-        y, weight = batch.block[RESPONSE], batch.block[WEIGHT]
-        error = family.first_eta(y, weight, mean) - batch.eta(spread)
+        y = batch.block[RESPONSE]
+        weight = batch.block[WEIGHT]
+        error = family.first_eta(y, weight, mean) - batch.eta(local)
         if family.predictors > 1:
             error[np.isnan(error)] = 0.0
-        pull = weight * error
+        weighted = weight * error
         gram = batch.x.gram(identity * weight)
-        return np.vdot(pull, error), batch.x.transposed_times(pull), gram
+        return np.vdot(weighted, error), batch.x.transposed_times(weighted), gram
 
     loss, score, gram = matrix.sums(task)
-    return Working(beta, float(loss), layout.gather_vector(score), layout.gather_matrix(gram))
+    return Working(
+        beta=beta,
+        loss=float(loss),
+        score=layout.gather_vector(score),
+        gram=layout.gather_matrix(gram),
+    )
 
 
 def working_pass(
@@ -90,12 +97,17 @@ def working_pass(
     kind: Information = "observed",
     known_gram: Arrow | None = None,
 ) -> Working:
-    """The quadratic model of the loss at beta, with this `kind` of information."""
-    layout, spread = matrix.layout, matrix.layout.spread_vector(beta)
+    """The quadratic model of the loss at beta: score = X'u and gram = X'WX.
+
+    u is each row's score in eta, and W this `kind` of its information.
+    """
+    layout = matrix.layout
+    local = matrix.layout.scatter_vector(beta)
 
     def task(batch: Batch) -> tuple[Any, ...]:
-        y, weight = family.inside(batch.block[RESPONSE]), batch.block[WEIGHT]
-        eta = batch.eta(spread)
+        y = family.inside(batch.block[RESPONSE])
+        weight = batch.block[WEIGHT]
+        eta = batch.eta(local)
         mu = family.mean(eta)
         if kind == "scoring":
             gradient, information = family.scoring(y, eta, mu, weight)
@@ -106,7 +118,7 @@ def working_pass(
 
     loss, score, gram = matrix.sums(task)
     gram = known_gram or layout.gather_matrix(gram)
-    return Working(beta, float(loss), layout.gather_vector(score), gram)
+    return Working(beta=beta, loss=float(loss), score=layout.gather_vector(score), gram=gram)
 
 
 def sensitivity_pass(
@@ -122,8 +134,8 @@ def sensitivity_pass(
     The trace is with the observed information, or the `expected`.
     """
     layout = matrix.layout
-    local_beta = layout.spread_vector(beta)
-    weighting = None if trace_of is None else layout.spread_matrix(trace_of.arrow())
+    local_beta = layout.scatter_vector(beta)
+    weighting = None if trace_of is None else layout.scatter_matrix(trace_of.arrow())
     theta = np.array(family.theta)[list(family.free)]
     shifted = [(family.with_free(theta + d), family.with_free(theta - d)) for d in _steps(theta)]
 
@@ -164,11 +176,13 @@ def sensitivity_pass(
 def correction_pass(matrix: ModelMatrix, family: Family, beta: Array, inverse: Symmetric) -> Array:
     """X' times the family's `restricted_score`, for coefficients of covariance `inverse`."""
     layout = matrix.layout
-    spread, covariance = layout.spread_vector(beta), layout.spread_matrix(inverse.arrow())
-    typical = matrix.batches.reduce(lambda b: b.eta(spread).sum(axis=1)) / len(matrix.rows)
+    local = layout.scatter_vector(beta)
+    covariance = layout.scatter_matrix(inverse.arrow())
+    typical = matrix.batches.reduce(lambda b: b.eta(local).sum(axis=1)) / len(matrix.rows)
 
     def task(batch: Batch) -> Array:
-        eta, variance = batch.eta(spread), batch.x.quadratic(covariance)
+        eta = batch.eta(local)
+        variance = batch.x.quadratic(covariance)
         score = family.restricted_score(eta, batch.block[WEIGHT], variance, typical)
         return batch.x.transposed_times(score)
 
@@ -194,8 +208,10 @@ def _constant(family: Family, y: Array, weight: Array, log_scale: float) -> Quad
     """The log constant about (theta, log scale), less any part that depends on neither."""
     theta = np.array(family.theta)[list(family.free)]
     if family.scale_known:
-        own = _differences(lambda t: family.with_free(t).log_constant(y, weight, 1.0), theta)
-        return Quadratic(own.value, np.append(own.gradient, 0.0), np.pad(own.hessian, (0, 1)))
+        in_theta = _differences(lambda t: family.with_free(t).log_constant(y, weight, 1.0), theta)
+        return Quadratic(
+            in_theta.value, np.append(in_theta.gradient, 0.0), np.pad(in_theta.hessian, (0, 1))
+        )
     if family.plain_scale:
         return Quadratic(-len(y) * log_scale / 2, np.array([-len(y) / 2]), np.zeros((1, 1)))
     return _differences(
@@ -205,6 +221,10 @@ def _constant(family: Family, y: Array, weight: Array, log_scale: float) -> Quad
 
 
 def _differences(function: Callable[[Array], float], point: Array) -> Quadratic:
+    """Central differences. With c(d) = f(x + d) + f(x - d) - 2 f(x), for steps d of length h:
+
+    H_jj = c(d_j) / h^2, and H_jk = (c(d_j + d_k) - c(d_j) - c(d_k)) / (2 h^2)
+    """
     steps = _steps(point)
     value = function(point) if len(point) else 0.0
     up, down = (np.array([function(point + sign * d) for d in steps]) for sign in (1, -1))
@@ -219,16 +239,20 @@ def _differences(function: Callable[[Array], float], point: Array) -> Quadratic:
 def _information_slope(
     family: Family, y: Array, eta: Array, weight: Array, leverage: Array, expected: bool
 ) -> Array:
-    """The gradient in each row's eta of trace(leverage @ information), (K, n)."""
+    """The gradient in each row's eta of trace(leverage @ information), (K, n).
+
+    A step of the difference is small beside eta's standard error, and beside its distance from
+    zero where the family may end there.
+    """
     if family.is_canonical and family.boundaries:  # the information is w mu'(eta)
         mu = family.mean(eta)
         link = family.inverse_link
         return leverage[0] * (weight * link.slope(eta[0], mu) * link.bend(eta[0], mu))
     slopes = np.empty(eta.shape)
     for k in range(len(eta)):
-        step = 1e-3 * np.minimum(np.sqrt(abs(leverage[k, k])), 1 + abs(eta[k]))
+        step = _STEP * np.minimum(np.sqrt(abs(leverage[k, k])), 1 + abs(eta[k]))
         if family.inverse_link.has_pole or family.boundaries:
-            step = np.minimum(step, 1e-3 * abs(eta[k]) + 1e-6 * step)
+            step = np.minimum(step, _STEP * abs(eta[k]) + 1e-6 * step)
         up, down = eta.copy(), eta.copy()
         up[k] += step
         down[k] -= step

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Block
@@ -48,7 +49,8 @@ class LocalRows:
         return _added_up(sums)
 
     def gram(self, weights: Array) -> Array:
-        slots, weights = _slots(self.layout.shape), np.ascontiguousarray(weights)
+        slots = _slots(self.layout.shape)
+        weights = np.ascontiguousarray(weights)
         kernels.gram(*self._pairs(), weights, slots)
         sums = _added_up(slots)
         if self.dense:
@@ -137,7 +139,9 @@ class LocalLayout:
     def _local_to_working(self) -> Any:
         """T, for the core: dense if it is small, else sparse."""
         algebra = _DENSE if self._core * self.plan.core_size <= 40_000 else _sparse_algebra()
-        maps = [_term_map(self.plan.terms[i], own, algebra) for i, own in self._local.items()]
+        maps = [
+            _term_map(self.plan.terms[i], product, algebra) for i, product in self._local.items()
+        ]
         order = np.argsort(self.plan.positions([*self._dense, *self._local]))
         return algebra.block_diagonal([algebra.identity(self._dense_size), *maps])[:, order]
 
@@ -156,9 +160,16 @@ class LocalLayout:
         base = self._dense_size
         for product in self._local.values():
             product.put(starts, values, run, base, block)
-            run, base = run + len(product.widths), base + product.size
+            run = run + len(product.widths)
+            base = base + product.size
         folds = self._put_grouped(starts, values, block)
-        return LocalRows(self, starts, values, folds, dense if self._by_blas else None)
+        return LocalRows(
+            layout=self,
+            starts=starts,
+            values=values,
+            folds=folds,
+            dense=dense if self._by_blas else None,
+        )
 
     def _put_grouped(self, starts: Array, values: Array, block: Block) -> Array:
         terms = [self.plan.terms[i] for i in self.plan.grouped]
@@ -172,16 +183,17 @@ class LocalLayout:
         starts[:, self.core_runs :] += folds[:, None]
         return folds
 
-    def spread_vector(self, beta: Array) -> Array:
+    def scatter_vector(self, beta: Array) -> Array:
         core = self.plan.core_size
         return np.concatenate([self._map @ beta[:core], beta[core:], np.zeros(3)])
 
     def gather_vector(self, sums: Array) -> Array:
         return np.concatenate([self._map.T @ sums[: self._core], sums[self._core : -3]])
 
-    def spread_matrix(self, matrix: Arrow) -> Array:
+    def scatter_matrix(self, matrix: Arrow) -> Array:
         """The lower triangle with its diagonal halved, so that x'Mx is twice what it gives."""
-        c, local = self._core, np.zeros(self.shape)
+        c = self._core
+        local = np.zeros(self.shape)
         local[:c, :c] = _halved(self._map @ (self._map @ matrix.core).T)
         if self._block:
             local[c:-3, :c] = (self._map @ matrix.border.T).T
@@ -189,7 +201,8 @@ class LocalLayout:
         return local
 
     def gather_matrix(self, sums: Array) -> Arrow:
-        c, back = self._core, self._map.T
+        c = self._core
+        back = self._map.T
         core = back @ (back @ _mirrored(sums[:c, :c])).T
         if not self._block:
             return Arrow(core)
@@ -221,16 +234,7 @@ class _Algebra(NamedTuple):
     block_diagonal: Callable[..., Any]
 
 
-def _dense_block_diagonal(blocks: list[Array]) -> Array:
-    matrix, row, column = np.zeros(np.sum([block.shape for block in blocks], axis=0)), 0, 0
-    for block in blocks:
-        matrix[row : (row := row + len(block)), column : (column := column + block.shape[1])] = (
-            block
-        )
-    return matrix
-
-
-_DENSE = _Algebra(np.identity, np.kron, _dense_block_diagonal)
+_DENSE = _Algebra(np.identity, np.kron, lambda blocks: block_diag(*blocks))
 
 
 def _sparse_algebra() -> _Algebra:

@@ -240,8 +240,8 @@ class LowRank:
     def draws(self, random: np.random.Generator, count: int) -> Array:
         """For an inverse, whose `left` and `right` are the same."""
         noise = self.left @ random.standard_normal((self.left.shape[1], count))
-        own = random.standard_normal((len(noise) - self._core, count))
-        noise[self._core :] += _blocks_times(np.linalg.cholesky(self.blocks), own)
+        by_level = random.standard_normal((len(noise) - self._core, count))
+        noise[self._core :] += _blocks_times(np.linalg.cholesky(self.blocks), by_level)
         return noise
 
 

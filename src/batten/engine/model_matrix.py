@@ -10,6 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.rows import Batches, Block, Rows, add_each
 from batten.engine.dense import DenseLayout
+from batten.engine.layout import EncodedRows, Layout
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan, unwhitened_plan
 from batten.frame.frame import WEIGHT, offset_of
@@ -27,18 +28,21 @@ class Batch(NamedTuple):
     """A block of rows, and its part of the model matrix in the layout's own coordinates."""
 
     block: Block
-    x: Any
+    x: EncodedRows
 
-    def eta(self, spread_beta: Array) -> Array:
+    def eta(self, local_beta: Array) -> Array:
         """The linear predictors with their offsets, (K, n)."""
-        eta = self.x.times(spread_beta)
+        eta = self.x.times(local_beta)
         if not isinstance(offset := offset_of(self.block), float):
             eta += offset
         return eta
 
 
-def choose_layout(plan: Plan, rows: int) -> Any:
-    """The quicker layout for this many rows. Both give the same sums, up to rounding."""
+def choose_layout(plan: Plan, rows: int) -> Layout:
+    """The quicker layout for this many rows. Both give the same sums, up to rounding.
+
+    Loading the kernels takes a third of a second, which a small fit does not wait for.
+    """
     limit = _DENSE_WORK_WARM if "batten.engine.kernels" in sys.modules else _DENSE_WORK_COLD
     if not plan.grouped and (rows * (plan.size + 20) ** 2 <= limit or rows <= 200):
         return DenseLayout(plan)
@@ -47,7 +51,7 @@ def choose_layout(plan: Plan, rows: int) -> Any:
     return LocalLayout(plan)
 
 
-def _encode(layout: Any, block: Block) -> Batch:
+def _encode(layout: Layout, block: Block) -> Batch:
     return Batch(block, layout.encode(block))
 
 
@@ -55,7 +59,8 @@ class ModelMatrix:
     """X for a plan and rows. It is encoded a block at a time, and held only if it is small."""
 
     def __init__(self, plan: Plan, rows: Rows, reused: bool = False) -> None:
-        self.plan, self.rows = plan, rows
+        self.plan = plan
+        self.rows = rows
         self.layout = choose_layout(plan, len(rows))
         self.batches: Batches[Batch] = rows.batches(
             partial(_encode, self.layout), self.layout.block_rows
@@ -85,13 +90,13 @@ class ModelMatrix:
 
     def eta(self, beta: Array) -> Array:
         """The linear predictors with their offsets, (K, n)."""
-        spread = self.layout.spread_vector(beta)
-        return self.by_row(lambda batch: batch.eta(spread))
+        local = self.layout.scatter_vector(beta)
+        return self.by_row(lambda batch: batch.eta(local))
 
     def quadratic(self, matrix: Symmetric) -> Array:
         """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
-        spread = self.layout.spread_matrix(matrix.arrow())
-        return self.by_row(lambda batch: batch.x.quadratic(spread))
+        local = self.layout.scatter_matrix(matrix.arrow())
+        return self.by_row(lambda batch: batch.x.quadratic(local))
 
 
 class HeldMatrix:
@@ -102,7 +107,7 @@ class HeldMatrix:
         self._x = self._layout.encode(block)
 
     def times(self, beta: Array) -> Array:
-        return self._x.times(self._layout.spread_vector(beta))[0]
+        return self._x.times(self._layout.scatter_vector(beta))[0]
 
     def transposed_times(self, v: Array) -> Array:
         return self._layout.gather_vector(self._x.transposed_times(v[None]))

@@ -117,7 +117,12 @@ class Penalties:
         """Those that a mask marks."""
         rows = chosen[self.owners]
         renumbered = np.cumsum(chosen)[self.owners[rows]] - 1
-        return Penalties(self.diagonals[chosen], self.where, self.root[rows], renumbered)
+        return Penalties(
+            diagonals=self.diagonals[chosen],
+            where=self.where,
+            root=self.root[rows],
+            owners=renumbered,
+        )
 
     @cached_property
     def _membership(self) -> Array:
@@ -134,7 +139,9 @@ class Penalties:
     def scaled(self, sp: Array) -> "Penalties":
         """sp_j S_j."""
         root = self._scaled_root(sp) if len(self.where) else self.root
-        return Penalties(sp[:, None] * self.diagonals, self.where, root, self.owners)
+        return Penalties(
+            diagonals=sp[:, None] * self.diagonals, where=self.where, root=root, owners=self.owners
+        )
 
     def _scaled_root(self, sp: Array) -> Array:
         return np.sqrt(sp)[self.owners, None] * self.root
@@ -211,7 +218,8 @@ class Penalties:
         diagonal = abs(gram.diagonal())
         ratios = []
         for j, values in enumerate(self.diagonals):
-            information, widest = diagonal, np.inf
+            information = diagonal
+            widest = np.inf
             if j in self.owners:
                 _, singular, axes = np.linalg.svd(self.root[self.owners == j], full_matrices=False)
                 values = singular**2

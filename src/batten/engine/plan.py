@@ -71,8 +71,8 @@ class Plan(Design):
         placed = {*self.grouped, *(i for w in self.whitening for i in w.terms)}
         order: list[int] = []
         for predictor, whitening in enumerate(self.whitening):
-            own = (i for i, term in enumerate(self.terms) if term.predictor == predictor)
-            order += [*whitening.terms, *(i for i in own if i not in placed)]
+            its_terms = (i for i, term in enumerate(self.terms) if term.predictor == predictor)
+            order += [*whitening.terms, *(i for i in its_terms if i not in placed)]
         return order
 
     @cached_property
@@ -82,7 +82,8 @@ class Plan(Design):
     @cached_property
     def slots(self) -> list[Array]:
         """For each term, the working positions of its selected columns."""
-        slots, start = {}, 0
+        slots = {}
+        start = 0
         for i in self.core:
             slots[i] = np.arange(start, start := start + len(self.terms[i].selection))
         if self.grouped:
@@ -97,7 +98,9 @@ class Plan(Design):
         """In working order. If one of a term's penalties is dense, all are held as roots."""
         diagonals = np.zeros((len(self.sp), self.size))
         numbers = iter(range(len(self.sp)))
-        roots, wheres, owners = [], [], []
+        roots = []
+        wheres = []
+        owners = []
         for term, slots in zip(self.terms, self.slots, strict=True):
             numbered = [(next(numbers), penalty) for penalty in term.penalties]
             acting = [(j, penalty) for j, penalty in numbered if penalty.sp != 0]
@@ -113,7 +116,12 @@ class Plan(Design):
         where = np.concatenate([np.arange(0), *wheres])
         root = block_diag(*roots) if roots else np.empty((0, 0))
         order = np.argsort(where)
-        return Penalties(diagonals, where[order], root[:, order], np.array(owners, dtype=np.intp))
+        return Penalties(
+            diagonals=diagonals,
+            where=where[order],
+            root=root[:, order],
+            owners=np.array(owners, dtype=np.intp),
+        )
 
     def unwhitened(self, working: Array) -> Array:
         """Coefficients, or rows of a matrix, for the columns as the formula wrote them."""

@@ -39,7 +39,8 @@ class _SplineTable:
     """A spline of degree at most three, laid out for `kernels.put_spline`."""
 
     def __init__(self, spline: Spline) -> None:
-        pieces, order = spline.pieces, spline.degree + 1
+        pieces = spline.pieces
+        order = spline.degree + 1
         table = np.zeros((len(pieces.table), 4, 4))
         table[:, :order, :order] = pieces.table
         guide = _guide(pieces.breaks)
@@ -69,11 +70,9 @@ class MarginRuns:
         elif isinstance(basis, Spline) and basis.degree <= 3:
             self._table = _SplineTable(basis)
             if len(basis.matrix) <= most_local:
-                self.size, self.width, self.matrix = (
-                    len(basis.matrix),
-                    basis.degree + 1,
-                    basis.matrix,
-                )
+                self.size = len(basis.matrix)
+                self.width = basis.degree + 1
+                self.matrix = basis.matrix
             else:
                 self._padded = np.pad(basis.matrix, ((0, 3), (0, -basis.size % 4)))
 
@@ -81,7 +80,8 @@ class MarginRuns:
         """The margin's own columns, (n, size), of a margin that is not kept local."""
         if self._table is None:
             return self.margin(block)
-        run, columns = empty_runs(len(block), 1), np.empty((len(block), self._padded.shape[1]))
+        run = empty_runs(len(block), 1)
+        columns = np.empty((len(block), self._padded.shape[1]))
         self._table.put(*run, 0, 0, block[self.margin.keys[0]])
         kernels.run_times_matrix(*run, self._padded, columns)
         return columns[:, : self.size]
@@ -108,9 +108,11 @@ class ProductRuns:
     def put(self, starts: Array, values: Array, run: int, base: int, block: Block) -> None:
         inner = self.margins[-1]
         inner.put(starts, values, run, base, block)
-        count, stride = len(run_widths(inner.width)), inner.size
+        count = len(run_widths(inner.width))
+        stride = inner.size
         for margin in self.margins[-2::-1]:
             outer = empty_runs(len(block), len(run_widths(margin.width)))
             margin.put(*outer, 0, 0, block)
             kernels.multiply_runs(starts, values, run, count, *outer, margin.width, stride)
-            count, stride = count * margin.width, stride * margin.size
+            count = count * margin.width
+            stride = stride * margin.size

@@ -66,12 +66,14 @@ def is_separated(
 
 def holding_ridge(fit: PenalisedFit, compiled: Compiled, frame: Frame) -> Array | None:
     """A weak prior on the unpenalised slopes, if the fit `is_separated`."""
-    family, design, matrix = fit.family, fit.design, compiled.matrix
+    family = fit.family
+    design = fit.design
+    matrix = compiled.matrix
     if not (family.takes_levels and fit.sums.at_boundary):
         return None
     scale = 1.0 if family.scale_known else fit.response.weight / fit.response.rows
-    beta = matrix.layout.spread_vector(fit.beta)
-    inverse = matrix.layout.spread_matrix(fit.inverse.arrow())
+    beta = matrix.layout.scatter_vector(fit.beta)
+    inverse = matrix.layout.scatter_matrix(fit.inverse.arrow())
 
     def count(batch: Batch) -> int:
         return unfounded(family, batch.eta(beta), scale * batch.x.quadratic(inverse).diagonal().T)
