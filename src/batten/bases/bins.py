@@ -56,7 +56,7 @@ def cut(
         labels = _interval_labels(edges, right, include_lowest, digits)
     if len(set(labels)) != len(labels) or len(labels) != len(edges) - 1:
         raise BattenError(f"{len(edges) - 1} bins need as many different labels.")
-    return Bins(edges, tuple(labels), right, include_lowest)
+    return Bins(breaks=edges, levels=tuple(labels), right=right, closed=include_lowest)
 
 
 def ntile(x: Numbers, n: float) -> Bins:

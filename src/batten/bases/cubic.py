@@ -41,9 +41,11 @@ def period(request: Request, knots: Array | None) -> tuple[float, float]:
     low, high = request.x.range
     if request.period is None:
         steps = np.diff(request.x.distinct)
-        length, ends = "...", "start, end"
+        length = "..."
+        ends = "start, end"
         if np.ptp(steps) < 1e-6 * steps[0]:  # even steps suggest a whole cycle
-            length, ends = f"{high + steps[0] - low:g}", f"{low:g}, {high + steps[0]:g}"
+            length = f"{high + steps[0] - low:g}"
+            ends = f"{low:g}, {high + steps[0]:g}"
         raise BattenError(
             f"a cyclic smooth needs its period, which the data ({low:g} to {high:g}) cannot show. "
             f'Write period = {length} in the term, or pass knots={{"{request.x.name}": [{ends}]}}.'
@@ -69,4 +71,6 @@ def _through_knots(knots: Array, periodic: bool) -> Penalised:
     last = secants[-1] + gaps[-1] * (curvatures[-2] + 2 * curvatures[-1]) / 6
     beyond = "periodic" if periodic else "line"
     spline = cubic_through(knots, values, np.vstack([slopes, last]), curvatures, beyond)
-    return Penalised(spline, root, 1 if periodic else 2, knots, by_value=True)
+    return Penalised(
+        basis=spline, root=root, null_size=1 if periodic else 2, knots=knots, by_value=True
+    )

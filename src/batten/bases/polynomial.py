@@ -33,7 +33,8 @@ class Polynomial:
 
     def __call__(self, x: Array) -> Array:
         columns = np.empty((self.size + 2, len(x)))
-        columns[0], columns[1] = 0.0, self.constant
+        columns[0] = 0.0
+        columns[1] = self.constant
         centred = x - self.centre
         for j, (shift, carry) in enumerate(zip(self.shifts, self.carries, strict=True)):
             grown = (centred - shift) * columns[j + 1] - carry * columns[j]
@@ -46,16 +47,30 @@ def polynomial(x: Numbers, degree: float = 1, raw: bool = False) -> Polynomial:
     size = whole_number("degree", degree, 1)
     within_limit("degrees of a polynomial or spline", size)
     if raw:
-        return Polynomial(0.0, 1.0, np.zeros(size), np.zeros(size), np.ones(size))
+        return Polynomial(
+            centre=0.0,
+            constant=1.0,
+            shifts=np.zeros(size),
+            carries=np.zeros(size),
+            scales=np.ones(size),
+        )
     x.require_spread()
     if size > 1 and size >= len(x.distinct):
         raise BattenError(
             f"{x.name!r} has {len(x.distinct)} distinct values, so the degree must be below that."
         )
-    shifts, carries, scales = np.zeros(size + 1), np.zeros(size + 1), np.ones(size)
+    shifts = np.zeros(size + 1)
+    carries = np.zeros(size + 1)
+    scales = np.ones(size)
 
     def first(count: int) -> Polynomial:
-        return Polynomial(x.mean, x.count**-0.5, shifts[:count], carries[:count], scales[:count])
+        return Polynomial(
+            centre=x.mean,
+            constant=x.count**-0.5,
+            shifts=shifts[:count],
+            carries=carries[:count],
+            scales=scales[:count],
+        )
 
     shifts[0] = x.total(lambda values: (values - x.mean).sum()) / x.count
     for j in range(size):

@@ -24,7 +24,9 @@ def p_spline(request: Request) -> Penalised:
     spline = Spline(knots, degree, np.eye(request.k))
     if spline.boundary[0] > request.x.range[0] or spline.boundary[1] < request.x.range[1]:
         raise BattenError(f"the knots must cover the range of {request.x.name!r}.")
-    return Penalised(spline, np.diff(np.eye(request.k), order, axis=0), order, knots)
+    return Penalised(
+        basis=spline, root=np.diff(np.eye(request.k), order, axis=0), null_size=order, knots=knots
+    )
 
 
 def cyclic_p_spline(request: Request) -> Penalised:
@@ -38,9 +40,11 @@ def cyclic_p_spline(request: Request) -> Penalised:
     knots = np.concatenate(
         [breaks[-degree - 1 : -1] - length, breaks, breaks[1 : degree + 1] + length]
     )
-    spline = Spline(knots, degree, np.eye(k)[np.arange(k + degree) % k], "periodic")
+    spline = Spline(
+        knots=knots, degree=degree, matrix=np.eye(k)[np.arange(k + degree) % k], beyond="periodic"
+    )
     root = np.diff(np.eye(k)[np.arange(k + order) % k], order, axis=0)
-    return Penalised(spline, root, min(order, 1), breaks)
+    return Penalised(basis=spline, root=root, null_size=min(order, 1), knots=breaks)
 
 
 def even_knots(low: float, high: float, cells: int, degree: int) -> Array:
@@ -49,7 +53,8 @@ def even_knots(low: float, high: float, cells: int, degree: int) -> Array:
 
 
 def _orders(request: Request) -> tuple[int, int]:
-    degree, order = request.order(0, 2) + 1, request.order(1, 2)
+    degree = request.order(0, 2) + 1
+    order = request.order(1, 2)
     within_limit("degrees of a polynomial or spline", degree)
     if request.k <= max(degree, order):
         raise BattenError(f"k must be above {max(degree, order)} for a P-spline of this order.")

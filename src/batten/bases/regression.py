@@ -22,7 +22,7 @@ def b_spline(
     within_limit("degrees of a polynomial or spline", order)
     breaks = _breaks(x, df, order + intercept, knots, boundary_knots)
     columns = np.eye(len(breaks) + order - 1)[:, 0 if intercept else 1 :]
-    return Spline(clamped(breaks, order), order, columns, "polynomial")
+    return Spline(knots=clamped(breaks, order), degree=order, matrix=columns, beyond="polynomial")
 
 
 def natural_spline(
@@ -35,9 +35,9 @@ def natural_spline(
     """Cubic B-splines projected onto those with no curvature at the boundary knots."""
     breaks = _breaks(x, df, 1 + intercept, knots, boundary_knots)
     columns = np.eye(len(breaks) + 2)[:, 0 if intercept else 1 :]
-    cubic = Spline(clamped(breaks, 3), 3, columns, "polynomial")
+    cubic = Spline(knots=clamped(breaks, 3), degree=3, matrix=columns, beyond="polynomial")
     rotation = np.linalg.qr(cubic(breaks[[0, -1]], derivative=2).T, mode="complete")[0]
-    return Spline(cubic.knots, 3, columns @ rotation[:, 2:], "line")
+    return Spline(knots=cubic.knots, degree=3, matrix=columns @ rotation[:, 2:], beyond="line")
 
 
 def _breaks(

@@ -28,7 +28,8 @@ def signs(shape: tuple[str, ...]) -> tuple[int, int]:
 
 def inequalities(knots: Array, shape: tuple[str, ...]) -> Array:
     """Independent rows A, for which A @ coefficients >= 0 gives the shape."""
-    (slope, bend), (slopes, bends) = signs(shape), _derivatives(knots)
+    (slope, bend) = signs(shape)
+    (slopes, bends) = _derivatives(knots)
     if not bend:
         return slope * slopes
     flattest = [slope * slopes[0 if slope == bend else -1]] if slope else []
@@ -65,4 +66,9 @@ def shaped_spline(
         knots = even_knots(low, high, request.k - 3, 3)
     root = np.diff(_signed(knots, shape), axis=0)
     root = root if freedom is None else root / freedom[:, None]
-    return Penalised(Spline(knots, 3, np.eye(request.k)), root, request.k - len(root), knots)
+    return Penalised(
+        basis=Spline(knots, 3, np.eye(request.k)),
+        root=root,
+        null_size=request.k - len(root),
+        knots=knots,
+    )

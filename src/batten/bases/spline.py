@@ -62,7 +62,8 @@ class Spline:
 
     def locate(self, x: Array) -> tuple[Array, Array]:
         """Each value's cell, and its position u there."""
-        pieces, x = self.pieces, self.wrapped(x)
+        pieces = self.pieces
+        x = self.wrapped(x)
         cell = pieces.breaks.searchsorted(x, side="right")
         return cell, (x - pieces.origin[cell]) * pieces.rate[cell]
 
@@ -95,7 +96,8 @@ def tabulate(knots: Array, degree: int, linear_tails: bool) -> Pieces:
     """Run de Boor's recurrence on polynomial coefficients, for all cells at once."""
     inner = knots[degree : len(knots) - degree]
     left = degree + np.flatnonzero(inner[1:] > inner[:-1])
-    origin, width = knots[left], knots[left + 1] - knots[left]
+    origin = knots[left]
+    width = knots[left + 1] - knots[left]
     window = knots[left + np.arange(1 - degree, degree + 1)[:, None]]
     around = (window - origin) / width
     table = np.zeros((degree + 1, degree + 1, len(left)))  # power, B-spline, cell
@@ -113,7 +115,8 @@ def tabulate(knots: Array, degree: int, linear_tails: bool) -> Pieces:
     end = origin[-1]
     if linear_tails and degree > 1:
         end = inner[-1]
-        after[0], after[1] = table[-1].sum(axis=0), np.arange(degree + 1) @ table[-1]
+        after[0] = table[-1].sum(axis=0)
+        after[1] = np.arange(degree + 1) @ table[-1]
         before[2:] = after[2:] = 0.0
     padded = np.concatenate([[0], np.arange(len(left)), [len(left) - 1]])
     return Pieces(
@@ -140,4 +143,9 @@ def cubic_through(
     gaps = np.concatenate([[0.0], np.diff(breaks), [0.0]])[:, None]
     before, after = gaps[:-1], gaps[1:]
     middle = values + (after - before) / 3 * slopes - before * after / 6 * curvatures
-    return Spline(clamped(breaks, 3), 3, np.vstack([values[0], middle, values[-1]]), beyond)
+    return Spline(
+        knots=clamped(breaks, 3),
+        degree=3,
+        matrix=np.vstack([values[0], middle, values[-1]]),
+        beyond=beyond,
+    )

@@ -66,13 +66,15 @@ def penalty_order(dimensions: int, asked: int) -> int:
 
 def thin_plate(request: Request) -> Penalised:
     """A basis of k columns of unit mean square: the wiggly ones, then the polynomials."""
-    dimensions, k = len(request.variables), request.k
+    dimensions = len(request.variables)
+    k = request.k
     order = penalty_order(dimensions, request.order(0, 0))
     centre = np.array([variable.mean for variable in request.variables])
     places, weights = _knots(request)
     if len(places) < k:
         raise BattenError(f"k = {k} needs as many distinct knots, and there are {len(places)}.")
-    knots, roots = places - centre, np.sqrt(weights)[:, None]
+    knots = places - centre
+    roots = np.sqrt(weights)[:, None]
     cubic = dimensions == 1 and order == 2
     product = _kernel_product(knots, order, cubic)
     values, vectors = _largest_eigenpairs(lambda v: roots * product(roots * v), knots, order, k)
@@ -85,8 +87,9 @@ def thin_plate(request: Request) -> Penalised:
         basis = _as_spline(places[:, 0], centre[0], radial)
     else:
         matrix = np.zeros((len(knots) + k - wiggly, k))
-        matrix[: len(knots), :wiggly], matrix[len(knots) :, wiggly:] = radial, np.eye(k - wiggly)
-        basis = Radial(centre, knots, order, matrix)
+        matrix[: len(knots), :wiggly] = radial
+        matrix[len(knots) :, wiggly:] = np.eye(k - wiggly)
+        basis = Radial(centre=centre, knots=knots, order=order, matrix=matrix)
     energy, axes = np.linalg.eigh(allowed.T @ (values[:, None] * allowed))
     root = np.zeros((wiggly, k))
     root[:, :wiggly] = (axes * np.sqrt(np.maximum(energy, 1e-17 * energy[-1]))).T
@@ -94,10 +97,11 @@ def thin_plate(request: Request) -> Penalised:
         columns = np.hstack([(vectors * values) @ allowed / roots, free])
         counts = request.repeats if len(places) == len(request.points) else weights
     else:
-        columns, counts = basis(*request.points.T), request.repeats
+        columns = basis(*request.points.T)
+        counts = request.repeats
     scales = np.sqrt(counts.sum() / (counts @ np.square(columns)))
     listed = places[:, 0] if dimensions == 1 else places
-    whole = Penalised(basis, root, k - wiggly, listed)
+    whole = Penalised(basis=basis, root=root, null_size=k - wiggly, knots=listed)
     if request.m[1:] == (0,):  # of the polynomials only the constant stays, for centring to use
         return replace(whole.times(np.diag(scales)[:, : wiggly + 1]), null_size=1)
     return whole.times(np.diag(scales))
@@ -138,7 +142,8 @@ def _spread_on_line(values: Array, count: int) -> tuple[Array, Array]:
 def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
     """Each knot in turn is the point farthest from those before; it counts those nearest to it."""
     coordinates = np.ascontiguousarray(points.T)
-    distance, owner = np.full(len(points), np.inf), np.zeros(len(points), dtype=np.intp)
+    distance = np.full(len(points), np.inf)
+    owner = np.zeros(len(points), dtype=np.intp)
     for j in range(count):
         new = np.square(coordinates - coordinates[:, distance.argmax(), None]).sum(axis=0)
         owner[new < distance] = j
@@ -173,12 +178,14 @@ def _kernel(points: Array, knots: Array, order: int) -> Array:
     squares = _squared_distances(points, knots)
     if d % 2:
         constant = math.gamma(d / 2 - order) / (4**order * math.pi ** (d / 2))
-        values, power = np.sqrt(squares), order - (d + 1) // 2
+        values = np.sqrt(squares)
+        power = order - (d + 1) // 2
     else:
         constant = (-1) ** (order + 1 + d // 2) / (4**order * math.pi ** (d / 2))
         constant /= math.factorial(order - d // 2)
         squares += 1e-300
-        values, power = np.log(squares), order - d // 2
+        values = np.log(squares)
+        power = order - d // 2
     for _ in range(power):
         values *= squares
     values *= constant / math.factorial(order - 1)
@@ -208,7 +215,8 @@ def _kernel_product(knots: Array, order: int, cubic: bool) -> Callable[[Array], 
 
 def _cubic_sums(x: Array, weights: Array) -> tuple[Array, Array, Array]:
     """sum_j weights[j] |x - x[j]|^3 / 12 and its two derivatives at sorted x, by integration."""
-    gap, columns = np.diff(x), weights.T
+    gap = np.diff(x)
+    columns = weights.T
     offset = x - x[0]
     running = np.cumsum(columns, axis=1)
     third = running[:, :-1] - running[:, -1:] / 2
@@ -225,7 +233,8 @@ def _cubic_sums(x: Array, weights: Array) -> tuple[Array, Array, Array]:
 def _as_spline(knots: Array, centre: float, radial: Array) -> Spline:
     """In one dimension the basis is a natural cubic spline, so no distances are needed."""
     values, slopes, curvatures = _cubic_sums(knots - centre, radial)
-    ones, zeros = np.ones(len(knots)), np.zeros(len(knots))
+    ones = np.ones(len(knots))
+    zeros = np.zeros(len(knots))
     return cubic_through(
         knots,
         np.column_stack([values, ones, knots - centre]),
@@ -238,7 +247,8 @@ def _largest_eigenpairs(
     product: Callable[[Array], Array], knots: Array, order: int, k: int
 ) -> tuple[Array, Array]:
     """The k eigenvalues of largest size, in falling order of value, by block Lanczos."""
-    count, width = len(knots), k + 4
+    count = len(knots)
+    width = k + 4
     if count <= max(100, 5 * width):
         values, vectors = np.linalg.eigh(product(np.eye(count)))
         chosen = _largest(values, k)
@@ -249,11 +259,13 @@ def _largest_eigenpairs(
         for _ in range(2 if len(basis) else 1):
             block = block - (block @ basis.T) @ basis if len(basis) else block
             block = qr(block.T, mode="economic", check_finite=False)[0].T
-        basis, block = np.vstack([basis, block]), product(block.T).T
+        basis = np.vstack([basis, block])
+        block = product(block.T).T
         images = np.vstack([images, block])
         values, mixtures = np.linalg.eigh(basis @ images.T)
         chosen = _largest(values, k)
-        values, mixtures = values[chosen], mixtures[:, chosen].T
+        values = values[chosen]
+        mixtures = mixtures[:, chosen].T
         vectors = mixtures @ basis
         errors = np.linalg.norm(mixtures @ images - values[:, None] * vectors, axis=1)
         settled = errors <= 3e-4 * abs(values) + 1e-14 * abs(values).max()

@@ -13,6 +13,12 @@ from batten.errors import BattenError
 from batten.families import Family
 
 _LOST_IN_ROUNDING = 1e-4  # a gain that is no failure, if steps cannot realise it
+_MOST_STEPS = 150
+_MOST_SHORTENINGS = 25  # of one step: three halvings, then fifths
+_DRIFT = 1e-6  # a step's mean square in eta, above which separated rows are still on the move
+_TOLERANCES = 1e-9, 1e-2  # the least and the most
+_TOLERANCE_RATE = 2e-11  # times (rows per coefficient)^2
+_RIDGE = 1e-10  # as a share of the information: above rounding, and below any effect on a fit
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,8 @@ class Irls:
         """
         if self.rough:
             return 1.0
-        informative = self.informative_rows(family, work)
-        return float(np.clip(2e-11 * (informative / max(len(work.beta), 20)) ** 2, 1e-9, 1e-2))
+        rows_each = self.informative_rows(family, work) / max(len(work.beta), 20)
+        return float(np.clip(_TOLERANCE_RATE * rows_each**2, *_TOLERANCES))
 
     def informative_rows(self, family: Family, work: Working) -> float:
         """Fewer than the rows where most responses are fitted at a boundary."""
@@ -64,11 +70,11 @@ class Irls:
         self, family: Family, work: Working, penalty: PenaltyMatrix
     ) -> tuple[Working, bool]:
         """Iterate from `work`; also say whether it converged."""
-        for _ in range(150):
+        for _ in range(_MOST_STEPS):
             work, step = self.newton_step(family, work, penalty)
             gain = step @ (work.score - penalty @ work.beta) / self.scale(family, work)
             moves = step @ (self.mean_squares @ step)
-            drifting = family.nudge and moves > 1e-6 and not self.rough
+            drifting = family.nudge and moves > _DRIFT and not self.rough
             if gain < self.tolerance(family, work) and not drifting:
                 return work, True
             if (better := self.advance(family, work, step, penalty)) is None:
@@ -79,32 +85,33 @@ class Irls:
     def newton_step(
         self, family: Family, work: Working, penalty: PenaltyMatrix
     ) -> tuple[Working, Array]:
-        """The step, by scoring where the observed information is not positive definite."""
-        found = penalty.inverse_with(work.gram)
-        if found is None and not family.is_canonical:
+        """(X'WX + S)^-1 (score - S beta); by scoring where that is not positive definite."""
+        factored = penalty.inverse_with(work.gram)
+        if factored is None and not family.is_canonical:
             work = working_pass(self.matrix, family, work.beta, "scoring")
-        inverse = found[0] if found else self.inverse(work, penalty)
+        inverse = factored[0] if factored else self.inverse(work, penalty)
         return work, inverse @ (work.score - penalty @ work.beta)
 
     def inverse(self, work: Working, penalty: PenaltyMatrix) -> Symmetric:
         """(X'WX + S)^-1, with a slight ridge if rounding has made that necessary."""
-        ridge = 1e-10 * abs(work.gram.diagonal())
+        ridge = _RIDGE * abs(work.gram.diagonal())
         if (
-            found := penalty.inverse_with(work.gram) or penalty.plus(ridge).inverse_with(work.gram)
+            factored := penalty.inverse_with(work.gram)
+            or penalty.plus(ridge).inverse_with(work.gram)
         ) is None:
             raise BattenError(
                 "This family and link cannot be fitted to these data: the information about the "
                 "coefficients vanished. Try another link."
             )
-        return found[0]
+        return factored[0]
 
     def advance(
         self, family: Family, work: Working, step: Array, penalty: PenaltyMatrix
     ) -> Working | None:
-        """Take the step, shortened until the penalised loss does not rise."""
+        """Take the step, shortened until loss + beta'S beta does not rise by more than rounding."""
         before = work.loss + penalty.quadratic(work.beta)
         allowed = before + 1e-13 * abs(before) + 1e-11 * self.scale(family, work)
-        for attempt in range(25):
+        for attempt in range(_MOST_SHORTENINGS):
             trial = self.expand(family, work.beta + step)
             if is_valid(trial) and trial.loss + penalty.quadratic(trial.beta) <= allowed:
                 return trial

@@ -25,7 +25,9 @@ from batten.fitting.irls import Irls, is_valid
 from batten.fitting.search import Search, Solution, middling_rho
 from batten.frame.frame import RESPONSE, WEIGHT
 
-_PILOT_ROWS = 20_000
+_PILOT_ROWS = 20_000  # enough to start a large fit within a few steps of its end
+_NEW_GUESS = 0.3  # a change in the guess of theta that is worth starting from
+_DAMPING = 0.8  # the share of a move in rho that is kept, again for each further model
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
 _SETTLED = 1e-6  # the same, for a final answer
 _LOST_IN_ROUNDING = 1e-3  # the same, for a step that the loss is too coarse to judge
@@ -59,13 +61,14 @@ def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Rout
 
 def _pilot(irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]) -> "Route":
     """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
-    plan, sample = irls.matrix.plan, Rows(irls.matrix.rows.sample(_PILOT_ROWS))
+    plan = irls.matrix.plan
+    sample = Rows(irls.matrix.rows.sample(_PILOT_ROWS))
     rough = replace(irls, matrix=ModelMatrix(plan, sample, reused=True), rough=True)
     work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
     ridge = np.zeros(plan.size)
     for k in range(family.predictors):
-        own = plan.positions([i for i, term in enumerate(plan.terms) if term.predictor == k])
-        ridge[own] = abs(work.gram.diagonal()[own]).max(initial=0) / len(sample)
+        where = plan.of_predictor(k)
+        ridge[where] = abs(work.gram.diagonal()[where]).max(initial=0) / len(sample)
     small = replace(problem, rows=len(sample), fixed=problem.fixed.plus(ridge * ~problem.penalised))
     return Iteration(rough, small, family, starts)
 
@@ -75,9 +78,9 @@ def _first_state(
 ) -> _State:
     """The first of `starts` that the family allows. Without `rho`, its parameters are guessed."""
     for beta in starts:
-        own = _guessed(family, irls.matrix, beta) if rho is None else family
-        if is_valid(work := irls.expand(own, beta)):
-            return _State(own, work, middling_rho(problem, work.gram) if rho is None else rho)
+        guess = _guessed(family, irls.matrix, beta) if rho is None else family
+        if is_valid(work := irls.expand(guess, beta)):
+            return _State(guess, work, middling_rho(problem, work.gram) if rho is None else rho)
     raise BattenError(
         f"No starting values keep the mean in the range that the {family.name} family allows "
         f"with the {family.link} link. Add an intercept, or use another link."
@@ -90,7 +93,8 @@ def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
         return family
     if matrix.rows.streamed or len(matrix.rows) > _PILOT_ROWS:
         matrix = ModelMatrix(matrix.plan, Rows(matrix.rows.sample(_PILOT_ROWS)))
-    block, mu = matrix.rows.block, family.mean(matrix.eta(beta))
+    block = matrix.rows.block
+    mu = family.mean(matrix.eta(beta))
     theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
     bounded = [np.clip(theta[j], *family.theta_bounds[j]) for j in family.free]
     return family.with_free(np.array(bounded))
@@ -132,7 +136,9 @@ class Route:
 
 class LeastSquares(Route):
     def __init__(self, irls: Irls, problem: Problem, family: Family, first: Working) -> None:
-        self.irls, self.problem, self.family = irls, problem, family
+        self.irls = irls
+        self.problem = problem
+        self.family = family
         self._solution = Search(irls, problem, family, first.gram).least_squares(first)
         self.beta = self._solution.point.beta
         self.start = _State(family, first, self._solution.rho)
@@ -152,7 +158,9 @@ class Iteration(Route):
         starts: Sequence[Array],
         rho: Array | None = None,
     ) -> None:
-        self.irls, self.problem, self.cold = irls, problem, rho is None
+        self.irls = irls
+        self.problem = problem
+        self.cold = rho is None
         self._by_scoring = self.cold or family.can_collapse
         scoring = replace(irls, information="scoring") if self._by_scoring else irls
         start = _first_state(scoring, problem, family, starts, rho)
@@ -163,7 +171,9 @@ class Iteration(Route):
             self._least = middling_rho(problem, irls.mean_squares) + np.log(precision)
         if len(start.rho) or family.free or not family.is_canonical:
             start = self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
-        self.start, self.family, self.beta = start, start.family, start.work.beta
+        self.start = start
+        self.family = start.family
+        self.beta = start.work.beta
 
     def _search(self, state: _State) -> Search:
         return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
@@ -182,7 +192,8 @@ class Iteration(Route):
         return solution, self.family.with_free(solution.theta)
 
     def _exact(self, state: _State, hold_rho: bool = False) -> Solution:
-        work, search = state.work, self._search(state)
+        work = state.work
+        search = self._search(state)
         if (self._by_scoring or hold_rho) and not state.family.is_canonical:
             work = self.irls.expand(state.family, work.beta)
         if hold_rho:
@@ -193,8 +204,11 @@ class Iteration(Route):
         self, scoring: Irls, state: _State, tolerance: float, most: int
     ) -> tuple[_State, Solution]:
         """Iterate until a step is shorter than `tolerance`. Also gives the last working model."""
-        family, work, rho = state.family, state.work, state.rho
-        count, before = 0, np.inf
+        family = state.family
+        work = state.work
+        rho = state.rho
+        count = 0
+        before = np.inf
         while count < most:
             count += 1
             work = scoring.newton_step(family, work, self.problem.penalty(rho))[0]
@@ -208,13 +222,15 @@ class Iteration(Route):
                 target, rho, tolerance / 3000
             )
             if count > _UNDAMPED:
-                model = _damped(model, rho, 0.8 ** (count - _UNDAMPED))
-            step, rho = model.point.beta - work.beta, model.rho
+                model = _damped(model, rho, _DAMPING ** (count - _UNDAMPED))
+            step = model.point.beta - work.beta
+            rho = model.rho
             length = step @ (work.gram @ step) / irls.scale(family, work)
             if moved := irls.advance(family, target, step, model.point.penalty):
                 work = irls.corrected(moved, -1)
             stuck = not moved or length >= before
-            settled, before = length < tolerance or (stuck and length < _LOST_IN_ROUNDING), length
+            settled = length < tolerance or (stuck and length < _LOST_IN_ROUNDING)
+            before = length
             if family.has_rough_information and tolerance == _SETTLED and not settled:
                 # Scoring would crawl, so Newton's method finds the fit at this smoothness.
                 near = self.irls.expand(family, work.beta)
@@ -223,10 +239,11 @@ class Iteration(Route):
 
             guess = _guessed(family, irls.matrix, work.beta) if self.cold else family
             change = abs(np.subtract(guess.theta, family.theta)).max(initial=0)
-            if change > 0.3 and is_valid(anew := scoring.expand(guess, work.beta)):
+            if change > _NEW_GUESS and is_valid(anew := scoring.expand(guess, work.beta)):
                 rho = rho + middling_rho(self.problem, anew.gram)
                 rho -= middling_rho(self.problem, work.gram)
-                family, work = guess, anew
+                family = guess
+                work = anew
             elif settled or not moved:
                 break
         reason = "the working models " + ("settled" if settled else "did not settle")
@@ -238,7 +255,7 @@ class Iteration(Route):
         if not self.family.can_collapse:
             return False
         matrix = self.irls.matrix
-        fall = matrix.layout.spread_vector(self.beta - exact.point.beta)
+        fall = matrix.layout.scatter_vector(self.beta - exact.point.beta)
         return matrix.batches.reduce(lambda batch: batch.x.times(fall)[1].max(), max) > _COLLAPSE
 
     def _uncorrected(self, state: _State, model: Solution) -> Solution:

@@ -8,7 +8,12 @@ import numpy as np
 from batten.arrays import Array
 from batten.fitting.criteria import Line, Point, Surrogate
 
-_LONGEST_STEP = 5.0
+_LONGEST_STEP = 5.0  # in any variable, as in mgcv
+_MOST_STEPS = 200
+_SHORTENINGS = (1.0, 0.4, 0.15, 0.05, 1e-2, 1e-3, 1e-4)
+_LEAST_CURVATURE = 1e-7  # of the scaled Hessian, so that a flat direction gives a finite step
+_RIDGE_HEIGHT = 1e-3  # a rise in the criterion that parts two valleys
+_WORTH_A_VISIT = 2.0  # how far above this minimum a scan may show another valley to be
 _FARTHEST_SCAN = 28  # fall in rho, past which rounding spoils a `Line`
 
 
@@ -24,14 +29,14 @@ def minimise(
     surrogate: Objective, point: Point, low: Array, high: Array, tolerance: float = 1e-10
 ) -> Point:
     """Descend from `point` until a step would gain less than `tolerance`."""
-    for _ in range(200 if len(point.x) else 0):
+    for _ in range(_MOST_STEPS if len(point.x) else 0):
         gradient, hessian = surrogate.derivatives(point)
         moving = np.flatnonzero(~held_at_bounds(point.x, gradient, low, high))
         step = np.zeros(len(gradient))
         step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
         if not -(gradient @ step) > tolerance + 1e-15 * abs(point.value):
             break
-        for shrink in (1.0, 0.4, 0.15, 0.05, 1e-2, 1e-3, 1e-4):
+        for shrink in _SHORTENINGS:
             trial = surrogate.at(np.clip(point.x + shrink * step, low, high))
             if trial is not None and trial.value < point.value:
                 break
@@ -47,19 +52,25 @@ def held_at_bounds(x: Array, gradient: Array, low: Array, high: Array) -> Array:
 
 
 def _newton_step(gradient: Array, hessian: Array) -> Array:
-    """A descent step of bounded length, whatever the curvature."""
+    """-|H|^-1 g, of bounded length. |H| has the absolute eigenvalues of H, so it descends."""
     if not np.isfinite(hessian).all():
         return np.zeros(len(gradient))
-    slope, bend = abs(gradient), hessian.diagonal()
-    size = np.sqrt(np.maximum(abs(bend), slope / _LONGEST_STEP) + 1e-14)
+    slope = abs(gradient)
+    curvature = hessian.diagonal()
+    size = np.sqrt(np.maximum(abs(curvature), slope / _LONGEST_STEP) + 1e-14)
     scaled = hessian / np.outer(size, size)
-    flat = abs(bend) < slope / _LONGEST_STEP
+    flat = abs(curvature) < slope / _LONGEST_STEP
     scaled[flat, flat] = 1.0
     values, vectors = np.linalg.eigh(scaled)
-    step = -(vectors @ ((gradient / size) @ vectors / np.maximum(abs(values), 1e-7))) / size
+    step = (
+        -(vectors @ ((gradient / size) @ vectors / np.maximum(abs(values), _LEAST_CURVATURE)))
+        / size
+    )
     step /= max(1.0, abs(step).max(initial=0) / _LONGEST_STEP)
     # Towards a limit the criterion decays as exp(-|x|), and Newton's steps would stay at one.
-    tail = (abs(bend - slope) < 0.15 * slope) & (slope < 0.1) & (step * gradient < -0.7 * slope)
+    tail = (
+        (abs(curvature - slope) < 0.15 * slope) & (slope < 0.1) & (step * gradient < -0.7 * slope)
+    )
     step[tail] = _LONGEST_STEP * np.sign(step[tail])
     return step
 
@@ -69,7 +80,8 @@ def other_basins(
 ) -> Iterator[Array]:
     """Starts in other valleys. `biting` has the range of each rho in which it changes the fit."""
     yield from _along_axes(surrogate, point, low, high)
-    rho, on = point.x[: surrogate.m], surrogate.problem.free.supports
+    rho = point.x[: surrogate.m]
+    on = surrogate.problem.free.supports
     for j in np.flatnonzero(rho > biting[:, 1]):
         start = point.x.copy()
         if rho[j] - _FARTHEST_SCAN > biting[j, 0] + 2:  # the scan did not reach its rough fits
@@ -94,8 +106,10 @@ def _along_axes(surrogate: Surrogate, point: Point, low: Array, high: Array) -> 
         changes = np.where(np.isnan(changes), np.inf, changes)
         for side in (np.flatnonzero(shifts >= 0), np.flatnonzero(shifts <= 0)[::-1]):
             profile = changes[side]
-            beyond = np.where(np.maximum.accumulate(profile) > profile + 1e-3, profile, np.inf)
-            if beyond.min() < 2:
+            beyond = np.where(
+                np.maximum.accumulate(profile) > profile + _RIDGE_HEIGHT, profile, np.inf
+            )
+            if beyond.min() < _WORTH_A_VISIT:
                 start = point.x.copy()
                 start[j] += shifts[side[beyond.argmin()]]
                 yield start

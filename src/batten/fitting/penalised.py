@@ -82,6 +82,10 @@ class PenalisedFit:
     def design(self) -> Design:
         return self.plan
 
+    def plain_gram(self, rows: Rows) -> Arrow:
+        """X'X for these rows."""
+        return ModelMatrix(self.plan, rows).plain_gram()
+
     def posterior(self, scale: float) -> Posterior:
         return Posterior(
             plan=self.plan,
@@ -128,16 +132,15 @@ def column_centres(plan: Plan, gram: Arrow) -> Array:
     for term, slots in zip(plan.terms, plan.slots, strict=True):
         if term.is_intercept:
             sums = gram @ (np.arange(plan.size) == slots[0]).astype(float)
-            own = plan.positions(
-                [i for i, t in enumerate(plan.terms) if t.predictor == term.predictor]
-            )
-            means[own] = sums[own] / sums[slots[0]]
+            where = plan.of_predictor(term.predictor)
+            means[where] = sums[where] / sums[slots[0]]
     return means
 
 
 def compile_terms(terms: Sequence[Term], family: Family, rows: Rows) -> Compiled:
     """Whiten the terms and drop what is aliased."""
-    response, aliasing = summarise_response(rows), None
+    response = summarise_response(rows)
+    aliasing = None
     plan = whitened(terms, family.predictors, rows)
     within_limit("coefficients outside the largest random effect", plan.core_size)
     if not plan.size:
@@ -162,7 +165,7 @@ def compile_terms(terms: Sequence[Term], family: Family, rows: Rows) -> Compiled
             plan = whitened(plan.terms, family.predictors, rows, exact)
             continue
         if not dropped.any():
-            return Compiled(matrix, first, response, aliasing)
+            return Compiled(matrix=matrix, first=first, response=response, aliasing=aliasing)
         if dropped.all():
             raise BattenError("Every column of the model is zero.")
         aliasing = aliasing or Aliasing(plan, probe)
@@ -211,10 +214,14 @@ def finish(
 
     Where a `ridge` holds separated outcomes, Laplace's approximation is no guide to smoothness.
     """
-    matrix, plan, irls, problem = compiled.matrix, route.plan, route.irls, route.problem
+    matrix = compiled.matrix
+    plan = route.plan
+    irls = route.irls
+    problem = route.problem
     solution, nudged = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
     family = replace(nudged, nudge=0.0)
-    point, surrogate = solution.point, solution.surrogate
+    point = solution.point
+    surrogate = solution.surrogate
     work = surrogate.working
     beta = point.beta
     convergence = solution.convergence
@@ -266,9 +273,8 @@ def _cut_errors(solution: Solution) -> CutErrors:
     """
     sensitivity = solution.surrogate.sensitivity
     moves = solution.point.inverse @ sensitivity.score_in_theta
-    values, vectors = np.linalg.eigh(
-        sensitivity.loss.hessian / 2 - sensitivity.score_in_theta.T @ moves
-    )
+    information = sensitivity.loss.hessian / 2 - sensitivity.score_in_theta.T @ moves
+    values, vectors = np.linalg.eigh(information)
     root = (vectors / np.sqrt(np.maximum(values, 1e-8))).T
     return CutErrors(beta=root @ moves.T, theta=root)
 
@@ -277,7 +283,9 @@ def _whitening_share(plan: Plan, method: str) -> float:
     """What whitening the parametric columns adds to REML's log|X'WX + S| / 2."""
     if method != "REML":
         return 0.0
-    return float(sum(np.log(abs(own.matrix.diagonal())).sum() for own in plan.whitening))
+    return float(
+        sum(np.log(abs(whitening.matrix.diagonal())).sum() for whitening in plan.whitening)
+    )
 
 
 def _negligible_loss(compiled: Compiled) -> float:
@@ -296,7 +304,8 @@ def _omitted_constant(rows: Rows, family: Family, response: ResponseSummary, met
 
 def null_deviance(family: Family, rows: Rows, response: ResponseSummary, intercept: bool) -> float:
     """The deviance with only the offsets and, if there is one, the intercept."""
-    fixed, mean = replace(family, free=()), response.mean
+    fixed = replace(family, free=())
+    mean = response.mean
     if not intercept:
         return fit_sums_at(
             rows, fixed, lambda b: np.zeros((family.predictors, len(b))) + offset_of(b)

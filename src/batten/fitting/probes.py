@@ -31,16 +31,17 @@ class Probe:
 
         Where the fit uses every function that it has, evidence at this `level` is enough.
         """
-        spectrum, own = Spectrum(sums), edf[design.slots[self.term]]
-        if count := spectrum.doublings(self.k, own.sum()):
+        spectrum = Spectrum(sums)
+        term_edf = edf[design.slots[self.term]]
+        if count := spectrum.doublings(self.k, term_edf.sum()):
             return count
-        saturated = self._roughest_edf(design.terms[self.term], own) > _SATURATED
-        return int(saturated and spectrum.excess_p(self.k, own.sum()) < level)
+        saturated = self._roughest_edf(design.terms[self.term], term_edf) > _SATURATED
+        return int(saturated and spectrum.excess_p(self.k, term_edf.sum()) < level)
 
-    def _roughest_edf(self, term: Term, own: Array) -> float:
+    def _roughest_edf(self, term: Term, term_edf: Array) -> float:
         """The edf of the function that is roughest along this margin."""
         edf = np.zeros(term.size)
-        edf[term.selection] = own
+        edf[term.selection] = term_edf
         if not term.penalties:
             return 1.0
         if term.group:

@@ -19,6 +19,11 @@ _TRUST = 1.5  # the farthest that a family parameter moves between passes
 _PLAIN_STEPS = 3  # enough for most fits, and taken on the surrogates as they are
 _FLAT = 2e-3  # a slope of the criterion that is not worth following
 _MOST_STEPS = 200
+_BEYOND_BITING = np.array([-23, 16])  # in rho, past which a penalty is nothing, or everything
+_CANCELLATION = 1e5  # the loss of digits at which least squares is refined by another pass
+_ACCEPTED = 0.1  # of the predicted fall in the criterion, for a step to be kept
+_OTHER_VALLEY = 0.5  # the least distance in x at which a minimum is another one
+_LOWER = 1e-4  # a gain in the criterion that is worth changing valley for
 
 
 @dataclass(frozen=True)
@@ -56,19 +61,22 @@ class Search:
     def __init__(
         self, irls: Irls, problem: Problem, family: Family, gram: Arrow, least: Array | None = None
     ) -> None:
-        self.irls, self.problem, self.family = irls, problem, family
+        self.irls = irls
+        self.problem = problem
+        self.family = family
         self.matrix = irls.matrix
         self.criterion = Prediction if problem.method == "GCV" else Marginal
         self.has_scale = not problem.scale_known and problem.method != "GCV"
         self._scale_matters = problem.method in ("REML", "ML") and not family.plain_scale
         ends = [(ratios.min(), ratios.max()) for ratios in problem.free.log_ratios(gram)]
         self.biting = np.reshape(ends, (-1, 2))  # from a penalty's first effect to its last
-        self.rho_bounds = self.biting + [-23, 16]
+        self.rho_bounds = self.biting + _BEYOND_BITING
         if least is not None:
             self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
 
     def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
-        family, centre = self.family, surrogate.centre
+        family = self.family
+        centre = surrogate.centre
         bounds = [
             np.clip([value - _TRUST, value + _TRUST], *family.theta_bounds[j])
             for j, value in zip(family.free[: surrogate.t], centre, strict=False)
@@ -85,7 +93,14 @@ class Search:
         moving = ~held_at_bounds(point.x, gradient, *self._box(surrogate))
         slope = float(abs(gradient[moving]).max(initial=0))
         return Solution(
-            surrogate, point, Convergence(True, "the criterion is at a minimum", steps, slope)
+            surrogate,
+            point,
+            Convergence(
+                converged=True,
+                reason="the criterion is at a minimum",
+                iterations=steps,
+                gradient=slope,
+            ),
         )
 
     def _descend(self, surrogate: Surrogate, x: Array, tolerance: float = 1e-10) -> Point:
@@ -113,11 +128,13 @@ class Search:
         rho = middling_rho(self.problem, work.gram)
         for attempt in range(4):
             solution = self._best_basin(self.working_model(work, rho))
-            point, rho = solution.point, solution.rho
+            point = solution.point
+            rho = solution.rho
             inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty.diagonal())
             exact = work.loss <= self.problem.floor
-            accurate = point.loss > 1e-5 * work.loss and (attempt or inflation.max(initial=0) < 1e5)
-            if exact or accurate:
+            loss_is_accurate = point.loss > work.loss / _CANCELLATION
+            beta_is_accurate = attempt or inflation.max(initial=0) < _CANCELLATION
+            if exact or (loss_is_accurate and beta_is_accurate):
                 break
             work = working_pass(self.matrix, self.family, point.beta, known_gram=work.gram)
         if not len(rho):
@@ -133,7 +150,8 @@ class Search:
 
     def _expand(self, x: Array, work: Working) -> Solution:
         """Converge the coefficients at x, and expand the true criterion there."""
-        m, problem = len(self.problem.free), self.problem
+        m = len(self.problem.free)
+        problem = self.problem
         theta = x[m : m + len(self.family.free)]
         family = self.family.with_free(theta)
         work, converged = self.irls.converge(family, work, problem.penalty(x[:m]))
@@ -161,7 +179,8 @@ class Search:
 
     def _visit(self, origin: Solution, x: Array) -> Solution | None:
         """The true criterion at x, starting from what the surrogate at `origin` predicts."""
-        guess, before = origin.surrogate.at(x), origin.surrogate.working
+        guess = origin.surrogate.at(x)
+        before = origin.surrogate.working
         if guess is None:
             return None
         family = self.family.with_free(replace(origin, point=guess).theta)
@@ -177,7 +196,8 @@ class Search:
         """Step to each surrogate's optimum within a trust region, until none is lower."""
         region = TrustRegion(current.surrogate, len(current.point.x))
         for step in range(1, _MOST_STEPS + 1):
-            surrogate, point = current.surrogate, current.point
+            surrogate = current.surrogate
+            point = current.point
             target = region.optimum(surrogate, point, *self._box(surrogate))
             gain = point.value - target.value
             length = region.length(target.x - point.x)
@@ -193,13 +213,14 @@ class Search:
                     return ended.failed("no step lowered the criterion")
                 return ended
 
-            trial, agreement = self._visit(current, target.x), 0.0
+            trial = self._visit(current, target.x)
+            agreement = 0.0
             if trial and (trial.converged or not current.converged):
                 agreement = (point.value - trial.point.value + noise) / gain
                 if step > _PLAIN_STEPS:
                     gradient = trial.surrogate.derivatives(trial.point)[0]
                     region.learn(surrogate, point.x, target, gradient)
-                if agreement > 0.1:
+                if agreement > _ACCEPTED:
                     current = trial
             region.resize(length, agreement)
         return self._ended(current.surrogate, current.point, step).failed("too many steps")
@@ -213,19 +234,19 @@ class Search:
             origin = best
             low, high = self._box(origin.surrogate)
             for start in other_basins(origin.surrogate, origin.point, low, high, self.biting):
-                rival = replace(origin, point=self._descend(origin.surrogate, start, 1e-10))
-                moved = abs(rival.point.x - origin.point.x).max() > 0.5
+                rival = replace(origin, point=self._descend(origin.surrogate, start))
+                moved = abs(rival.point.x - origin.point.x).max() > _OTHER_VALLEY
                 if not exact and moved and rival.point.value < best.point.value + self._doubt():
                     visited = self._visit(origin, rival.point.x)
                     rival = self._refine(visited) if visited else origin
                 elif not exact:
                     continue
-                if rival.point.value < best.point.value - 1e-4 and rival.converged:
+                if rival.point.value < best.point.value - _LOWER and rival.converged:
                     best = rival
             if best is origin:
                 break
         return best
 
     def _doubt(self) -> float:
-        """How wrong a surrogate may be about a distant valley."""
+        """How wrong a surrogate may be about a distant valley: more, as rows are fewer."""
         return min(2.0, 40 * len(self.problem.penalised) / self.problem.rows)

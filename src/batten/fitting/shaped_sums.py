@@ -77,7 +77,8 @@ def sum_inequalities(plan: Plan, key: str, shape: tuple[str, ...]) -> tuple[Arra
     picks = dict(zip(sizes, np.unravel_index(np.arange(count), list(sizes.values())), strict=True))
     whitened = [i for whitening in plan.whitening for i in whitening.terms]
     where = plan.positions([*whitened, *(i for i in users if i not in whitened)])
-    rows, order = np.zeros((count, len(where))), np.zeros(plan.size, dtype=np.intp)
+    rows = np.zeros((count, len(where)))
+    order = np.zeros(plan.size, dtype=np.intp)
     order[where] = np.arange(len(where))
     for i in users:
         factors = [choices[id(m)][picks[axis(m)]] for m in plan.terms[i].margins]
@@ -97,9 +98,11 @@ def _controls(margin: Margin, breaks: Array, shape: tuple[str, ...]) -> Array:
     gaps = np.diff(breaks)
     inside = np.concatenate([breaks[:-1] + 1e-9 * gaps, breaks[1:] - 1e-9 * gaps])
     if isinstance(margin, Expansion):
-        slopes, bends = margin.basis(breaks, 1), margin.basis(inside, 2)
+        slopes = margin.basis(breaks, 1)
+        bends = margin.basis(inside, 2)
     else:
-        slopes, bends = np.ones((len(breaks), 1)), np.zeros((len(inside), 1))
+        slopes = np.ones((len(breaks), 1))
+        bends = np.zeros((len(inside), 1))
     middles = slopes[:-1] + gaps[:, None] * bends[: len(gaps)] / 2
     slope, bend = signs(shape)
     controls = [slope * np.vstack([slopes, middles])] if slope else []

@@ -47,28 +47,36 @@ class Shapes:
         ):
             if sum(key in term.keys for term in plan.terms) > 1:
                 parts.append(sum_inequalities(plan, key, shape))
-        where = np.unique(np.concatenate([own for own, _ in parts]))
+        where = np.unique(np.concatenate([positions for positions, _ in parts]))
         rows = np.zeros((sum(len(block) for _, block in parts), len(where)))
         start = 0
-        for own, block in parts:
-            rows[start : (start := start + len(block)), where.searchsorted(own)] = block
+        for positions, block in parts:
+            rows[start : (start := start + len(block)), where.searchsorted(positions)] = block
         sizes = np.linalg.norm(rows, axis=1)
         direction = 1 if family.inverse_link.increasing else -1
         return cls(where, direction * rows[sizes > 0] / sizes[sizes > 0, None])
 
     def project(self, beta: Array, inverse: Symmetric) -> tuple[Array, Array]:
-        """The nearest allowed coefficients in the metric of the fit, and the active rows."""
+        """The nearest allowed coefficients in the metric of the fit, and the active rows.
+
+        They are beta + V A'u, for the multipliers u >= 0 that minimise |L'A'u + L^-1 beta|, where
+        V = L L' (the dual problem).
+        """
         from scipy.optimize import nnls
 
         root = np.linalg.cholesky(inverse.among(self.where))
-        pushes, target = (self.rows @ root).T, -solve_triangular(root, beta[self.where], lower=True)
-        sizes, unit = np.linalg.norm(pushes, axis=0), np.linalg.norm(target) or 1.0
-        forces = nnls(pushes / sizes, target / unit, maxiter=100 * len(sizes))[0] * unit / sizes
-        held = beta + inverse.columns(self.where) @ (forces @ self.rows)
+        normals = (self.rows @ root).T
+        target = -solve_triangular(root, beta[self.where], lower=True)
+        sizes = np.linalg.norm(normals, axis=0)
+        unit = np.linalg.norm(target) or 1.0
+        multipliers = (
+            nnls(normals / sizes, target / unit, maxiter=100 * len(sizes))[0] * unit / sizes
+        )
+        held = beta + inverse.columns(self.where) @ (multipliers @ self.rows)
         margin = 1e-12 * abs(held[self.where]).max()  # so that rounding cannot break the shape
         short = np.maximum(margin - self.rows @ held[self.where], 0)
         held[self.where] += np.linalg.lstsq(self.rows, short, rcond=None)[0]
-        return held, forces > 0
+        return held, multipliers > 0
 
     def fit(
         self, irls: Irls, family: Family, work: Working, penalty: PenaltyMatrix
@@ -78,9 +86,8 @@ class Shapes:
             work, step = irls.newton_step(family, work, penalty)
             beta, active = self.project(work.beta + step, irls.inverse(work, penalty))
             step = beta - work.beta
-            if family.is_linear or step @ (work.gram @ step) < irls.tolerance(
-                family, work
-            ) * irls.scale(family, work):
+            negligible = irls.tolerance(family, work) * irls.scale(family, work)
+            if family.is_linear or step @ (work.gram @ step) < negligible:
                 return work, beta, active, True
             moved = (
                 irls.advance(family, work, step, penalty)
@@ -93,7 +100,10 @@ class Shapes:
         return work, beta, active, False
 
     def lost_edf(self, active: Array, inverse: Symmetric, gram: Arrow) -> Array:
-        """Each coefficient's degrees of freedom that the active rows take away."""
+        """Each coefficient's degrees of freedom that the active rows A take away:
+
+        the diagonal of V A' (A V A')^-1 A V X'WX
+        """
         moves = inverse.columns(self.where) @ self.rows[active].T
-        stiffness = np.linalg.pinv(self.rows[active] @ moves[self.where], 1e-14, hermitian=True)
-        return ((moves @ stiffness) * (gram @ moves)).sum(axis=1)
+        precision = np.linalg.pinv(self.rows[active] @ moves[self.where], 1e-14, hermitian=True)
+        return ((moves @ precision) * (gram @ moves)).sum(axis=1)

@@ -118,14 +118,16 @@ class Spectrum:
         edge = self._first_edge(k)
         if not k < edge < self.size:
             return 1.0
-        floor, first = self._floor(edge), self._band(0, edge, edf)
+        floor = self._floor(edge)
+        first = self._band(0, edge, edf)
         wider = self._band(0, 2 * edge, edf) if 4 * edge < self.size else first
         if floor.level < 1 and 16 * edge > self.size:  # too few frequencies to see a flat tail
             return 1.0
         if self._is_flat(2 * edge, floor):
             return min(1.0, 1.5 * min(first.p_above(floor), wider.p_above(floor)))
         if 8 * edge < self.size and self._is_flat(4 * edge, floor):
-            next_up, after = self._band(edge, 4 * edge), self._band(2 * edge, 8 * edge)
+            next_up = self._band(edge, 4 * edge)
+            after = self._band(2 * edge, 8 * edge)
             return min(first.p_above(next_up, times=3), wider.p_above(after, times=5))
         return 1.0
 
@@ -137,10 +139,12 @@ class Spectrum:
 
     def doublings(self, k: int, edf: float) -> int:
         """How often k must double to take in every octave that stands clear of any noise."""
-        edge, count = self._first_edge(k), 0
+        edge = self._first_edge(k)
+        count = 0
         if not k < edge < self.size:
             return 0
-        floor, below = self._floor(edge), None
+        floor = self._floor(edge)
+        below = None
         for octave in range(max(1, int(np.log2(self.size / edge)) - 1)):
             stop = edge << octave
             band = self._band(stop // 2, stop) if octave else self._band(0, stop, edf)

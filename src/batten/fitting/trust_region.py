@@ -12,11 +12,12 @@ from batten.fitting.criteria import Point, Surrogate
 from batten.fitting.newton import minimise
 
 _THETA_SHARE = 0.25  # of the radius, for a family's parameter
+_POOR, _GOOD = 0.25, 0.6  # shares of the predicted fall at which the region shrinks, or grows
 _LONGEST_SECANT = 1.5  # a longer step says little about the curvature at its end
 
 
 @dataclass(frozen=True)
-class _Bent:
+class _Corrected:
     """A surrogate plus (x - origin)' curvature (x - origin) / 2."""
 
     surrogate: Surrogate
@@ -49,13 +50,18 @@ class TrustRegion:
     def optimum(self, surrogate: Surrogate, point: Point, low: Array, high: Array) -> Point:
         """The best point of the model, within the region and these bounds."""
         reach = self.radius * self._shape
-        model = _Bent(surrogate, point.x, self._curvature) if self._curvature.any() else surrogate
+        model = (
+            _Corrected(surrogate, point.x, self._curvature) if self._curvature.any() else surrogate
+        )
         return minimise(model, point, *np.clip([point.x - reach, point.x + reach], low, high))
 
     def learn(self, surrogate: Surrogate, origin: Array, target: Point, gradient: Array) -> None:
-        """Add the curvature that explains the true `gradient` at the end of a step."""
+        """Add the curvature that explains the true `gradient` at the end of a step s.
+
+        For the part r of that gradient which the model missed, B += r r' / (r's).
+        """
         step = target.x - origin
-        missed = gradient - _Bent(surrogate, origin, self._curvature).derivatives(target)[0]
+        missed = gradient - _Corrected(surrogate, origin, self._curvature).derivatives(target)[0]
         along = missed @ step
         is_stable = abs(along) > 0.01 * np.linalg.norm(missed) * np.linalg.norm(step)
         if is_stable and self.length(step) < _LONGEST_SECANT:
@@ -63,7 +69,7 @@ class TrustRegion:
 
     def resize(self, length: float, agreement: float) -> None:
         """After a step on which the criterion fell by this share of what was predicted."""
-        if not agreement > 0.25:
+        if not agreement > _POOR:
             self.radius = min(length, 8.0) / 3
-        elif agreement > 0.6:
+        elif agreement > _GOOD:
             self.radius = max(self.radius, 2 * length)

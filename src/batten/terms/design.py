@@ -99,6 +99,9 @@ class Design:
                 return slots
         raise unknown("term", label, known)
 
+    def of_predictor(self, predictor: int) -> Array:
+        return self.positions([i for i, t in enumerate(self.terms) if t.predictor == predictor])
+
     def parametric(self, predictor: int) -> Array:
         """The positions of one linear predictor's terms that are not smooths."""
         terms = enumerate(self.terms)

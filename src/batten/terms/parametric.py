@@ -56,7 +56,11 @@ def parametric_terms(
     With no intercept, the first factor keeps every level.
     """
     only = np.arange(1)
-    terms = [Term(INTERCEPT, (), only, only, (INTERCEPT,))] if intercept else []
+    terms = (
+        [Term(label=INTERCEPT, margins=(), offered=only, selection=only, names=(INTERCEPT,))]
+        if intercept
+        else []
+    )
     earlier: list[set[str]] = [set()]
     spans_constant = intercept
     for ingredients in requested:
@@ -80,15 +84,18 @@ def _term(ingredients: Sequence[Ingredient], contrasted: set[str], frame: Frame)
     combinations = list(itertools.product(*kept))
     offered = np.ravel_multi_index(tuple(np.array(combinations).T), sizes)
     column_names = (
-        ":".join(reversed([own[i] for own, i in zip(names, combination, strict=True)]))
+        ":".join(reversed([choices[i] for choices, i in zip(names, combination, strict=True)]))
         for combination in combinations
     )
     label = ":".join(ingredient.label for ingredient in ingredients)
-    return Term(label, margins, offered, offered, tuple(column_names))
+    return Term(
+        label=label, margins=margins, offered=offered, selection=offered, names=tuple(column_names)
+    )
 
 
 def _margin(ingredient: Ingredient, frame: Frame) -> tuple[Margin, list[str]]:
-    label, keys = ingredient.label, (ingredient.key,)
+    label = ingredient.label
+    keys = (ingredient.key,)
     variable = frame.variables[ingredient.key]
     if levels := variable.domain.levels:
         require_two_levels(label, levels)
