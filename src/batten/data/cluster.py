@@ -127,7 +127,7 @@ class DaskSource(Source):
     def _reader(self, names: list[str]) -> Reader:
         partitions = self._chosen(names).to_delayed()
         heads = (partition.head(_HEAD_ROWS).compute() for partition in partitions)
-        head = Table(next((own for own in heads if len(own)), pd.DataFrame()), "pandas")
+        head = Table(next((frame for frame in heads if len(frame)), pd.DataFrame()), "pandas")
         text = with_identifiers(head, self.text)
         self.dates.update(head.dates)
         return DaskReader(partitions, names, text)

@@ -50,8 +50,8 @@ class Factor:
             return self.codes
         position = {level: i for i, level in enumerate(levels)}
         lookup = [
-            position.get(own, position.get(_LOGICAL_SPELLINGS.get(own, own), -1))
-            for own in self.levels
+            position.get(label, position.get(_LOGICAL_SPELLINGS.get(label, label), -1))
+            for label in self.levels
         ]
         return np.array([*lookup, -1], dtype=np.int32)[self.codes]
 

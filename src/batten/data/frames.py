@@ -30,7 +30,9 @@ class Table:
         self.index = native.index if kind == "pandas" else None
 
     def _start(self, kind: str, labels: Sequence[Any]) -> None:
-        self.kind, self.names, self.index = kind, [str(label) for label in labels], None
+        self.kind = kind
+        self.names = [str(label) for label in labels]
+        self.index = None
         self.used: Sequence[str] = ()
         self.text: Mapping[str, Levels] = {}
         self.dates: dict[str, str] = {}  # each column's kind of time, filled as columns are read
@@ -43,9 +45,9 @@ class Table:
 
     def using(self, used: Sequence[str], text: Mapping[str, Levels]) -> Self:
         """The table as a formula or model reads it."""
-        own = object.__new__(type(self))
-        vars(own).update(vars(self), used=used, text=text)
-        return own
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), used=used, text=text)
+        return table
 
     def column(self, name: str) -> Column:
         """One column as numbers or a factor."""
@@ -117,12 +119,12 @@ class Table:
 
     def snapshot(self) -> "Table":
         """A table that later changes to the user's frame do not reach."""
-        own = copy.copy(self)
+        table = copy.copy(self)
         if self.kind == "pandas":
-            own.native = self.native.copy(deep=not _COPIES_ON_WRITE)
+            table.native = self.native.copy(deep=not _COPIES_ON_WRITE)
         elif self.kind == "polars":
-            own.native = self.native.clone()
-        return own
+            table.native = self.native.clone()
+        return table
 
     def only_used(self) -> "Table":
         """A table that holds nothing else of the user's data, to be sent elsewhere."""
@@ -135,15 +137,15 @@ class Table:
         else:
             native = self.native.select(labels)
             native = native.replace_schema_metadata() if self.kind == "pyarrow" else native
-        given = {name: own for name, own in self._given.items() if name in self.used}
+        given = {name: column for name, column in self._given.items() if name in self.used}
         return Table(native, self.kind).replacing(given).using(self.used, self.text)
 
     def replacing(self, columns: Mapping[str, Column]) -> "Table":
         """The table as models see it, with these columns replaced or added."""
-        own = copy.copy(self)
-        own._given = self._given | dict(columns)
-        own.names = [*self.names, *(name for name in columns if name not in self.names)]
-        return own
+        table = copy.copy(self)
+        table._given = self._given | dict(columns)
+        table.names = [*self.names, *(name for name in columns if name not in self.names)]
+        return table
 
     def with_columns(self, columns: Mapping[str, Array]) -> Any:
         """The native frame with these columns added."""
@@ -161,8 +163,12 @@ class BlockTable(Table):
 
     def __init__(self, block: Block, source: Table) -> None:
         self._start("pandas", [])
-        self.names, self._given, self.origin = list(block.columns), block.columns, block.index
-        self.dates, self.index, self._whole = source.dates, source.index, source.whole
+        self.names = list(block.columns)
+        self._given = block.columns
+        self.origin = block.index
+        self.dates = source.dates
+        self.index = source.index
+        self._whole = source.whole
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -175,14 +181,14 @@ class BlockTable(Table):
         return self
 
     def only_used(self) -> Table:
-        columns = {name: own for name, own in self._given.items() if name in self.used}
-        own = BlockTable(Block(columns, self.origin), self)
-        own.index = None
-        return own.using(self.used, self.text)
+        columns = {name: column for name, column in self._given.items() if name in self.used}
+        table = BlockTable(Block(columns, self.origin), self)
+        table.index = None
+        return table.using(self.used, self.text)
 
     def with_columns(self, columns: Mapping[str, Array]) -> Any:
-        own = {n: c.labels() if isinstance(c, Factor) else c for n, c in self._given.items()}
-        return make_table(own | dict(columns))
+        labelled = {n: c.labels() if isinstance(c, Factor) else c for n, c in self._given.items()}
+        return make_table(labelled | dict(columns))
 
     def take(self, rows: Array) -> "BlockTable":
         """These rows. `origin` keeps their positions in the user's data."""
@@ -191,11 +197,11 @@ class BlockTable(Table):
 
 def table_of_mapping(data: Mapping[Any, Any]) -> Table:
     """Columns pair up by position: pandas would align two Series on their indexes."""
-    labelled = {name: own for name, own in data.items() if isinstance(own, pd.Series)}
-    index = next((own.index for own in labelled.values()), None)
-    for name, own in labelled.items():
-        if not own.index.equals(index) and own.index.isin(index).all():
-            require_same_index(own, index, repr(name))
+    labelled = {name: series for name, series in data.items() if isinstance(series, pd.Series)}
+    index = next((series.index for series in labelled.values()), None)
+    for name, series in labelled.items():
+        if not series.index.equals(index) and series.index.isin(index).all():
+            require_same_index(series, index, repr(name))
     columns = {name: _as_column(values) for name, values in data.items()}
     try:
         scalars = columns and all(map(pd.api.types.is_scalar, columns.values()))
@@ -251,8 +257,8 @@ def from_pandas(frame: pd.DataFrame, kind: str) -> Any:
         return frame
     import narwhals as nw
 
-    own = nw.from_native(frame, eager_only=True)
-    return own.to_polars() if kind == "polars" else own.to_arrow()
+    wrapped = nw.from_native(frame, eager_only=True)
+    return wrapped.to_polars() if kind == "polars" else wrapped.to_arrow()
 
 
 def make_table(columns: Mapping[str, Any], kind: str = "pandas") -> Any:

@@ -45,7 +45,8 @@ def copy_with(
 
     From text to text, the cells, the separator and the decimal mark stay as they were.
     """
-    name, ending = os.fspath(path).lower(), Path(path).suffix.lower()
+    name = os.fspath(path).lower()
+    ending = Path(path).suffix.lower()
     if ending in (*FOREIGN_ENDINGS, ".zst"):
         raise BattenError(f"Predictions are written as CSV or Parquet, not as {ending}.")
     if isinstance(data, str | os.PathLike | File):
@@ -72,10 +73,11 @@ def _inputs(path: str) -> list[Any]:
 
 def _added(part: Table, compute: Mapper) -> dict[str, Any]:
     """The new columns, under names that the table does not have yet."""
-    columns, suffix = compute(part), ""
+    columns = compute(part)
+    suffix = ""
     while any(name + suffix in part.names for name in columns):
         suffix += "_"
-    return {name + suffix: pa.array(own, from_pandas=True) for name, own in columns.items()}
+    return {name + suffix: pa.array(values, from_pandas=True) for name, values in columns.items()}
 
 
 def _as_arrow(part: Table) -> Any:
@@ -110,15 +112,16 @@ def _write_parquet(path: str | os.PathLike[str], compute: Mapper, parts: Iterato
     with replacing(path) as target, ExitStack() as stack:
         writer = None
         for part in parts:
-            added, own = _added(part, compute), _as_arrow(part)
+            added = _added(part, compute)
+            arrow = _as_arrow(part)
             for name, column in added.items():
-                own = own.append_column(name, column)
-            repeats = [field.name for field in own.schema if not pa.types.is_floating(field.type)]
+                arrow = arrow.append_column(name, column)
+            repeats = [field.name for field in arrow.schema if not pa.types.is_floating(field.type)]
             try:
                 writer = writer or stack.enter_context(
-                    pq.ParquetWriter(target, own.schema, use_dictionary=repeats)
+                    pq.ParquetWriter(target, arrow.schema, use_dictionary=repeats)
                 )
-                writer.write_table(own.cast(writer.schema))
+                writer.write_table(arrow.cast(writer.schema))
             except pa.ArrowException as error:
                 raise BattenError(
                     f"The rows cannot be written as Parquet ({error}). Write CSV instead."
@@ -127,18 +130,20 @@ def _write_parquet(path: str | os.PathLike[str], compute: Mapper, parts: Iterato
 
 def _write_text(target: Any, parts: Iterator[Table], compute: Mapper, sep: str | None) -> None:
     for j, part in enumerate(parts):
-        added, decimal = _added(part, compute), "."
+        added = _added(part, compute)
+        decimal = "."
         if isinstance(part, FileTable):
-            own, header = part.stored, part.contents.header
+            arrow = part.stored
+            header = part.contents.header
             sep = sep or part.contents.sep
             if part.contents.sep and part.contents.decimal == "," != sep:
                 decimal = ","
         else:
-            own = _as_arrow(part)
-            header = own.column_names
+            arrow = _as_arrow(part)
+            header = arrow.column_names
         if j == 0:
             target.write(_lines([pa.array([name]) for name in (*header, *added)], sep or ","))
-        columns = [*own.columns, *added.values()]
+        columns = [*arrow.columns, *added.values()]
         for start in range(0, len(part), _WRITTEN_ROWS):
             cells = [_as_text(column.slice(start, _WRITTEN_ROWS), decimal) for column in columns]
             target.write(_lines(cells, sep or ","))

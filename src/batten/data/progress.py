@@ -21,7 +21,8 @@ def tracked(items: Iterable[Item], total: int, description: str) -> Iterator[Ite
     if _TRACKING.get() or not is_watched():
         yield from items
         return
-    started, bar = time.monotonic(), None
+    started = time.monotonic()
+    bar = None
     with ExitStack() as stack:
         _TRACKING.set(True)
         stack.callback(_TRACKING.set, False)

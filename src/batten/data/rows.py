@@ -67,7 +67,9 @@ def concatenate(blocks: Sequence[Block]) -> Block:
         if factors := [part for part in parts if isinstance(part, Factor)]:
             levels = tuple(
                 dict.fromkeys(
-                    level for own in {as_factor(part).levels: 0 for part in parts} for level in own
+                    level
+                    for of_part in {as_factor(part).levels: 0 for part in parts}
+                    for level in of_part
                 )
             )
             columns[name] = Factor(

@@ -9,7 +9,8 @@ from batten.arrays import Array
 from batten.data.columns import Column, factor_of, logical
 from batten.errors import BattenError
 
-LOCAL_TIME, ZONED_TIME = "local time", "zoned time"
+LOCAL_TIME = "local time"
+ZONED_TIME = "zoned time"
 EXACT_INTEGERS = 2**53  # floats hold every integer up to this
 _PER_DAY = {"s": 86400, "ms": 86400 * 10**3, "us": 86400 * 10**6, "ns": 86400 * 10**9}
 _NULLABLE = {"bool": "boolean"} | dict.fromkeys(("string", "large_string", "string_view"), "string")

@@ -68,7 +68,8 @@ class Source(Table):
         """By default the columns are read once, and kept on disk for the passes."""
 
         def spooled(tables: Iterator[Table]) -> Reader:
-            spool, row = Spool(), 0
+            spool = Spool()
+            row = 0
             for table in tables:
                 spool.append(block_of(table, names, row))
                 self.dates.update(table.dates)
@@ -91,7 +92,9 @@ class Source(Table):
             frames = self.through(None, lambda tables: [t.with_columns(compute(t)) for t in tables])
             return pd.concat(frames)
         parts = self.through(names, lambda tables: list(map(compute, tables)))
-        columns = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
+        columns = {
+            name: np.concatenate([computed[name] for computed in parts]) for name in parts[0]
+        }
         if not vector:
             return make_table(columns)
         return np.column_stack(list(columns.values())) if len(columns) > 1 else columns.popitem()[1]
@@ -131,7 +134,9 @@ class FramePart(Table):
 def with_identifiers(head: Table, text: Mapping[str, Levels]) -> dict[str, Levels]:
     """`text`, and the columns of a lazy frame whose first rows show them to be identifiers."""
     columns = head.block(head.names).columns.items()
-    found = (name for name, own in columns if isinstance(own, Factor) and own.kind == "numerals")
+    found = (
+        name for name, column in columns if isinstance(column, Factor) and column.kind == "numerals"
+    )
     return {**dict.fromkeys(found), **text}
 
 

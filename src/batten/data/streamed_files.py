@@ -55,7 +55,8 @@ class FileSource(Source):
 
     def _surveying(self, names: Sequence[str] | None) -> Iterator[Table]:
         """The parts, for as long as the rows so far are read as the first were."""
-        surveys, first = Surveys(self.native.contents), None
+        surveys = Surveys(self.native.contents)
+        first = None
         for part in self._parts(surveys, surveys.contents.pieces[0], self.names):
             used = part.surveyed(self.used if names is None else names)
             if names is None:

@@ -63,7 +63,8 @@ class _Pass:
             path: tuple[int, ...] = ()
             counts = [len(block)]
             for step in request.steps:
-                before, path = made[path], (*path, id(step))
+                before = made[path]
+                path = (*path, id(step))
                 if path not in made:
                     made[path] = step(before) if len(before) else before
                 counts.append(len(made[path]))
@@ -123,7 +124,8 @@ class StreamRows(Rows):
     def __init__(
         self, reader: Reader | None, parent: "StreamRows | None" = None, step: Step | None = None
     ) -> None:
-        self._reader, self._parent = reader, parent
+        self._reader = reader
+        self._parent = parent
         self._steps: tuple[Step, ...] = (*parent._steps, step) if parent and step else ()
         self._length: int | None = None
         self._sampled: Block | None = None
@@ -169,12 +171,13 @@ class StreamRows(Rows):
         self, task: Callable[[Block], Result], merge: Callable[..., Result], size: int
     ) -> Result:
         """One pass, which also counts these rows and those that they came from."""
-        request = _Request(self._steps, size, task, merge)
+        request = _Request(steps=self._steps, size=size, task=task, merge=merge)
         result, counts = _GATE.submit(request) if _GATE.submit else self._serve([request])[0]
         rows: StreamRows | None = self
         for count in counts[::-1].tolist():
             assert rows is not None
-            rows._length, rows = count, rows._parent
+            rows._length = count
+            rows = rows._parent
         return result
 
     def _serve(self, requests: Sequence[_Request]) -> list[tuple[Any, Any]]:
@@ -185,7 +188,8 @@ class StreamRows(Rows):
         """Each job runs in a thread. Whenever all are waiting for a pass, one pass serves them."""
         if _GATE.submit or len(jobs) < 2:
             return [job() for job in jobs]
-        changed, waiting = threading.Condition(), list[tuple[_Request, Future[Any]]]()
+        changed = threading.Condition()
+        waiting = list[tuple[_Request, Future[Any]]]()
         outcomes: list[Future[Result]] = [Future() for _ in jobs]
 
         def submit(request: _Request) -> Any:
@@ -211,7 +215,8 @@ class StreamRows(Rows):
                 changed.wait_for(
                     lambda: len(waiting) + sum(o.done() for o in outcomes) == len(jobs)
                 )
-                served, waiting[:] = waiting[:], []
+                served = waiting[:]
+                waiting[:] = []
             if not served:
                 return [outcome.result() for outcome in outcomes]
             self._answer(served)

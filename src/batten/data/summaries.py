@@ -86,21 +86,21 @@ class Numbers:
     def quantiles(self, shares: Array, within: tuple[float, float] | None = None) -> Array:
         """R's default quantiles, of all values or of those `within` two bounds."""
         low, high = self.range if within is None else within
-        own = self
+        ranked = self
         if low > self.range[0] or high < self.range[1]:
-            own = Numbers(
+            ranked = Numbers(
                 self._rows,
                 lambda block: (x := self._values(block))[(x >= low) & (x <= high)],
                 self.name,
             )
-            if not own.total(len):
+            if not ranked.total(len):
                 raise BattenError(f"{self.name!r} has no values between the boundary knots.")
         if not self._rows.streamed:
-            return sorted_quantiles(np.sort(np.concatenate(own.total(lambda x: [x]))), shares)
-        position = np.asarray(shares) * (own.count - 1)
+            return sorted_quantiles(np.sort(np.concatenate(ranked.total(lambda x: [x]))), shares)
+        position = np.asarray(shares) * (ranked.count - 1)
         below = np.floor(position).astype(np.int64)
-        lower, upper = own._order_statistics(
-            np.array([below, np.minimum(below + 1, own.count - 1)])
+        lower, upper = ranked._order_statistics(
+            np.array([below, np.minimum(below + 1, ranked.count - 1)])
         )
         return lower + (position - below) * (upper - lower)
 
@@ -266,7 +266,9 @@ def _pooled_levels(parts: dict[tuple[str, tuple[str, ...]], Array]) -> dict[Any,
         totals.update(dict(zip(levels, counts.tolist(), strict=True)))
     within_limit("levels of a factor", len(totals))
     kinds = {kind for kind, _ in parts}
-    order = None if kinds & {"text", "numerals"} else common_order([own for _, own in parts])
+    order = (
+        None if kinds & {"text", "numerals"} else common_order([declared for _, declared in parts])
+    )
     kind = min(kinds) if order else "numerals" if "numerals" in kinds else "text"
     order = order or tuple(totals)
     return {(kind, order): np.array([totals[level] for level in order])}

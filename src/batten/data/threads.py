@@ -107,7 +107,7 @@ class computing:
         def guarded(*arguments: Options.args, **options: Options.kwargs) -> Result:
             for name in options:
                 if name not in names and not code.co_flags & inspect.CO_VARKEYWORDS:
-                    known = (own for own in names if own != "self")
+                    known = (option for option in names if option != "self")
                     raise OptionError(*unknown(f"option of {code.co_name}()", name, known).args)
             with computing():
                 return function(*arguments, **options)

@@ -41,16 +41,20 @@ def require_apart(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
     """Refuse to write over an input, into an input folder, or twice to one file."""
     taken = [Path(os.path.realpath(path)) for path in inputs if path != "-"]
     for path in (path for path in outputs if path not in (None, "-")):
-        own = Path(os.path.realpath(os.path.expanduser(path)))
+        resolved = Path(os.path.realpath(os.path.expanduser(path)))
         for other in taken:
-            inside = other in own.parents and own.suffix.lower() in (".parquet", ".parq", ".pq")
+            inside = other in resolved.parents and resolved.suffix.lower() in (
+                ".parquet",
+                ".parq",
+                ".pq",
+            )
             if (
-                own == other
+                resolved == other
                 or inside
-                or (own.is_file() and other.is_file() and own.samefile(other))
+                or (resolved.is_file() and other.is_file() and resolved.samefile(other))
             ):
                 raise BattenError(
                     f"Writing {str(path)!r} would overwrite or change {str(other)!r}. Choose "
                     "another name."
                 )
-        taken.append(own)
+        taken.append(resolved)

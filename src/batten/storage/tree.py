@@ -102,7 +102,9 @@ def unpack(description: Node, buffer: bytes) -> Node:
 
 
 def _array(entry: Node, buffer: bytes) -> Array:
-    dtype, shape, order = entry["array"], entry["shape"], entry["order"]
+    dtype = entry["array"]
+    shape = entry["shape"]
+    order = entry["order"]
     require(dtype in _TYPES and order in ("C", "F"), "an array has no known type or order")
     require(all(size >= 0 for size in shape), "an array has a negative size")
     flat = np.frombuffer(buffer, dtype, math.prod(shape), entry["offset"])

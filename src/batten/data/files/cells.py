@@ -94,8 +94,12 @@ class Cells:
     """One column of one part, below `row` others."""
 
     def __init__(self, name: str, stored: Any, row: int, contents: Contents) -> None:
-        self.name, self.stored, self.row, self.contents = name, stored, row, contents
-        self.mark, self.missing = contents.decimal or ".", contents.file.missing
+        self.name = name
+        self.stored = stored
+        self.row = row
+        self.contents = contents
+        self.mark = contents.decimal or "."
+        self.missing = contents.file.missing
 
     @cached
     def text(self) -> Any:
@@ -194,7 +198,8 @@ class Cells:
             kind, example, values = self._cast
             tally = Tally() if kind.startswith("date") else Tally.of(values.to_numpy(), self.row)
             return Survey({kind: replace(example, count=len(values) - values.null_count)}, tally)
-        kinds, seen = self._kinds.dictionary_encode().take(self._encoded.indices), {}
+        kinds = self._kinds.dictionary_encode().take(self._encoded.indices)
+        seen = {}
         codes = kinds.indices.fill_null(-1).to_numpy()
         for code, kind in enumerate(kinds.dictionary.to_pylist()):
             if (rows := codes == code).any():
@@ -246,10 +251,12 @@ class Cells:
 
     def unmarked(self, values: Any) -> Any:
         """Numbers, null where they equal a mark of a missing value, as -99.0 does -99."""
-        marks = [own for own in self.contents.file.na or () if kind_of(own) in FITTING[self.mark]]
+        marks = [
+            word for word in self.contents.file.na or () if kind_of(word) in FITTING[self.mark]
+        ]
         if not marks or values.type not in (pa.int64(), pa.float64()):
             return values
-        numbers = pa.array([float(_pointed(own, self.mark)) for own in marks])
+        numbers = pa.array([float(_pointed(word, self.mark)) for word in marks])
         return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), numbers), None, values)
 
     def _moments(self, dates: str) -> Any:
@@ -267,18 +274,20 @@ class Cells:
 
     def factor(self, reading: Reading, known: Levels) -> Factor:
         """The cells as levels. One that is a `known` level stays so, even if it is NA."""
-        levels, labels = set(known or ()), self._distinct.to_pylist()
+        levels = set(known or ())
+        labels = self._distinct.to_pylist()
         if reading.stray or self.mark == ",":
             labels = [text and self._respelt(text, reading, levels) for text in labels]
         if levels:
             cells = self._encoded.dictionary.to_pylist()
             written = (cell if cell in levels else cell.strip() for cell in cells)
             labels = [
-                own if own in levels else text for own, text in zip(written, labels, strict=True)
+                spelling if spelling in levels else text
+                for spelling, text in zip(written, labels, strict=True)
             ]
         present = np.array([label is not None for label in labels] + [False])
         places = np.where(present, present.cumsum() - 1, -1).astype(np.int32)
-        values = [own for own in labels if own is not None]
+        values = [label for label in labels if label is not None]
         factor = factor_of(places[self._codes], values, reading.type)
         if reading.stray:
             return AlmostNumbers(factor.codes, factor.levels, "text", *reading.stray)

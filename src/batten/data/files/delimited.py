@@ -40,7 +40,8 @@ class Delimited:
     """The layout of a file, learnt from its first lines, and the rows below its header."""
 
     def __init__(self, file: File) -> None:
-        self.file, path = file, Path(file.path)
+        self.file = file
+        path = Path(file.path)
         self.quoting: Any = csv.QUOTE_NONE if file.quote == "none" else csv.QUOTE_MINIMAL
         self.piped = None  # input that can be read only once
         if file.path == "-" or not path.is_file():
@@ -72,7 +73,8 @@ class Delimited:
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
-        path, encoding = Path(self.file.path), self.file.encoding or "utf-8"
+        path = Path(self.file.path)
+        encoding = self.file.encoding or "utf-8"
         with self.file.reading(), ExitStack() as stack:
             raw: Any = stack.enter_context(
                 path.open("rb") if self.piped is None else io.BytesIO(self.piped)
@@ -166,9 +168,10 @@ class Delimited:
 
     def _require_whole_rows(self, table: Any, done: int) -> None:
         """Refuse cells past the header's, and a cell of several lines that reads as rows."""
-        width, sep = len(self.names), re.escape(self.sep)
+        width = len(self.names)
+        sep = re.escape(self.sep)
         for column in table.columns if self.file.quote is None else ():
-            if not any(b"\n" in own or b"\r" in own for own in _stored_text(column)):
+            if not any(b"\n" in chunk or b"\r" in chunk for chunk in _stored_text(column)):
                 continue
             is_rows = pc.and_(
                 pc.match_substring_regex(column, r"[\r\n]"),

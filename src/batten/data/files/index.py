@@ -25,7 +25,7 @@ def range_index(schema: Any, rows: int) -> dict[str, range]:
 def index_names(schema: Any, ranges: Sequence[dict[str, range]]) -> list[str]:
     """The unnamed levels that are stored, and the ranges that do more than count the rows."""
     names = [name for name in schema.names if name.startswith(UNNAMED)]
-    for name, labels in (item for own in ranges for item in own.items()):
+    for name, labels in (item for described in ranges for item in described.items()):
         is_count = name.startswith(UNNAMED) and labels == range(len(labels))
         if not is_count and name not in (*names, *schema.names):
             names.append(name)

@@ -56,7 +56,9 @@ def without_footer(tables: Iterable[Any], file: File) -> Iterator[tuple[int, Any
     """Arrow tables less the stated footer, each with the rows before it."""
     import pyarrow as pa
 
-    footer, tables, done = int(file.footer or 0), iter(tables), 0
+    footer = int(file.footer or 0)
+    tables = iter(tables)
+    done = 0
     last = next(tables)
     head = last.slice(0, HEAD_ROWS)
     for table in tables:

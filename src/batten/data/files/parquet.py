@@ -30,11 +30,16 @@ def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
     if path.is_file():
         return path.parent, [path]
     if path.is_dir():
-        root, found = path, list(path.rglob("*"))
+        root = path
+        found = list(path.rglob("*"))
     else:
         root = Path(*itertools.takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))
         found = list(map(Path, glob.glob(pattern, recursive=True)))
-    files = (own for own in found if not _NOT_DATA.search("/".join(own.parts[len(root.parts) :])))
+    files = (
+        member
+        for member in found
+        if not _NOT_DATA.search("/".join(member.parts[len(root.parts) :]))
+    )
     return root, sorted(filter(Path.is_file, files), key=str)
 
 
@@ -53,12 +58,15 @@ def parquet_contents(file: File) -> Contents:
         partition_base_dir=root.absolute().as_posix(),
     )
     files = list(dataset.get_fragments())
-    stored = _common_schema([own for own in files if own.metadata.num_rows] or files[:1])
+    stored = _common_schema(
+        [fragment for fragment in files if fragment.metadata.num_rows] or files[:1]
+    )
     keys = [name for name in partitioned if name not in stored.names]
     schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
     index = index_names(schema, list(map(_range_index, files)))
     schema = pa.schema([*schema, *((n, pa.int64()) for n in index if n not in schema.names)])
-    pieces, row = [], 0
+    pieces = []
+    row = 0
     for run in _runs(files, stored):
         pieces.append(partial(_read_run, run, row, schema))
         row += sum(len(rows) for groups in run.values() for rows in groups.values())
@@ -83,14 +91,15 @@ def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
     by_group = any(map(pa.types.is_nested, stored.types))  # pyarrow 16 cannot join some
     run: _Run = {}
     size = 0
-    for own in files:
+    for fragment in files:
         start = 0
-        for group in (group for group in own.row_groups if group.num_rows):
+        for group in (group for group in fragment.row_groups if group.num_rows):
             size += group.num_rows
-            if run and (size > PIECE_ROWS or by_group or (by_file and own not in run)):
+            if run and (size > PIECE_ROWS or by_group or (by_file and fragment not in run)):
                 yield run
-                run, size = {}, group.num_rows
-            run.setdefault(own, {})[group.id] = range(start, start + group.num_rows)
+                run = {}
+                size = group.num_rows
+            run.setdefault(fragment, {})[group.id] = range(start, start + group.num_rows)
             start += group.num_rows
     if run:
         yield run
@@ -98,7 +107,9 @@ def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
 
 def _read_run(run: _Run, row: int, schema: Any, names: Sequence[str]) -> Iterator[tuple[int, Any]]:
     wanted = pa.schema(map(schema.field, dict.fromkeys(names)))
-    tables = (table for own, groups in run.items() for table in _batches(own, groups, wanted))
+    tables = (
+        table for fragment, groups in run.items() for table in _batches(fragment, groups, wanted)
+    )
     for table in [pa.concat_tables(tables)] if len(run) > 1 else tables:
         yield row, table
         row += len(table)
@@ -136,8 +147,8 @@ def _unstored(fragment: Any, field: Any, rows: range) -> Any:
 def _common_schema(files: Sequence[Any]) -> Any:
     """Every column, in a type that holds its values in all the files."""
     fields: dict[str, Any] = {}
-    for own in files:
-        for field in own.physical_schema:
+    for fragment in files:
+        for field in fragment.physical_schema:
             if (known := fields.setdefault(field.name, field)).type == field.type:
                 continue
             pair = [known, field]
@@ -151,7 +162,7 @@ def _common_schema(files: Sequence[Any]) -> Any:
                 fields[field.name] = pa.unify_schemas(schemas, promote_options="permissive")[0]
             except pa.ArrowException:
                 raise BattenError(
-                    f"{field.name!r} holds {field.type} in {own.path!r}, but {known.type} in "
+                    f"{field.name!r} holds {field.type} in {fragment.path!r}, but {known.type} in "
                     "the files before it. Write them with one type."
                 ) from None
     return pa.schema((name, field.type) for name, field in fields.items())
@@ -160,7 +171,9 @@ def _common_schema(files: Sequence[Any]) -> Any:
 def _long_integers(schema: Any, files: Sequence[Any]) -> Iterator[str]:
     """The columns of integers that floats may not hold, such as identifiers."""
     wide = [field.name for field in schema if field.type in (pa.int64(), pa.uint64())]
-    for group in (group for own in files for group in own.row_groups if wide and group.num_rows):
+    for group in (
+        group for fragment in files for group in fragment.row_groups if wide and group.num_rows
+    ):
         statistics = group.statistics
         for name in wide:
             if max(map(abs, statistics.get(name, {"max": 2**63}).values())) > 2**53:

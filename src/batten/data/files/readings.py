@@ -119,7 +119,8 @@ def as_levels(survey: Survey, contents: Contents) -> Reading:
 
 def as_values(name: str, survey: Survey, contents: Contents, keeps_codes: bool) -> Reading:
     """For any other column. With `keeps_codes`, no digit of a whole number is lost."""
-    kinds, tally = set(survey.kinds), survey.tally
+    kinds = set(survey.kinds)
+    tally = survey.tally
     if kinds == {"logical"}:
         return Reading("logical")
     if kinds and kinds <= INTEGERS:
@@ -143,7 +144,8 @@ def as_values(name: str, survey: Survey, contents: Contents, keeps_codes: bool) 
 
 
 def _mark(name: str, survey: Survey, contents: Contents) -> str:
-    kinds, shown = set(survey.kinds), contents.decimal
+    kinds = set(survey.kinds)
+    shown = contents.decimal
     marks = [mark for mark in contents.file.decimal or ".," if kinds <= FITTING[mark]]
     if not marks:
         raise refusal(

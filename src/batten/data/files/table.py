@@ -30,7 +30,9 @@ class Surveys:
     """What each column holds in the whole file: found when first needed, in one pass for all."""
 
     def __init__(self, contents: Contents, is_loaded: bool = False) -> None:
-        self.contents, self.is_loaded, self.rows = contents, is_loaded, 0
+        self.contents = contents
+        self.is_loaded = is_loaded
+        self.rows = 0
         self.found: dict[str, Survey] = {}
         self.styles: dict[str, set[str]] = {}
 
@@ -68,8 +70,12 @@ class FileTable(Table):
     def __init__(self, surveys: Surveys, stored: Any, row: int) -> None:
         index = surveys.contents.index
         self._start("pandas", [name for name in stored.column_names if name not in index])
-        self.surveys, self.contents, self.stored, self.row = surveys, surveys.contents, stored, row
-        self.used, self.text = self.contents.file.wanted, self.contents.file.text
+        self.surveys = surveys
+        self.contents = surveys.contents
+        self.stored = stored
+        self.row = row
+        self.used = self.contents.file.wanted
+        self.text = self.contents.file.text
         self._cells: dict[str, Cells] = {}
 
     def __len__(self) -> int:
@@ -169,7 +175,8 @@ class FileTable(Table):
     @property
     def native(self) -> pd.DataFrame:
         """With a formula, the columns that it does not use are `kept`."""
-        names, index = self.stored.column_names, self.contents.index
+        names = self.stored.column_names
+        index = self.contents.index
         columns = [
             pandas_series(self._kept(j, name))
             if self.used or name in self._repeated or name in index
@@ -187,7 +194,7 @@ class FileTable(Table):
         names = [name for name in self.stored.column_names if name in self.used]
         frame = pd.DataFrame({name: self.series(name) for name in names}, range(len(self)))
         columns = {name: self.column(name) for name in names}
-        levels = {name: own for name, own in columns.items() if isinstance(own, Factor)}
+        levels = {name: column for name, column in columns.items() if isinstance(column, Factor)}
         table = Table(frame, "pandas").replacing(levels | self._given)
         return table.using(self.used, {}).only_used()
 

@@ -19,4 +19,10 @@ def typed_contents(file: File) -> Contents:
     for name in ranges.keys() & index:
         table = table.append_column(name, pa.array(ranges[name], pa.int64()))
     names = table.column_names
-    return Contents(file, names, names, held(table.replace_schema_metadata()), index=index)
+    return Contents(
+        file=file,
+        names=names,
+        header=names,
+        pieces=held(table.replace_schema_metadata()),
+        index=index,
+    )

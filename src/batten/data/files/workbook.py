@@ -36,11 +36,19 @@ def workbook_contents(file: File) -> Contents:
     if not decimal and not any(kind_of(cell) == "dotted" for row in texts for cell in row):
         decimal = "."
     is_read = (not file.wanted or not {name, "."}.isdisjoint(file.wanted) for name in names)
-    marks = [decimal if decimal and own else "." for own in is_read]
+    marks = [decimal if decimal and as_text else "." for as_text in is_read]
     table = pa.table(list(map(_array, columns.values(), marks)), names)
     [(_, table)] = without_footer([table], file)
     spelt = {field.name for field in table.schema if field.type == pa.string()}
-    return Contents(file, names, written, held(table), spelt, decimal=decimal, may_have_totals=True)
+    return Contents(
+        file=file,
+        names=names,
+        header=written,
+        pieces=held(table),
+        spelt=spelt,
+        decimal=decimal,
+        may_have_totals=True,
+    )
 
 
 def _table(file: File) -> list[tuple[Any, ...]]:
@@ -120,7 +128,7 @@ def _text(cell: Any, decimal: str = ".") -> str:
 
 def _array(cells: list[Any], decimal: str) -> Any:
     types = set(map(type, cells)) - {type(None)}
-    if types and any(types <= own for own in _TYPES):
+    if types and any(types <= alike for alike in _TYPES):
         is_long = int in types and max(abs(cell or 0) for cell in cells) > 2**53
         if not is_long:
             return pa.array(cells)
