@@ -10,7 +10,6 @@ from scipy import special
 from batten.arrays import Array
 from batten.data.frames import columns_of
 from batten.data.rows import Block, Rows
-from batten.engine.model_matrix import ModelMatrix
 from batten.errors import listing
 from batten.families import Family
 from batten.fitting.convergence import Convergence
@@ -18,6 +17,13 @@ from batten.fitting.penalised import PenalisedFit
 from batten.frame.frame import Frame
 
 _PINNED = 0.99  # a leverage that is one for all purposes
+_INFLUENTIAL = 0.5  # Cook's distance at which one row moves the fit by about its error
+_MIMICKED = 0.8  # concurvity at which a smooth's variance is five times what it could be
+# An alarm needs a flaw that matters, and a p-value that right models seldom give.
+_LEAST_OVERDISPERSION = 1.2
+_OVERDISPERSION_P = 0.001
+_LEAST_SPREAD_RATIO = 1.5
+_SPREAD_P = 0.002
 
 
 @dataclass(frozen=True)
@@ -48,14 +54,15 @@ def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], dict[str, 
     fixed.sort()
     smooths = [(s, where) for _, s, where in design.smooths if not s.group and len(where)]
     if smooths:
-        gram = ModelMatrix(fit.plan, rows).plain_gram().among(fixed)
+        gram = fit.plain_gram(rows).among(fixed)
         sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         gram = gram / np.outer(sizes, sizes) + 1e-9 * np.eye(len(gram))
         inverse = np.linalg.inv(gram)
     for smooth, where in smooths:
-        own = fixed.searchsorted(where)
-        whole, unique = gram[np.ix_(own, own)], np.linalg.inv(inverse[np.ix_(own, own)])
-        beta = fit.beta[where] * sizes[own]
+        inside = fixed.searchsorted(where)
+        whole = gram[np.ix_(inside, inside)]
+        unique = np.linalg.inv(inverse[np.ix_(inside, inside)])
+        beta = fit.beta[where] * sizes[inside]
         observed = 1 - (beta @ unique @ beta) / (beta @ whole @ beta)
         worst = 1 - np.linalg.eigvals(np.linalg.solve(whole, unique)).real.min()
         shares.append((smooth.label, *np.clip([observed, worst], 0, 1)))
@@ -67,7 +74,7 @@ def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], dict[str, 
             "are unstable. Predictions are still sound; to read the effects, drop or merge terms.",
         )
         for label, observed, _ in shares
-        if observed > 0.8
+        if observed > _MIMICKED
     ]
     if shares and not findings:
         findings.append(
@@ -81,7 +88,7 @@ def overdispersion(family: Family, pearson: float, df: float, binary: bool) -> l
     if not family.overdispersed_alternatives or binary or df <= 0:
         return []
     ratio = pearson / df
-    if ratio < 1.2 or special.chdtrc(df, pearson) > 0.001:
+    if ratio < _LEAST_OVERDISPERSION or special.chdtrc(df, pearson) > _OVERDISPERSION_P:
         return [Finding("dispersion", True, f"There is no sign of overdispersion ({ratio:.2f}).")]
     remedy = " or ".join(map(repr, family.overdispersed_alternatives))
     message = (
@@ -102,15 +109,18 @@ def unequal_variance(
             values = block[key]
             candidates[variable.label] = values.codes if variable.domain.levels else _fifths(values)
     tests = [(*_levene(groups, abs(errors)), name) for name, groups in candidates.items()]
-    flagged = [(ratio, name) for p, ratio, name in tests if p < 0.002 / len(tests) and ratio > 1.5]
+    flagged = [
+        (ratio, name)
+        for p, ratio, name in tests
+        if p < _SPREAD_P / len(tests) and ratio > _LEAST_SPREAD_RATIO
+    ]
     if not flagged:
         return [Finding("variance", True, "The residuals' spread is about constant.")]
     ratio, name = max(flagged)
     message = (
         f"The residuals' spread changes {ratio:.1f}-fold with {name}, so intervals are too narrow "
         "in some places and too wide in others. Model it with family='gaussian_ls' and a second "
-        "formula for the spread, or transform "
-        "the response."
+        "formula for the spread, or transform the response."
     )
     return [Finding("variance", False, message)]
 
@@ -122,13 +132,13 @@ def _fifths(values: Array) -> Array:
 def _levene(groups: Array, sizes: Array) -> tuple[float, float]:
     counts = np.bincount(groups)
     means = np.bincount(groups, sizes) / np.maximum(counts, 1)
-    used, within = counts >= 10, np.square(sizes - means[groups]).mean()
+    used = counts >= 10
+    within = np.square(sizes - means[groups]).mean()
     if used.sum() < 2 or not within > 0:
         return 1.0, 1.0
     between = counts[used] @ np.square(means[used] - sizes.mean())
-    return float(special.chdtrc(used.sum() - 1, between / within)), means[used].max() / means[
-        used
-    ].min()
+    p = float(special.chdtrc(used.sum() - 1, between / within))
+    return p, means[used].max() / means[used].min()
 
 
 def influence(positions: Array, hat: Array, cooks: Array) -> tuple[list[Finding], dict[str, Any]]:
@@ -144,7 +154,7 @@ def influence(positions: Array, hat: Array, cooks: Array) -> tuple[list[Finding]
             "whatever its response, so its influence is total and its residual shows nothing. "
             "Look for a far-out value, or a level with one row."
         )
-    if len(strong := np.flatnonzero((cooks > 0.5) & ~pinned)):
+    if len(strong := np.flatnonzero((cooks > _INFLUENTIAL) & ~pinned)):
         strong = strong[np.argsort(-cooks[strong])[:5]]
         messages.append(
             f"Influential rows, counting from 1: {listing((positions[strong] + 1).tolist())} "

@@ -39,9 +39,12 @@ def mixture_p(statistic: float, weights: Array, df: float, counts: Array | None 
     if statistic > 1e15 * weights.max():
         return 0.0
     halves = (np.ones(len(weights)) if counts is None else counts) / 2
-    rates, shift = 2 * weights / statistic, 1.0
+    rates = 2 * weights / statistic
+    shift = 1.0
     if df < 1e9:
-        rates, halves, shift = np.append(rates, -2 / df), np.append(halves, df / 2), 0.0
+        rates = np.append(rates, -2 / df)
+        halves = np.append(halves, df / 2)
+        shift = 0.0
 
     # The integrand exp(K(s) - shift s) / s is least on the real axis between 0 and the pole.
     edge = 1 / rates.max()
@@ -56,7 +59,8 @@ def mixture_p(statistic: float, weights: Array, df: float, counts: Array | None 
     width = (halves @ np.square(rates / (1 - rates * saddle)) + saddle**-2) ** -0.5
     # With few weights the integrand dies away slowly and oscillates, unless the path leans right.
     few = (halves[: len(weights)] @ weights) ** 2 < 12 * (halves[: len(weights)] @ weights**2)
-    lean, t = 0.4 * (few and df > 12), np.arange(0, 45 if df < 12 else 14, 0.04)
+    lean = 0.4 * (few and df > 12)
+    t = np.arange(0, 45 if df < 12 else 14, 0.04)
     path = saddle + width * (lean * (np.cosh(t) - 1) + 1j * np.sinh(t))
     log_integrand = -halves @ np.log(1 - np.outer(rates, path)) - shift * path
     terms = np.exp(log_integrand) / path * width * (lean * np.sinh(t) + 1j * np.cosh(t))

@@ -32,7 +32,12 @@ class LinearPredictor(Predictor):
     @cached_property
     def parts(self) -> list[Part]:
         return [
-            Part(smooth.label if smooth else term.label, term.keys, smooth, term.predictor)
+            Part(
+                label=smooth.label if smooth else term.label,
+                keys=term.keys,
+                smooth=smooth,
+                predictor=term.predictor,
+            )
             for term, where in zip(self.design.terms, self.design.slots, strict=True)
             if not (term.is_intercept or self.posterior.is_muted(where))
             for smooth in term.smooths or [None]

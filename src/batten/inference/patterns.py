@@ -31,8 +31,8 @@ def missed_curves(labels: Sequence[str], sums: Sequence[CellSums]) -> list[Findi
             f"The residuals rise and fall with {label}, so the fit misses a curve there. Give it "
             f"more freedom: s({label}) in gam(), or ns({label}, df) with a larger df.",
         )
-        for label, own in zip(labels, sums, strict=True)
-        if Spectrum(own.centred()).pattern_p(2, 0.0) < _LEVEL / len(labels)
+        for label, cells in zip(labels, sums, strict=True)
+        if Spectrum(cells.centred()).pattern_p(2, 0.0) < _LEVEL / len(labels)
     ]
     if labels and not findings:
         return [Finding("pattern", True, "The residuals show no curve that the fit has missed.")]
@@ -43,17 +43,20 @@ def basis_size(
     fit: PenalisedFit, probes: Sequence[Probe], sums: Sequence[CellSums]
 ) -> list[Finding]:
     """A pattern along the variables of each smooth."""
-    design, level, findings = fit.design, _LEVEL / max(len(probes), 1), {}
-    for probe, own in zip(probes, sums, strict=True):
-        term, where = design.terms[probe.term], design.slots[probe.term]
+    design = fit.design
+    level = _LEVEL / max(len(probes), 1)
+    findings = {}
+    for probe, cells in zip(probes, sums, strict=True):
+        term = design.terms[probe.term]
+        where = design.slots[probe.term]
         edf = float(fit.edf[where].sum())
         problem = (
             f"k may be too small for {term.label}: it uses {edf:.1f} of {len(where)} degrees of "
             "freedom and leaves a pattern in the residuals, so its band is too narrow."
         )
-        if probe.doublings(design, fit.edf, own, level):
+        if probe.doublings(design, fit.edf, cells, level):
             findings[term.label] = f"{problem} Double k and refit."
-        elif Spectrum(own).pattern_p(probe.k, edf) < level:
+        elif Spectrum(cells).pattern_p(probe.k, edf) < level:
             findings.setdefault(
                 term.label,
                 f"{problem} Correlated errors or a missing term would look the same, so rule "
@@ -73,11 +76,11 @@ def k_indices(fit: PenalisedFit, block: Block, errors: Array) -> dict[str, Any]:
     for _, smooth, where in fit.design.smooths:
         if smooth.group or not len(where):
             continue
-        own: Any = slice(None)
+        at_level: Any = slice(None)
         if smooth.level is not None:
-            own = block[smooth.by or ""].codes == smooth.level
-        points = np.column_stack([block[key][own] for key in smooth.keys])
-        correlation, p = _neighbour_test(points, errors[own])
+            at_level = block[smooth.by or ""].codes == smooth.level
+        points = np.column_stack([block[key][at_level] for key in smooth.keys])
+        correlation, p = _neighbour_test(points, errors[at_level])
         rows.append((smooth.label, len(where), fit.edf[where].sum(), 1 - correlation, p))
     return columns_of(rows, term=str, k=int, edf=float, k_index=float, p_value=float)
 
@@ -92,7 +95,8 @@ def _neighbour_test(points: Array, errors: Array) -> tuple[float, float]:
     scaled += 1e-9 * random.standard_normal(points.shape)  # ties in a random order
     if points.shape[1] == 1:
         order = np.argsort(scaled[:, 0])
-        first, second = order[:-1], order[1:]
+        first = order[:-1]
+        second = order[1:]
     else:
         from scipy.spatial import KDTree
 
@@ -114,15 +118,16 @@ def serial_sums(family: Family, block: Block, eta: Array) -> Array:
     y = block[RESPONSE]
     errors = residuals(family, "pearson", y, eta, block[WEIGHT])
     errors = errors - errors.mean()
-    products, steps = errors[1:] * errors[:-1], np.diff(y)
-    turns = min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
-    return np.array([products.sum(), products @ products, errors @ errors, turns])
+    products = errors[1:] * errors[:-1]
+    steps = np.diff(y)
+    reversals = min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
+    return np.array([products.sum(), products @ products, errors @ errors, reversals])
 
 
 def autocorrelation(serial: Array, along: dict[str, Array], errors: Array) -> list[Finding]:
     """In the order of the rows, unless that is the response's; or else `along` some variable."""
-    total, squares, spread, turns = serial
-    tests = {"consecutive rows": (total / spread, _sign_p(total, squares))} if turns else {}
+    total, squares, spread, reversals = serial
+    tests = {"consecutive rows": (total / spread, _sign_p(total, squares))} if reversals else {}
     for label, values in along.items():
         tests[f"rows with neighbouring values of {label}"] = _neighbour_test(
             values[:, None], errors

@@ -30,7 +30,8 @@ def corrected_edf(fit: PenalisedFit) -> float:
     The root is not unique: its share is 1/4 of a trace if symmetric and up to 1/2 if triangular,
     as in mgcv, so the midpoint is used.
     """
-    edf, estimated = float(fit.edf.sum()), np.isnan(fit.design.sp)
+    edf = float(fit.edf.sum())
+    estimated = np.isnan(fit.design.sp)
     if fit.method not in ("REML", "ML") or not estimated.any():
         return edf
     penalties = fit.estimated_penalties
@@ -49,12 +50,15 @@ def corrected_edf(fit: PenalisedFit) -> float:
 
 def smooth_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
     """A row for each smooth. The statistic is F where the scale is estimated, else chi-squared."""
-    design, rows = fit.design, []
+    design = fit.design
+    rows = []
     reference = reference_edf(fit) if design.smooths else np.empty(0)
     random = design.positions([i for i, term in enumerate(design.terms) if term.group])
     for _, smooth, where in design.smooths:
         if not len(where):
-            statistic, rank, p = np.nan, 0.0, np.nan
+            statistic = np.nan
+            rank = 0.0
+            p = np.nan
         elif design.penalised[where].all():
             statistic, rank, p = _variance_test(fit, where, np.setdiff1d(random, where), scale, df)
             # Each estimated variance is a chance to find an effect (Šidák 1967).
@@ -83,7 +87,8 @@ def _function_test(
     keep = np.flatnonzero(values > 1e-14 * values[-1])[::-1]
     z = (root @ fit.beta[where]) @ vectors[:, keep] / np.sqrt(scale * values[keep])
     rank = float(np.clip(rank, 1, max(len(z), 1)))
-    whole, part = int(rank), rank % 1
+    whole = int(rank)
+    part = rank % 1
     if part < 1e-9:
         statistic = float(z[:whole] @ z[:whole])
         return statistic, rank, float(chi_squared_p(statistic, rank, df))
@@ -91,7 +96,8 @@ def _function_test(
     statistic = float(z[:whole] @ z[:whole] + part * z[whole] ** 2)
     cross = np.sqrt(2 * part * (1 - part)) * z[whole - 1] * z[whole]
     larger = (1 + part + np.sqrt(1 - part**2)) / 2
-    weights, counts = np.array([1, larger, 1 + part - larger]), np.array([whole - 1, 1, 1])
+    weights = np.array([1, larger, 1 + part - larger])
+    counts = np.array([whole - 1, 1, 1])
     tails = (mixture_p(statistic + c, weights, df, counts) for c in (cross, -cross))
     return statistic, rank, sum(tails) / 2
 
@@ -137,12 +143,13 @@ def _large_variance_test(
     fit: PenalisedFit, inverse: LowRank, where: Array, scale: float, df: float
 ) -> tuple[float, float, float]:
     """The same in linear time: with so many levels, two moments fix the null distribution."""
-    own = np.zeros(len(fit.beta))
-    own[where] = fit.penalty.values[where]
+    penalty = np.zeros(len(fit.beta))
+    penalty[where] = fit.penalty.values[where]
     beta = fit.beta[where]
     statistic = float(beta @ inverse.solve_among(where, beta) / scale)
-    squares = 2 * fit.edf[where] - 1 + own[where] * inverse.around(own).diagonal()[where]
-    mean, spread = fit.edf[where].sum(), max(squares.sum(), np.square(fit.edf[where]).sum())
+    squares = 2 * fit.edf[where] - 1 + penalty[where] * inverse.around(penalty).diagonal()[where]
+    mean = fit.edf[where].sum()
+    spread = max(squares.sum(), np.square(fit.edf[where]).sum())
     p = chi_squared_p(statistic * mean / spread, mean**2 / spread, df)
     return statistic, float(len(where)), float(p)
 

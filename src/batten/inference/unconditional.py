@@ -68,7 +68,7 @@ def unconditional_inverse(fit: PenalisedFit, scale: float, allowance: Allowance)
         scale_known=True,
         floor=0.0,
     )
-    work = Working(fit.beta, 0.0, fit.penalty @ fit.beta, fit.gram)
+    work = Working(beta=fit.beta, loss=0.0, score=fit.penalty @ fit.beta, gram=fit.gram)
     criterion = Marginal(problem, work, plain_sensitivity(1, len(fit.beta)), np.zeros(1))
     rho = np.log(fit.sp[estimated])
     if (point := criterion.at(rho.copy())) is None:

@@ -38,7 +38,8 @@ class _Side:
     def request(cls, builder: FrameBuilder, written: Terms) -> "_Side":
         calls = [special_call(term, SMOOTH_FUNCTIONS) for term in written.terms]
         plain = [term for term, call in zip(written.terms, calls, strict=True) if call is None]
-        ingredients, specs = request_ingredients(builder, plain), []
+        ingredients = request_ingredients(builder, plain)
+        specs = []
         for call in filter(None, calls):
             with concerning(call):
                 specs.append(request_smooth(builder, call))
@@ -72,8 +73,8 @@ class Additive:
             formulas, data, weights, SMOOTH_FUNCTIONS, streams=True, family=family
         )
         sides = [_Side.request(builder, written) for written in builder.terms]
-        own = cls(builder.finish(family, missing), sides)
-        count = own.training.family.predictors
+        additive = cls(builder.finish(family, missing), sides)
+        count = additive.training.family.predictors
         if len(sides) not in (1, count):
             raise BattenError(
                 f"This {family.name} model has {count} linear predictors, not {len(sides)}: give "
@@ -84,8 +85,8 @@ class Additive:
         ):
             raise BattenError("shape= needs a family with one linear predictor.")
         if len(sides) == 1 and sides[0].intercept and not sides[0].specs:
-            require_something_varies(own.training, sides[0].ingredients)
-        return own
+            require_something_varies(additive.training, sides[0].ingredients)
+        return additive
 
     @property
     def adapts(self) -> bool:
@@ -138,16 +139,17 @@ class Additive:
 
         training = self.training
         smooths = training.rows.together([partial(build, i) for i in range(len(specs))])
-        numbered, by_side = enumerate(smooth.term for smooth in smooths), []
+        numbered = enumerate(smooth.term for smooth in smooths)
+        by_side = []
         for side in self.sides:
-            own = [next(numbered) for _ in side.specs]
-            labels = [term.label for _, term in own]
-            for label in (label for label in labels if labels.count(label) > 1):
+            its_smooths = [next(numbered) for _ in side.specs]
+            labels = [term.label for _, term in its_smooths]
+            if repeated := [label for label in labels if labels.count(label) > 1]:
                 raise BattenError(
-                    f"{label} is in the formula twice, with different options. Keep one."
+                    f"{repeated[0]} is in the formula twice, with different options. Keep one."
                 )
             plain = parametric_terms(side.ingredients, side.intercept, training.frame)
-            by_side.append([*((None, term) for term in plain), *own])
+            by_side.append([*((None, term) for term in plain), *its_smooths])
         placed = [
             (source, _for_predictor(term, k, prefix))
             for k, prefix in enumerate(training.family.prefixes)
@@ -218,7 +220,8 @@ def with_sp(terms: list[Term], sp: Any) -> list[Term]:
     """The terms with `gam`'s argument `sp` given to the penalties that have none of their own."""
     if sp is None:
         return terms
-    values, counts = _numbers(sp, "sp"), [len(term.sp) for term in terms]
+    values = _numbers(sp, "sp")
+    counts = [len(term.sp) for term in terms]
     if len(values) != sum(counts):
         raise BattenError(
             f"sp needs {sum(counts)} values, one for each penalty, not {len(values)}."

@@ -18,6 +18,8 @@ from batten.terms.term import Indicator
 
 _LEVEL = 0.15  # of the test, for a basis that the fit uses to the full
 _MOST_FUNCTIONS = {1: 320, 2: 240}  # in a basis, by its number of variables; 440 for more
+_LEAST_GAIN = 0.5  # in edf, for a smooth that grew to be allowed to grow again
+_LEAST_GROWTH = 1.2  # a factor in k that is worth another fit
 _MOST_IN_A_TERM = 1000
 _MOST_FOR_A_LEVEL = 40  # of a factor smooth
 _MOST_IN_A_MODEL = 3000
@@ -34,7 +36,8 @@ class _Margin:
 
 def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Attempt]:
     """Rebuild the smooths until none needs more. Also gives the last rough fit."""
-    first, attempt = built, fitter.approach(built.terms)
+    first = built
+    attempt = fitter.approach(built.terms)
     exhausted: set[int] = set()  # smooths that grew and made no use of it
     while specs := _enlarged(
         built, attempt.route, _wanting(additive, built, attempt.route, exhausted)
@@ -44,7 +47,7 @@ def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Atte
         built = additive.rebuilt(built, specs)
         attempt = fitter.approach(built.terms)
         gains = _edf_by_smooth(built, attempt.route) - before
-        exhausted |= {i for i in changed if gains[i] < 0.5}
+        exhausted |= {i for i in changed if gains[i] < _LEAST_GAIN}
     notes = [
         Note(f"{old.term.label} grew from k = {old.k} to {new.k}, as the data need.", loud=False)
         for old, new in zip(first.smooths, built.smooths, strict=True)
@@ -77,18 +80,19 @@ def _wanting(
     }
     if not open_smooths or _room(route) <= 0:
         return []
-    training, plan = additive.training, route.plan
+    training = additive.training
+    plan = route.plan
     margins = [
-        _Margin(source, own, probe)
+        _Margin(source, probed, probe)
         for probe in probes(plan, len(training.rows), lambda k: training.numbers[k].distinct)
         if (source := built.sources[probe.term]) is not None and source in open_smooths
-        if (own := built.smooths[source].margins[probe.margin]).can_grow
+        if (probed := built.smooths[source].margins[probe.margin]).can_grow
     ]
     sums = cell_pass(route.irls.matrix, route.family, route.beta, [m.probe.grid for m in margins])
     return [
         (margin, count)
-        for margin, own in zip(margins, sums, strict=True)
-        if (count := margin.probe.doublings(plan, route.edf, own, _LEVEL))
+        for margin, cells in zip(margins, sums, strict=True)
+        if (count := margin.probe.doublings(plan, route.edf, cells, _LEVEL))
     ]
 
 
@@ -96,13 +100,16 @@ def _enlarged(
     built: Built, route: Route, wanting: list[tuple[_Margin, int]]
 ) -> list[SmoothSpec] | None:
     """Every smooth's specification, if any can grow within the limits."""
-    plan, room = route.plan, _room(route)
+    plan = route.plan
+    room = _room(route)
     specs = [smooth.spec for smooth in built.smooths]
     sizes = [[margin.request.k for margin in smooth.margins] for smooth in built.smooths]
     growing: list[set[str]] = []
     simplest_first = sorted(wanting, key=lambda pair: len(plan.terms[pair[0].probe.term].keys))
     for margin, count in simplest_first:
-        i, j, term = margin.smooth, margin.probe.margin, plan.terms[margin.probe.term]
+        i = margin.smooth
+        j = margin.probe.margin
+        term = plan.terms[margin.probe.term]
         if any(set(margin.built.spec.keys) <= keys < set(term.keys) for keys in growing):
             continue  # what this sees may be the lack of a simpler smooth, which grows first
         across = math.prod(sizes[i]) // sizes[i][j]
@@ -116,7 +123,7 @@ def _enlarged(
             levels = math.prod(m.size for m in term.margins if isinstance(m, Indicator))
             cost = built.sources.count(i) * levels * across
             k = min(k, sizes[i][j] + int(room / cost))
-        if k > 1.2 * sizes[i][j]:
+        if k > _LEAST_GROWTH * sizes[i][j]:
             room -= cost * (k - sizes[i][j])
             sizes[i][j] = k
             specs[i] = _with_size(specs[i], j, k)

@@ -65,7 +65,7 @@ def _numbers(rows: Rows, values: Callable[[Block], Array]) -> Numbers:
 def _typical_size(sizes: Numbers) -> float:
     """The median, or where over half are zero a higher quantile."""
     quantiles = sizes.quantiles(np.array([0.5, 0.75, 0.9, 0.99, 1.0]))
-    return float(next((own for own in quantiles if own > 1e-9 * quantiles[2]), 0.0))
+    return float(next((size for size in quantiles if size > 1e-9 * quantiles[2]), 0.0))
 
 
 def _location(terms: Sequence[Term], rows: Rows) -> tuple[_Pilot, float]:
@@ -103,8 +103,8 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
 
     A far row counts by its side alone. It is brought in, so that its loss does not swamp the rest.
     """
-    own = [term.with_sp([np.nan] * len(term.sp)) for term in terms if term.predictor == 0]
-    centre, size = _location(own, rows)
+    estimated = [term.with_sp([np.nan] * len(term.sp)) for term in terms if term.predictor == 0]
+    centre, size = _location(estimated, rows)
     unit = summarise_response(rows).weight / len(rows)
 
     def log_sizes(block: Block) -> Block:
@@ -114,7 +114,7 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
             {RESPONSE: logs, WEIGHT: unit_weights(len(block))}
         )
 
-    spread = _Pilot.of(own, rows, log_sizes)
+    spread = _Pilot.of(estimated, rows, log_sizes)
 
     def adapted(block: Block) -> Block:
         relative = np.exp(spread(_without_offset(block)))
