@@ -90,7 +90,8 @@ class Binomial(MeanFamily):
         self, y: Array, weight: Array, trials: Array | None, scale: float
     ) -> float:
         mixed = np.flatnonzero((y > 0) & (y < 1))
-        y, weight = y[mixed], weight[mixed]
+        y = y[mixed]
+        weight = weight[mixed]
         size = weight if trials is None else trials[mixed]
         ways = _log_ways(y, size)
         return float(weight @ (ways / size + y * np.log(y) + (1 - y) * np.log1p(-y)))

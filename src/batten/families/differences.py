@@ -44,7 +44,8 @@ def derivatives(
 
     axes = np.eye(len(eta))[:, :, None]
     h = [_steps(f, y, eta, centre, axis, reach[k]) for k, axis in enumerate(axes)]
-    gradient, hessian = np.empty(eta.shape), np.empty((len(eta), *eta.shape))
+    gradient = np.empty(eta.shape)
+    hessian = np.empty((len(eta), *eta.shape))
     for k, axis in enumerate(axes):
         first, second = along(h[k] * axis)
         gradient[k] = first / h[k]
@@ -66,8 +67,8 @@ def _steps(
     longest = np.full(len(y), _STEP * 2 ** np.floor(np.log2(reach)))
     rows = np.flatnonzero(np.isfinite(centre))
     for _ in range(_MOST_RESCALINGS):
-        h, responses, point = steps[rows], y[rows], eta[:, rows]
-        up, down = (f(responses, point + sign * h * axis) - centre[rows] for sign in (1, -1))
+        h = steps[rows]
+        up, down = (f(y[rows], eta[:, rows] + sign * h * axis) - centre[rows] for sign in (1, -1))
         change = np.sqrt(abs(up + down) + np.square(up - down) / 4)
         doublings = np.round(np.log2(_STEP / change))
         doublings = np.clip(np.where(np.isfinite(change), doublings, -4), -8, 8)

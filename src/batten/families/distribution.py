@@ -70,13 +70,15 @@ class Distribution(ABC):
     def quantile(self, p: float, *values: Any, **named: Any) -> Array:
         """The least y with P(Y <= y) >= p. By default it is found by bisection."""
         centre = np.broadcast_arrays(*values)[0]
-        low, high = centre - abs(centre) / 2 - (centre == 0), centre + abs(centre) / 2
+        low = centre - abs(centre) / 2 - (centre == 0)
+        high = centre + abs(centre) / 2
         for _ in range(_MOST_STEPS):
-            at_low, at_high = cdf_anywhere(self, low, *values), cdf_anywhere(self, high, *values)
+            at_low, at_high = (cdf_anywhere(self, end, *values) for end in (low, high))
             if not ((at_low >= p) | (at_high < p)).any():
                 break
             width = 2 * (high - low)
-            low, high = low - width * (at_low >= p), high + width * (at_high < p)
+            low = low - width * (at_low >= p)
+            high = high + width * (at_high < p)
         for _ in range(_MOST_STEPS):
             middle = (low + high) / 2
             is_open = (at_high - at_low > _BRACKET_SHARE * min(p, 1 - p)) & (low < middle)
@@ -84,9 +86,10 @@ class Distribution(ABC):
             if not is_open.any():
                 break
             at_middle = cdf_anywhere(self, middle, *values)
-            falls, rises = is_open & (at_middle >= p), is_open & (at_middle < p)
-            high, at_high = np.where(falls, middle, high), np.where(falls, at_middle, at_high)
-            low, at_low = np.where(rises, middle, low), np.where(rises, at_middle, at_low)
+            high, at_high = np.where(
+                is_open & (at_middle >= p), [middle, at_middle], [high, at_high]
+            )
+            low, at_low = np.where(is_open & (at_middle < p), [middle, at_middle], [low, at_low])
         if self.support.whole_numbers:
             return np.floor(high)
         y = np.maximum(low + (high - low) * (p - at_low) / (at_high - at_low), self.support.low)

@@ -126,14 +126,19 @@ class DistributionFamily(Family):
             y, *others = y_and_others.T
             return self.distribution.log_density(y, link.inverse(eta[0]), *others)
 
-        given, eta = np.column_stack([y, *others]), np.array([link.forward(first)])
+        given = np.column_stack([y, *others])
+        eta = np.array([link.forward(first)])
         fitted = log_density(given, eta)
-        best, length, rows = fitted.copy(), np.ones(len(y)), np.arange(len(y))
+        best = fitted.copy()
+        length = np.ones(len(y))
+        rows = np.arange(len(y))
         for _ in range(_MOST_NEWTON_STEPS):
             point = eta[:, rows]
-            found = derivatives(log_density, given[rows], point, self._reach(point))
-            score, curvature = found[0][0], abs(found[1][0, 0])
-            step = length[rows] * score / np.maximum(curvature, _LEAST_CURVATURE * abs(score) ** 2)
+            gradient, hessian = derivatives(log_density, given[rows], point, self._reach(point))
+            score = gradient[0]
+            step = (
+                length[rows] * score / np.maximum(abs(hessian[0, 0]), _LEAST_CURVATURE * score**2)
+            )
             reached = log_density(given[rows], point + step)
             gains = reached > best[rows]
             eta[0, rows[gains]] += step[gains]
@@ -164,14 +169,16 @@ class DistributionFamily(Family):
         dl / d eta_j            = l_j mu_j'
         d2l / d eta_j d eta_k   = l_jk mu_j' mu_k' + [j = k] l_j mu_j''
         """
-        links, values = self._links, self._values(eta)
+        links = self._links
+        values = self._values(eta)
         written = self.distribution.derivatives(y, *values)
         if written is None:
             return derivatives(self._log_density, y, eta, self._reach(eta))
         slopes = np.empty(eta.shape)
         for k, link in enumerate(links):
             slopes[k] = link.slope(eta[k], values[k])
-        gradient, hessian = written[0] * slopes, written[1] * slopes * slopes[:, None]
+        gradient = written[0] * slopes
+        hessian = written[1] * slopes * slopes[:, None]
         for k, link in enumerate(links):
             hessian[k, k] += gradient[k] * link.bend(eta[k], values[k])
         return gradient, hessian

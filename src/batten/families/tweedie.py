@@ -32,7 +32,8 @@ class TweedieDistribution(Distribution):
     support = NOT_NEGATIVE
 
     def log_density(self, y: Array, mu: Array, dispersion: Array, excess: Array) -> Array:
-        p, amount = 1 + excess, np.where(y > 0, y, 1.0)
+        p = 1 + excess
+        amount = np.where(y > 0, y, 1.0)
         claims, shape, _ = _compound(amount, dispersion, p)
         saturated = _log_series(claims[:, None], shape[:, None]) - np.log(amount)
         return saturated * (y > 0) - _half_deviance(y, y, mu, p) / dispersion
@@ -120,7 +121,8 @@ class Tweedie(NonNegative):
         positive = np.flatnonzero(y > 0)
         if not len(positive):
             return 0.0
-        p, log_y = self.power, np.log(y[positive])
+        p = self.power
+        log_y = np.log(y[positive])
         log_claims = (2 - p) * log_y - np.log(scale * (2 - p) / weight[positive])
         low = int(np.floor(log_claims.min())) - 1
         high = int(np.ceil(log_claims.max())) + 1

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -47,7 +46,7 @@ def _aligned(columns: tuple[Column, ...]) -> list[Array]:
     return arrays
 
 
-def _numeric(function: Callable[..., Any], *parameters: str, required: int = 0) -> RowFunction:
+def _numeric(function: Callable[..., Array], *parameters: str, required: int = 0) -> RowFunction:
     def apply(*columns: Column) -> Array:
         return np.asarray(function(*_aligned(columns)), dtype=float)
 
@@ -92,7 +91,8 @@ def _ifelse(test: Column, yes: Column, no: Column) -> Column:
     if not (_is_text(yes) or _is_text(no)):
         chosen, first, second = _aligned((test, yes, no))
         return np.where(np.isnan(chosen), np.nan, np.where(chosen != 0, first, second))
-    chosen, a, b = numbers(test), as_factor(yes), as_factor(no)
+    chosen = numbers(test)
+    a, b = map(as_factor, (yes, no))
     levels = tuple(dict.fromkeys(a.levels + b.levels))
     codes = np.where(chosen != 0, a.recoded(levels), b.recoded(levels))
     return Factor(np.where(np.isnan(chosen), -1, codes), levels)
@@ -104,7 +104,7 @@ def _cbind(*columns: Column) -> Array:
     return np.column_stack([np.broadcast_to(a, (rows, *a.shape[1:])) for a in arrays])
 
 
-def _round(x: Array, digits: Any = 0.0) -> Array:
+def _round(x: Array, digits: Array | float = 0.0) -> Array:
     return np.rint(x * 10.0**digits) / 10.0**digits
 
 
@@ -143,7 +143,7 @@ _ONE_ARGUMENT = {
     "pnorm": special.ndtr,
     "qnorm": special.ndtri,
 }
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
+_ARITHMETIC: dict[str, Callable[..., Array]] = {
     "*": np.multiply,
     "/": np.divide,
     "^": _power,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
@@ -21,6 +21,8 @@ from batten.formula.syntax import (
     walk,
 )
 from batten.limits import within_limit
+
+_Argument: TypeAlias = tuple[str | None, Node]
 
 _GRAMMAR = rf"""
 formula: [either] "~" either
@@ -92,15 +94,16 @@ class _Builder(Transformer[Token, Formula]):
     def group(self, inner: Node) -> Node:
         return Call("(", (inner,))
 
-    def vector(self, *arguments: Any) -> Node:
+    def vector(self, *arguments: _Argument | None) -> Node:
         return self.call("c", *arguments)
 
-    def call(self, function: str, *arguments: Any) -> Node:
+    def call(self, function: str, *arguments: _Argument | None) -> Node:
         given = [argument for argument in arguments if argument is not None]
-        nodes, names = tuple(a[1] for a in given), tuple(a[0] for a in given)
+        names = tuple(name for name, _ in given)
+        nodes = tuple(node for _, node in given)
         return Call(str(function).rpartition("::")[2], nodes, names)
 
-    def argument(self, name: Token | None, value: Node) -> tuple[str | None, Node]:
+    def argument(self, name: Token | None, value: Node) -> _Argument:
         return (None if name is None else _unquoted(name) or None), value
 
 
@@ -122,7 +125,7 @@ def parse(text: str) -> Formula:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
     try:
-        formula: Any = _parser().parse(text)
+        formula = cast(Formula, _parser().parse(text))
     except UnexpectedInput as error:
         raise _syntax_error(text, error) from None
     layer = [node for node in (formula.response, formula.predictors) if node is not None]

@@ -1,6 +1,7 @@
 """Learnt codings of factors: `factor`, `relevel`, `interaction` and `as.numeric`."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Relevel:
     def __call__(self, column: Column) -> Factor:
         factor = as_factor(column)
         known = set(self.levels)
-        others = () if self.closed else tuple(own for own in factor.levels if own not in known)
+        others = () if self.closed else tuple(name for name in factor.levels if name not in known)
         return factor_of(factor.recoded(self.levels + others), self.labels + others, self.kind)
 
 
@@ -71,3 +72,6 @@ class ToNumbers:
             return np.append(factor.level_numbers, np.nan)[factor.codes]
         codes = factor.recoded(self.levels)
         return np.where(codes < 0, np.nan, codes + 1.0)
+
+
+Coding: TypeAlias = Relevel | Interaction | ToText | ToNumbers

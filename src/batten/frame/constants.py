@@ -8,6 +8,8 @@ from batten.errors import BattenError
 from batten.formula.functions import numbers
 from batten.limits import whole_number, within_limit
 
+_FUZZ = 1e-10  # of a step: as in R, a sequence reaches an end that rounding puts just beyond it
+
 
 def literal(value: float | str | bool) -> Column:
     """One value as a column."""
@@ -42,12 +44,13 @@ def sequence(
             return (1.0 if start is None else start) + (by or 1.0) * np.arange(count)
         return np.linspace(end - (by or 1.0) * (count - 1) if start is None else start, end, count)
     if end is None:
-        start, end = 1.0, 1.0 if start is None else start
+        end = 1.0 if start is None else start
+        start = 1.0
     first = 1.0 if start is None else start
     step = (1.0 if end >= first else -1.0) if by is None else by
     if step == 0 or (end - first) * step < 0:
         raise BattenError(f"steps of {step:g} never lead from {first:g} to {end:g}.")
-    steps = (end - first) / step + 1e-10
+    steps = (end - first) / step + _FUZZ
     within_limit("values in a sequence", steps)
     return np.clip(first + step * np.arange(int(steps) + 1), min(first, end), max(first, end))
 

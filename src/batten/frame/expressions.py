@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.bases.bins import Bins
+from batten.bases.polynomial import Polynomial
+from batten.bases.spline import Spline
 from batten.data.columns import AlmostNumbers, Column, Factor
 from batten.data.rows import Block
 from batten.data.summaries import require_finite
 from batten.errors import BattenError
 from batten.formula.functions import ROW_FUNCTIONS, NotNumbers, numbers
+from batten.frame.codings import Coding
+
+ColumnBasis: TypeAlias = Spline | Polynomial | Bins
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ class Apply:
 class Expanded:
     """A basis, or bins, of a number that was between `low` and `high` in training."""
 
-    basis: Any
+    basis: ColumnBasis
     argument: "Expression"
     label: str
     low: float
@@ -72,7 +78,7 @@ class Expanded:
 class Coded:
     """A factor of its arguments, by a learnt coding."""
 
-    coding: Any
+    coding: Coding
     arguments: tuple["Expression", ...]
 
     def __call__(self, block: Block) -> Column:

@@ -5,13 +5,15 @@ import math
 import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from batten.arrays import Array
 from batten.bases import bins
-from batten.bases.polynomial import polynomial
+from batten.bases.polynomial import Polynomial, polynomial
 from batten.bases.regression import b_spline, natural_spline
 from batten.data.columns import Column, Factor, as_factor, is_missing
 from batten.data.rows import Block, Rows
@@ -25,6 +27,7 @@ from batten.frame.codings import Interaction, Relevel, ToNumbers, ToText
 from batten.frame.expressions import (
     Apply,
     Coded,
+    ColumnBasis,
     Constant,
     Expanded,
     Expression,
@@ -41,7 +44,8 @@ class Learner:
     """Turns syntax into frozen expressions, reading `rows` for any statistic."""
 
     def __init__(self, rows: Rows, parameters: Collection[str] = ()) -> None:
-        self.rows, self.parameters = rows, parameters  # names that get a value only later
+        self.rows = rows
+        self.parameters = parameters  # names that get a value only later
         self.example = rows.sample(1)
 
     def freeze(self, node: Node) -> Expression:
@@ -100,7 +104,8 @@ class Arguments:
     """One call's arguments, read by parameter as the type that it needs. NULL is absent."""
 
     def __init__(self, learner: Learner, call: Call, parameters: Sequence[str]) -> None:
-        self.learner, self.call = learner, call
+        self.learner = learner
+        self.call = call
         named, self.rest = match_arguments(call, parameters)
         self.named = {name: node for name, node in named.items() if node != Literal(None)}
 
@@ -131,7 +136,11 @@ class Arguments:
     def vector(self, name: str) -> Array | None:
         return numbers(self.constant(self.named[name])).ravel() if name in self.named else None
 
-    def number(self, name: str, default: Any = None) -> Any:
+    @overload
+    def number(self, name: str) -> float | None: ...
+    @overload
+    def number(self, name: str, default: float) -> float: ...
+    def number(self, name: str, default: float | None = None) -> float | None:
         values = self.vector(name)
         if values is not None and (len(values) != 1 or np.isnan(values[0])):
             raise BattenError(f"{name} must be one number, not {self.named[name]}.")
@@ -145,18 +154,24 @@ class Arguments:
             return None
         return tuple(str(text) for text in as_factor(self.constant(self.named[name])).labels())
 
-    def expanded(self, build: Callable[[Numbers], Any], node: Node | None = None) -> Expanded:
+    def expanded(
+        self, build: Callable[[Numbers], ColumnBasis], node: Node | None = None
+    ) -> Expanded:
         """A basis of the argument x, or of `node`."""
         argument = self.column() if node is None else self.learner.freeze(node)
         x = self.learner.summary(argument, str(node or self.node("x")))
-        return Expanded(build(x), argument, x.name, *x.range)
+        basis = build(x)
+        low, high = x.range
+        return Expanded(basis=basis, argument=argument, label=x.name, low=low, high=high)
 
 
-def _constant(value: Any) -> Constant:
+def _constant(value: ArrayLike) -> Constant:
     return Constant(np.atleast_1d(np.asarray(value, dtype=float)))
 
 
-def _statistic(compute: Callable[[Numbers], Any]) -> tuple[str, Callable[[Arguments], Constant]]:
+def _statistic(
+    compute: Callable[[Numbers], ArrayLike],
+) -> tuple[str, Callable[[Arguments], Constant]]:
     def learn(given: Arguments) -> Constant:
         if given.rest:
             raise BattenError(f"{given.call.function}() takes one column; see pmin() and pmax().")
@@ -179,24 +194,27 @@ def _scale(given: Arguments) -> Expression:
         value = given.constant(given.named.get(name, Literal(True)))
         if isinstance(value, Factor):
             return learn() if given.flag(name, True) else unchanged
-        return float(given.number(name))
+        return given.number(name, unchanged)
 
-    x, learner = given.summary(), given.learner
+    x = given.summary()
     centre = setting("center", lambda: x.mean, 0.0)
-    spread = setting("scale", lambda: math.sqrt(x.variance(centre)), 1.0)
-    if spread == 0:
+    divisor = setting("scale", lambda: math.sqrt(x.variance(centre)), 1.0)
+    if divisor == 0:
         raise BattenError(f"{x.name!r} is constant, so it cannot be scaled.")
-    centred = learner.apply("+", given.column(), _constant(-centre))
-    return learner.apply("/", centred, _constant(spread))
+    centred = given.learner.apply("+", given.column(), _constant(-centre))
+    return given.learner.apply("/", centred, _constant(divisor))
 
 
 def _poly(given: Arguments) -> Expression:
-    nodes, degree = [given.node("x"), *given.rest], given.number("degree", given.number("deg", 1))
+    nodes = [given.node("x"), *given.rest]
+    degree = given.number("degree", given.number("deg", 1))
     if len(nodes) == 2 and isinstance(last := given.learner.freeze(nodes[1]), Constant):
         if len(last.value) != 1:
             raise BattenError("the degree must be one number.")
-        nodes, degree = nodes[:1], float(numbers(last.value)[0])
-    raw, top = given.flag("raw"), whole_number("degree", degree, 1)
+        nodes = nodes[:1]
+        degree = float(numbers(last.value)[0])
+    raw = given.flag("raw")
+    top = whole_number("degree", degree, 1)
     if len(nodes) == 1:
         return given.expanded(lambda x: polynomial(x, top, raw))
     within_limit("basis functions in a term", math.comb(top + len(nodes), top))
@@ -208,6 +226,7 @@ def _poly(given: Arguments) -> Expression:
             product: Expression = _constant(1)
             for whole, power in zip(bases, reversed(powers), strict=True):
                 if power:
+                    assert isinstance(whole.basis, Polynomial)
                     single = replace(whole, basis=replace(whole.basis, only=power))
                     product = Apply("*", (product, single))
             products.append(product)
@@ -215,45 +234,79 @@ def _poly(given: Arguments) -> Expression:
 
 
 def _bs(given: Arguments) -> Expression:
-    df, knots, degree = given.number("df"), given.vector("knots"), given.number("degree", 3)
-    options = given.flag("intercept"), given.vector("Boundary.knots")
-    return given.expanded(lambda x: b_spline(x, df, knots, degree, *options))
+    return given.expanded(
+        partial(
+            b_spline,
+            df=given.number("df"),
+            knots=given.vector("knots"),
+            degree=given.number("degree", 3),
+            intercept=given.flag("intercept"),
+            boundary_knots=given.vector("Boundary.knots"),
+        )
+    )
 
 
 def _ns(given: Arguments) -> Expression:
-    df, knots = given.number("df"), given.vector("knots")
-    options = given.flag("intercept"), given.vector("Boundary.knots")
-    return given.expanded(lambda x: natural_spline(x, df, knots, *options))
+    return given.expanded(
+        partial(
+            natural_spline,
+            df=given.number("df"),
+            knots=given.vector("knots"),
+            intercept=given.flag("intercept"),
+            boundary_knots=given.vector("Boundary.knots"),
+        )
+    )
 
 
 def _cut(given: Arguments) -> Expression:
-    breaks = numbers(given.constant(given.node("breaks")))
     labels = given.texts("labels")
     numbered = labels == ("FALSE",)
-    options = given.flag("include.lowest"), given.flag("right", True), given.number("dig.lab", 3)
-    binned = given.expanded(lambda x: bins.cut(x, breaks, None if numbered else labels, *options))
+    binned = given.expanded(
+        partial(
+            bins.cut,
+            breaks=numbers(given.constant(given.node("breaks"))),
+            labels=None if numbered else labels,
+            include_lowest=given.flag("include.lowest"),
+            right=given.flag("right", True),
+            dig_lab=given.number("dig.lab", 3),
+        )
+    )
+    assert isinstance(binned.basis, bins.Bins)
     return Coded(ToNumbers(binned.basis.levels), (binned,)) if numbered else binned
 
 
+def _ntile(given: Arguments) -> Expression:
+    given.node("n")  # which has no default
+    return given.expanded(partial(bins.ntile, n=given.number("n", 0)))
+
+
 def _factor(given: Arguments) -> Expression:
-    x, listed = given.column(), given.texts("levels")
+    x = given.column()
+    listed = given.texts("levels")
     levels = given.learner.levels(x) if listed is None else listed
     labels = given.texts("labels") or levels
     if len(labels) != len(levels):
         raise BattenError(f"there are {len(levels)} levels but {len(labels)} labels.")
     ordered = given.flag("ordered", "ordered" in given.call.function)
-    coding = Relevel(levels, labels, listed is not None, "ordered" if ordered else "declared")
+    coding = Relevel(
+        levels=levels,
+        labels=labels,
+        closed=listed is not None,
+        kind="ordered" if ordered else "declared",
+    )
     return Coded(coding, (x,))
 
 
 def _relevel(given: Arguments) -> Expression:
-    x, reference = given.column(), given.constant(given.node("ref"))
-    levels, first = given.learner.levels(x), ", ".join(given.texts("ref") or ())
+    x = given.column()
+    reference = given.constant(given.node("ref"))
+    levels = given.learner.levels(x)
+    first = ", ".join(given.texts("ref") or ())
     example = x(given.learner.example)
     has_words = isinstance(example, Factor) and example.kind != "numerals"
-    is_position = has_words and not isinstance(reference, Factor)
-    if is_position and whole_number("ref", given.number("ref"), 1) <= len(levels):
-        first = levels[int(given.number("ref")) - 1]
+    if has_words and not isinstance(reference, Factor):
+        position = whole_number("ref", given.number("ref"), 1)
+        first = levels[position - 1] if position <= len(levels) else first
     if first not in levels:
         raise unknown("level", first, levels)
     order = (first, *(level for level in levels if level != first))
@@ -279,7 +332,7 @@ def _interaction(given: Arguments) -> Expression:
         factor = as_factor(combined(block))
         codes, rows = np.unique(factor.codes, return_index=True)
         found = zip(codes, numbers(place(block))[rows], strict=True)
-        return {factor.levels[code]: own for code, own in found if code >= 0}
+        return {factor.levels[code]: rank for code, rank in found if code >= 0}
 
     found = given.learner.rows.reduce(places, operator.or_)
     order = tuple(sorted(found, key=found.__getitem__))
@@ -288,7 +341,8 @@ def _interaction(given: Arguments) -> Expression:
 
 def _all_levels(learner: Learner, x: Expression) -> tuple[str, ...]:
     """The levels that R numbers: the declared ones count even if they do not occur."""
-    example, occurring = x(learner.example), learner.levels(x)
+    example = x(learner.example)
+    occurring = learner.levels(x)
     if isinstance(example, Factor) and example.kind in ("declared", "ordered"):
         return example.levels if set(occurring) <= set(example.levels) else occurring
     return occurring
@@ -308,7 +362,8 @@ def _place_in_full(learner: Learner, combined: Coded) -> Expression:
 
 
 def _as_numeric(given: Arguments) -> Expression:
-    x, learner = given.expression(), given.learner
+    learner = given.learner
+    x = given.expression()
     example = x(learner.example)
     if isinstance(example, Factor) and example.kind != "logical":
         x = _numbered(learner, given.column(), given.node("x"), example.kind)
@@ -368,7 +423,7 @@ LEARNT_FUNCTIONS: dict[str, tuple[str, Callable[[Arguments], Expression]]] = {
     "bs": ("x df knots degree intercept Boundary.knots", _bs),
     "ns": ("x df knots intercept Boundary.knots", _ns),
     "cut": ("x breaks labels include.lowest right dig.lab", _cut),
-    "ntile": ("x n", lambda given: given.expanded(lambda x: bins.ntile(x, given.number("n")))),
+    "ntile": ("x n", _ntile),
     "factor": ("x levels labels ... ordered", _factor),
     "ordered": ("x levels labels", _factor),
     "as.factor": ("x", _factor),

@@ -1,11 +1,9 @@
 """The response and the prior weights, checked against the family."""
 
-from typing import Any
-
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.columns import Factor
+from batten.data.columns import Column, Factor
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
 from batten.data.sources import Source
@@ -15,7 +13,7 @@ from batten.families.support import REAL
 from batten.frame.frame import RESPONSE, TRIALS, WEIGHT, checked_numbers, unit_weights
 
 
-def weighted_rows(table: Table, names: list[str], weights: Any) -> Rows:
+def weighted_rows(table: Table, names: list[str], weights: object) -> Rows:
     """The named columns with their prior weights, less the rows of zero weight."""
     if weights is None:
         return table.rows(names)
@@ -31,7 +29,7 @@ def weighted_rows(table: Table, names: list[str], weights: Any) -> Rows:
     return table.rows(names).derive(lambda b: _weighted(b, copied[b.selector], "weights"))
 
 
-def _weighted(block: Block, values: Any, label: str) -> Block:
+def _weighted(block: Block, values: Column, label: str) -> Block:
     weight = checked_numbers(values, block, label)
     _refuse(weight < 0, weight, block, f"The weights {label!r} cannot be negative")
     return _without_zero_weights(block.with_columns({WEIGHT: weight}))

@@ -13,6 +13,12 @@ from batten.frame.expressions import not_numbers
 
 _DRESSED_NUMBER = re.compile(r"[-+−(]?\s*[$€£¥]?\s*-?\d[\d.,'’\s]*[%$€£)]?")  # 12%, $1,200, 1 200
 _MOST_COMPARED = 1_000  # more levels than this are identifiers, which nobody typed
+# Words are slips in a column of numbers if they fill at most this share of its rows, or if there
+# are at least this many different numbers, and this many for each word.
+_RARE_SHARE = 0.02
+_MANY_NUMBERS = 5
+_NUMBERS_PER_WORD = 3
+_USUAL_PER_SLIP = 3  # rows of a level for each of one like it, if that is a misspelling
 
 
 def refuse_stray_text(rows: Rows, key: str, label: str, counts: dict[str, int]) -> None:
@@ -45,19 +51,19 @@ def _has_strays(counts: dict[str, int]) -> bool:
     plain = _are_numbers(counts)
     spelt = plain | np.array([bool(_DRESSED_NUMBER.fullmatch(level)) for level in counts])
     sizes = np.array(list(counts.values()))
-    many_numbers = spelt.sum() >= max(5, 3 * (~spelt).sum())
-    rare_text = spelt.sum() >= 2 and sizes[~spelt].sum() <= 0.02 * sizes.sum()
+    many_numbers = spelt.sum() >= max(_MANY_NUMBERS, _NUMBERS_PER_WORD * (~spelt).sum())
+    rare_text = spelt.sum() >= 2 and sizes[~spelt].sum() <= _RARE_SHARE * sizes.sum()
     return not plain.all() and bool(many_numbers or rare_text)
 
 
 def warn_of_misspelling(label: str, counts: dict[str, int]) -> None:
     """Name a rare level that is a common one but for its case, spaces or a full stop."""
+    if len(counts) > _MOST_COMPARED:
+        return
     commonest: dict[Hashable, str] = {}
-    for level in (
-        sorted(counts, key=lambda own: -counts[own]) if len(counts) <= _MOST_COMPARED else ()
-    ):
+    for level in sorted(counts, key=counts.__getitem__, reverse=True):
         usual = commonest.setdefault(likeness(level.rstrip(". ")), level)
-        if 3 * counts[level] <= counts[usual]:
+        if _USUAL_PER_SLIP * counts[level] <= counts[usual]:
             warn(
                 f"{label!r} has the level {usual!r}, and in {counts[level]:,} of its rows "
                 f"{level!r}, which is fitted as another. Correct those cells; or if the levels "

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from batten.arrays import Array
 from batten.data.columns import Column, Factor, as_factor, is_complete, is_missing
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
@@ -28,6 +28,9 @@ from batten.frame.missing import report_incomplete, require_policy
 from batten.frame.response import weighted_rows, with_used_response
 from batten.frame.slips import refuse_stray_text, warn_of_misspelling
 from batten.frame.usage import level_columns
+
+# A factor from `.` is an identifier if it has more levels than this, and than half the rows.
+_MOST_PLAIN_LEVELS = 10
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,8 @@ class FrameBuilder:
     def __init__(
         self,
         formulas: Sequence[str],
-        data: Any,
-        weights: Any,
+        data: object,
+        weights: object,
         specials: Sequence[str] = (),
         streams: bool = False,
         family: Family | None = None,
@@ -126,7 +129,8 @@ class FrameBuilder:
         clash = self._roles.get(label, role) != role or type(known) is not type(expression)
         key = f"{label} ({role})" if clash else label
         width = example.shape[1] if isinstance(example, np.ndarray) and example.ndim == 2 else 1
-        self._variables[key], self._roles[key] = replace(variable, width=width), role
+        self._variables[key] = replace(variable, width=width)
+        self._roles[key] = role
         return key
 
     def add_node(self, node: Node, role: str = "any") -> str:
@@ -150,14 +154,21 @@ class FrameBuilder:
         keys = [key for key in self._variables if self._roles[key] != "number"]
         domains = rows.together([partial(self._factor_domain, rows, key) for key in keys])
         factors = {
-            key: replace(self._variables[key], domain=own)
-            for key, own in zip(keys, domains, strict=True)
+            key: replace(self._variables[key], domain=domain)
+            for key, domain in zip(keys, domains, strict=True)
         }
         variables = self._variables | factors
-        frame = Frame(variables, variables.pop(RESPONSE, None), offsets, self.weights, {})
-        if frame.response and frame.response.domain.levels:
+        response = variables.pop(RESPONSE, None)
+        frame = Frame(
+            variables=variables,
+            response=response,
+            offsets=offsets,
+            weights=self.weights,
+            columns={},
+        )
+        if response and response.domain.levels:
             family = family.with_levels(
-                frame.response.domain.levels, frame.response.label, frame.response.domain.kind
+                response.domain.levels, response.label, response.domain.kind
             )
         rows = rows.derive(partial(_coded, frame, factors, family), same_rows=not self._has_trials)
         if not len(rows):
@@ -168,7 +179,15 @@ class FrameBuilder:
             if key not in factors and variable.width == 1
         }
         frame = self._with_domains(frame, rows, numbers)
-        return Training(self.formula, frame, family, rows, self.table, numbers, dropped)
+        return Training(
+            formula=self.formula,
+            frame=frame,
+            family=family,
+            rows=rows,
+            table=self.table,
+            numbers=numbers,
+            dropped=dropped,
+        )
 
     def _add_response(self, family: Family) -> None:
         node = self.terms[0].response
@@ -177,10 +196,8 @@ class FrameBuilder:
         variable = Variable(node.text if isinstance(node, Name) else str(node), self.freeze(node))
         example = variable.raw(self.learner.example)
         has_levels = isinstance(example, Factor) and example.kind != "logical"
-        self._variables[RESPONSE], self._has_trials = (
-            variable,
-            getattr(example, "ndim", 1) == 2,
-        )
+        self._variables[RESPONSE] = variable
+        self._has_trials = isinstance(example, np.ndarray) and example.ndim == 2
         self._roles[RESPONSE] = (
             "factor" if family.needs_levels or (has_levels and family.takes_levels) else "number"
         )
@@ -218,7 +235,7 @@ class FrameBuilder:
                 refuse_stray_text(rows, key, variable.label, counts)
                 warn_of_misspelling(variable.label, counts)
             dotted = any(variable.label in terms.dotted for terms in self.terms)
-            if dotted and len(counts) > max(len(rows) / 2, 10):
+            if dotted and len(counts) > max(len(rows) / 2, _MOST_PLAIN_LEVELS):
                 raise BattenError(
                     f"{variable.label!r} has {len(counts):,} different values in {len(rows):,} "
                     f"rows, so it looks like an identifier. Leave it out with "
@@ -253,14 +270,15 @@ class FrameBuilder:
     def _number_domain(self, x: Numbers, variable: Variable) -> Domain:
         is_column = isinstance(variable.expression, Field)
         times = self.table.dates.get(variable.label) if is_column else None
-        return Domain(*x.range, x.mean, kind=times or "number")
+        low, high = x.range
+        return Domain(low=low, high=high, typical=x.mean, kind=times or "number")
 
 
 def _weights_of(block: Block) -> dict[str, Column]:
     return {WEIGHT: block[WEIGHT]} if WEIGHT in block.columns else {}
 
 
-def _finite_part(key: str, block: Block) -> Any:
+def _finite_part(key: str, block: Block) -> Array:
     column = block[key]  # a factor where only some parts of a stream have long integers
     values = ToNumbers()(column) if isinstance(column, Factor) else column
     finite = values[np.isfinite(values)]

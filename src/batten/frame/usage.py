@@ -11,10 +11,11 @@ _OF_FIRST = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "as.char
 def level_columns(*formulas: Formula, family: Family | None = None) -> dict[str, None]:
     """The columns whose cells must stay apart as they are written, such as 1.1 and 1.10."""
     are_classes = bool(family and family.needs_levels)
-    uses = [
-        use for own in formulas for node in _added(own.predictors) for use in _uses(node, False)
-    ]
-    uses += [use for own in formulas if own.response for use in _uses(own.response, are_classes)]
+    uses: list[tuple[str, bool]] = []
+    for formula in formulas:
+        uses += [use for node in _added(formula.predictors) for use in _uses(node, False)]
+    for formula in formulas:
+        uses += _uses(formula.response, are_classes) if formula.response else ()
     others = {name for name, as_levels in uses if not as_levels}
     return {name: None for name, _ in uses if name not in others}
 

@@ -91,8 +91,8 @@ def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block)
             ranges.append((variable.label, block[key], variable.domain.low, variable.domain.high))
         for part in parts(variable.expression):
             if isinstance(part, Expanded):
-                stepped = isinstance(part.basis, Bins)
-                limits = part.basis.breaks[[0, -1]] if stepped else (part.low, part.high)
+                basis = part.basis
+                limits = basis.breaks[[0, -1]] if isinstance(basis, Bins) else (part.low, part.high)
                 ranges.append((part.label, part.argument(raw), *limits))
     outside = {}
     for label, values, low, high in ranges:
