@@ -28,6 +28,7 @@ nav:
       - Tuning and selection: tuning.md
       - Large data: large-data.md
       - The command line and files: command-line.md
+      - Extending batten: extending.md
       - Coming from R: from-r.md
       - Coming from pyGAM: from-pygam.md
   - Examples:
