@@ -36,7 +36,7 @@ from batten.inference.linear import LinearPredictor
 from batten.inference.residuals import leverages
 from batten.inference.separation import is_separated, unfounded
 from batten.inference.statistics import information_criteria
-from batten.limits import number_between
+from batten.limits import number_between, whole_number
 from batten.methods.backfit.solver import Backfit, Backfitter, SmoothTerm
 from batten.methods.loess.smoother import TiedLoessSmoother
 from batten.methods.smoothing.fit import degeneracy_notes, lam_for_spar, spline_smoother
@@ -196,7 +196,9 @@ def _smooth_term(request: _Request, training: Training, notes: list[Note]) -> Sm
     variables = [training.varying(key) for key in keys]
     if given.call.function == "lo":
         local = TiedLoessSmoother(
-            [block[key] for key in keys], given.number("span", 0.5), given.number("degree", 1)
+            [block[key] for key in keys],
+            given.number("span", 0.5),
+            whole_number("degree", given.number("degree", 1)),
         )
         if not local.cloud.degree:
             raise BattenError("degree must be 1 or 2.")
