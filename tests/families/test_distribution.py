@@ -103,3 +103,9 @@ def test_variances_are_near_the_exact_ones():
     means = np.geomspace(0.01, 1e4, 60)
     assert_allclose(users.Poisson().variance(means), means, rtol=0.04)
     assert_allclose(users.Gumbel().variance(means, means), (np.pi * means) ** 2 / 6, rtol=0.005)
+
+
+def test_rows_far_from_their_fit_keep_their_information():
+    family, mu = family_of(users.Poisson), np.geomspace(3e5, 3e6, 200)
+    information = family.working(2e6 * ONES, np.log(mu)[None], mu, ONES)[1]
+    assert_allclose(information[0, 0], mu, rtol=0.1)

@@ -280,3 +280,10 @@ def test_bad_input_names_its_cause():
         bt.gam(["y ~ x", "~ 1"], data, family="gaussian", method="GCV")
     with pytest.raises(bt.BattenError, match="Did you mean 'log'"):
         Parameter("scale", "logg", 1.0)
+
+
+def test_large_counts_give_the_built_in_fit():
+    data = simulated("my_poisson", 300)
+    data["y"] = np.random.default_rng(0).poisson(1e5 * np.exp(np.sin(6 * data.x)))
+    ours, known = (bt.gam("y ~ s(x)", data, family=name) for name in ("my_poisson", "poisson"))
+    assert_allclose(ours.interval(), known.interval(), rtol=1e-4)

@@ -16,6 +16,7 @@ RowFunction: TypeAlias = Callable[[Array, Array], Array]  # of y, (n,), and eta,
 # A step, in units of 1 / sqrt(|f''| + f'^2). The error from truncation is then about 1e-7 of the
 # Hessian, and that from rounding about 5e-12 times the largest term of f.
 _STEP = 1 / 64
+_FAR = 50  # a log density beyond this is that of a row far from its fit, not a matter of units
 _MOST_RESCALINGS = 20  # each by at most 2^8: enough for units from 1e-40 to 1e40
 
 
@@ -62,6 +63,7 @@ def _steps(
     """Each row's step along one axis: the h for which sqrt(|D2| + (D1 / 2)^2) is about `_STEP`.
 
     It is a power of two, so it adds to eta exactly and stays the same as eta moves a little.
+    D1 counts for less in a row far from its fit, where it would shrink h until D2 was all rounding.
     """
     steps = np.full(len(y), _STEP)
     longest = np.full(len(y), _STEP * 2 ** np.floor(np.log2(reach)))
@@ -69,7 +71,9 @@ def _steps(
     for _ in range(_MOST_RESCALINGS):
         h = steps[rows]
         up, down = (f(y[rows], eta[:, rows] + sign * h * axis) - centre[rows] for sign in (1, -1))
-        change = np.sqrt(abs(up + down) + np.square(up - down) / 4)
+        change = np.sqrt(
+            abs(up + down) + np.square(up - down) / 4 / np.maximum(abs(centre[rows]) / _FAR, 1)
+        )
         doublings = np.round(np.log2(_STEP / change))
         doublings = np.clip(np.where(np.isfinite(change), doublings, -4), -8, 8)
         longest[rows] = np.where(doublings < 0, h / 2, longest[rows])
