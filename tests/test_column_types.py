@@ -253,7 +253,7 @@ def test_a_workflow_keeps_classes_apart(saved):
     classes = ("1.1", "1.2", "1.10")
     path = saved(small_table(30)[["x"]].assign(g=classes * 10))
     model = bt.Workflow(bt.glm, "g ~ x", family="multinomial").imputed().fit(path)
-    assert set(model.frame.response.domain.levels) == set(classes)
+    assert set(model._fit.frame.response.domain.levels) == set(classes)
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
@@ -277,4 +277,4 @@ def test_a_responses_classes_stay_apart(verb, family, saved, monkeypatch):
     classes = ("1.1", "1.10", "1.2")
     path = saved(small_table(30)[["x"]].assign(g=classes * 10))
     for model in loaded_and_streamed(lambda: verb("g ~ x", path, family=family), monkeypatch):
-        assert model.frame.response.domain.levels == classes
+        assert model._fit.frame.response.domain.levels == classes

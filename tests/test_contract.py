@@ -94,7 +94,11 @@ def test_derivative_is_the_slope_of_the_prediction(name):
             model.derivative("x")
         return
     slope = model.derivative("x", points=9).iloc[1:8]
-    held = {"z": model.frame.columns.get("z", model.frame.columns["x"]).typical, "g": "a", "w": 1.0}
+    held = {
+        "z": model._fit.frame.columns.get("z", model._fit.frame.columns["x"]).typical,
+        "g": "a",
+        "w": 1.0,
+    }
     up, down = (
         model.predict(pd.DataFrame({"x": slope["x"] + h, **held}), scale="link")
         for h in (1e-5, -1e-5)
@@ -130,7 +134,7 @@ def test_report_is_one_page(name, tmp_path):
 
 def assert_same_model(copy, model, data, rtol=0.0):
     assert_allclose(copy.predict(data), model.predict(data), rtol=rtol, atol=rtol)
-    if model.predictor.has_errors:
+    if model._fit.predictor.has_errors:
         assert_allclose(copy.interval(data)["se"], model.interval(data)["se"], rtol=rtol + 1e-12)
     assert_allclose(
         copy.effects()["fit"], model.effects()["fit"], rtol=rtol + 1e-12, atol=rtol + 1e-12

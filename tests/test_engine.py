@@ -31,7 +31,11 @@ FORMULAS = [
 )
 def test_local_products_are_the_dense_ones(formula, family, simulated):
     model = bt.gam(formula, simulated, family=family)
-    design, block, random = model.fit.design, model.sample.block, np.random.default_rng(0)
+    design, block, random = (
+        model._fit.penalised.design,
+        model._fit.sample.block,
+        np.random.default_rng(0),
+    )
     owners = np.zeros(design.size)
     for term, where in zip(design.terms, design.slots, strict=True):
         owners[where] = term.predictor
@@ -52,7 +56,7 @@ def test_local_products_are_the_dense_ones(formula, family, simulated):
     )
     gram = layout.gather_matrix(rows.gram(w)) @ np.eye(design.size)
     assert_allclose(gram, np.einsum("knp,kln,lnq->pq", x, w, x, optimize=True), atol=1e-7)
-    inverse = model.fit.inverse
+    inverse = model._fit.penalised.inverse
     expected = np.einsum("knp,lnp->kln", x @ (inverse @ np.eye(design.size)), x)
     assert_allclose(rows.quadratic(layout.scatter_matrix(inverse.arrow())), expected, atol=1e-8)
 

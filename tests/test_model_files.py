@@ -16,7 +16,7 @@ from saved_models import FOLDER, FURTHER, SAVED, answers, members, table
 
 import batten as bt
 from batten.families.poisson import Poisson
-from batten.methods.saving import SCHEMA
+from batten.model.saving import schema
 from batten.storage import archive
 from batten.storage.schema import Key, Record, Schema, Scope, Tagged
 from batten.storage.tree import Packer, unpack
@@ -143,7 +143,7 @@ def test_a_class_and_its_fields_may_be_renamed_and_added_to():
 
     keys = {"keys": Key(TEXTS, "variables"), "size": Key(COUNT, "count")}
     renamed = Record("indicator", Dummies, **keys)
-    node = Tagged("indicator").write(Indicator(("g",), 3), Scope(SCHEMA))
+    node = Tagged("indicator").write(Indicator(("g",), 3), Scope(schema()))
     assert read(renamed, node) == Dummies(("g",), 3)
     assert Tagged("indicator").write(Dummies(("g",), 3), Scope(Schema([renamed]))) == node
 
@@ -154,12 +154,12 @@ def test_a_class_and_its_fields_may_be_renamed_and_added_to():
 
 def test_no_field_is_left_out_of_its_record_by_mistake():
     left_out = set()
-    for record in SCHEMA.by_tag.values():
+    for record in schema().by_tag.values():
         fields = inspect.signature(record.cls).parameters
         saved = {key.attribute or name for name, key in record.keys.items()}
         left_out |= {name for name in fields if name not in saved}
     in_another_form = {"theta", "free", "link", "distribution", "cells"}
-    not_of_a_saved_model = {"sample", "lenient", "muted", "nudge"}
+    not_of_a_saved_model = {"sample", "strict", "muted", "nudge"}
     assert left_out == in_another_form | not_of_a_saved_model
 
 
@@ -172,7 +172,7 @@ def test_every_tag_is_documented_with_its_keys():
     of_every_model += ["convergence"]
     assert documented == {
         tag: [key for key in record.keys if not tag.endswith("_model") or key not in of_every_model]
-        for tag, record in SCHEMA.by_tag.items()
+        for tag, record in schema().by_tag.items()
     }
 
 

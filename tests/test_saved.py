@@ -12,7 +12,7 @@ from samples import fitted
 from saved_models import FOLDER, answers, members
 
 import batten as bt
-from batten.methods.saving import SCHEMA
+from batten.model.saving import schema
 from batten.storage.tree import Packer, unpack
 from batten.storage.upgrade import v1
 
@@ -64,8 +64,12 @@ def test_every_tag_has_a_file(tmp_path):
     fitted("ordinal").save(tmp_path / "ordinal")
     texts.append(json.dumps(members(tmp_path / "ordinal")[0]))
     found = {tag for text in texts for tag in re.findall(r'"tag": "(\w+)"', text)}
-    of_extensions = {"distribution", "family_subclass", "custom_basis"}  # their own tests save and load them
-    assert found | of_extensions == set(SCHEMA.by_tag)
+    of_extensions = {
+        "distribution",
+        "family_subclass",
+        "custom_basis",
+    }  # their own tests save and load them
+    assert found | of_extensions == set(schema().by_tag)
 
 
 def test_the_upgrade_leaves_its_input_as_it_was():

@@ -93,7 +93,7 @@ def test_nor_does_one_from_any_source(either_way, small, tmp_path):
     for data in (path, tmp_path / "a.parquet", pl.from_pandas(frame), pa.Table.from_pandas(frame)):
         pickled = pickle.dumps(model := bt.lm("y ~ x + g", data, weights="w"))
         assert b"SECRET" not in pickled
-        new = frame if model.sample.rows.streamed else None
+        new = frame if model._fit.sample.rows.streamed else None
         assert_allclose(pickle.loads(pickled).predict(new), model.fitted)
 
 

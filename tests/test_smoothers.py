@@ -28,7 +28,7 @@ def test_spline_leverages_bands_and_leave_one_out(small):
     model = bt.smooth_spline(x, y, cv=True)
     hat = operator(lambda own: bt.smooth_spline(x, own, lam=model.statistics["lam"]).fitted, len(x))
     assert_allclose(model.augment()[".hat"], hat.diagonal())
-    assert_allclose(model.smoother.covariance([[x]], [1.0]), hat, atol=1e-10)
+    assert_allclose(model._fit.smoother.covariance([[x]], [1.0]), hat, atol=1e-10)
     assert model.statistics["score"] == pytest.approx(
         np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2)
     )
@@ -63,7 +63,11 @@ def test_loess_statistics_are_those_of_its_operator(columns, surface, small):
         lambda own: bt.loess(x, own, span=0.8, surface=surface, weights=w).fitted, len(y)
     )
     square = (np.eye(len(y)) - hat) @ (np.eye(len(y)) - hat).T
-    found = model.statistics["edf"], model.statistics["df_residual"], model.smoother.second_trace
+    found = (
+        model.statistics["edf"],
+        model.statistics["df_residual"],
+        model._fit.smoother.second_trace,
+    )
     assert found == pytest.approx((hat.trace(), square.trace(), (square @ square).trace()))
     assert_allclose(model.interval(x)["se"] ** 2, model.statistics["scale"] * (hat**2 @ (1 / w)))
 

@@ -79,7 +79,7 @@ def test_the_source_does_not_change_the_model(source, verb, formula, options, so
     streamed, held = (
         verb(formula, data, missing="drop", **options) for data in (sources[source], DATA)
     )
-    assert streamed.sample.rows.streamed
+    assert streamed._fit.sample.rows.streamed
     used = DATA[DATA["w"] > 0][5:-5:7].query("0.05 < x0 < 0.95")
     assert_allclose(streamed.predict(used), held.predict(used), rtol=1e-6, atol=1e-6)
     assert streamed.statistics == pytest.approx(held.statistics, rel=1e-5, nan_ok=True)
@@ -168,7 +168,7 @@ def test_errors_name_the_row_and_interrupts_leave_no_threads(sources, monkeypatc
 
 def test_spooled_rows_go_with_a_killed_process(sources, tmp_path):
     code = f"import os, batten; m = batten.lm('y ~ x1', {str(sources['csv'])!r}); "
-    code += "assert m.sample.rows.streamed; os.kill(os.getpid(), 15)"
+    code += "assert m._fit.sample.rows.streamed; os.kill(os.getpid(), 15)"
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)})
     assert done.returncode == -signal.SIGTERM and not list(tmp_path.iterdir())
 

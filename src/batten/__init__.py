@@ -8,18 +8,19 @@ from batten.explore.bases import bs, cut, model_matrix, ns, ntile, poly
 from batten.explore.comparison import mae, plot_fits, plot_residuals, predictions, residuals, rmse
 from batten.explore.grids import data_grid, seq_range
 from batten.fitting.convergence import Convergence
-from batten.methods.backfit.model import backfit
-from batten.methods.boosting.model import gamboost
+from batten.methods.backfit.verb import backfit
+from batten.methods.boosting.verb import gamboost
+from batten.methods.elastic_net.verb import glmnet
 from batten.methods.gam.verbs import gam, glm, lm
-from batten.methods.nls.model import nls
-from batten.methods.robust.model import quantreg, rlm
-from batten.methods.saving import load
-from batten.methods.smoothing.fit import loess, smooth_spline
-from batten.methods.subsets.model import regsubsets
-from batten.methods.trees.model import tree
+from batten.methods.loess.verb import loess
+from batten.methods.nls.verb import nls
+from batten.methods.quantreg.verb import quantreg
+from batten.methods.rlm.verb import rlm
+from batten.methods.smooth_spline.verb import smooth_spline
+from batten.methods.subsets.verb import regsubsets
+from batten.methods.trees.verb import tree
 from batten.model.anova import anova
-from batten.model.model import Model
-from batten.selection.glmnet import glmnet
+from batten.model.model import Model, load
 from batten.selection.resampling import holdout, kfold, leave_one_out, split, time_ordered
 from batten.selection.workflow import Workflow
 

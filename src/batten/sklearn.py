@@ -37,6 +37,8 @@ from batten.methods.gam.verbs import gam
 from batten.model.assembly import parametric_training
 
 _OPTIONS = ("link", "method", "gamma", "select", "knots", "sp", "grow")  # passed on to gam
+_LEAST_VALUES = 4  # distinct, for a column to get a smooth
+_DEFAULT_K = 10  # that of s(), which a column with fewer values cannot have
 _IMPUTE = "Drop those rows, or put an imputer such as SimpleImputer first in a pipeline."
 
 
@@ -112,7 +114,7 @@ class _GAM(_FormulaEstimator):
         """A pickle holds none of the rows, as a model's file does not."""
         state = dict(super().__getstate__())
         if "model_" in state:
-            state["model_"] = replace(self.model_, sample=None)
+            state["model_"] = self.model_._with(sample=None)
         return state
 
     def _target(self, y: Any) -> Array:
@@ -182,8 +184,8 @@ def _default_terms(table: Table, used: Array, crowded: bool) -> str:
         count = (
             np.count_nonzero(known.counts()) if isinstance(known, Factor) else len(np.unique(known))
         )
-        if count > 3 and not isinstance(column, Factor):
-            size = f", k = {count}" if count < 10 else ""
+        if count >= _LEAST_VALUES and not isinstance(column, Factor):
+            size = f", k = {count}" if count < _DEFAULT_K else ""
             terms.append(f"s({Name(name)}{size}{', sp = c(1, 1)' * crowded})")
         elif count > 1:
             terms.append(str(Name(name)))
@@ -222,20 +224,23 @@ class GAMClassifier(ClassifierMixin, _GAM):
         levels = tuple(map(str, self.classes_))
         declared = getattr(getattr(y, "dtype", None), "categories", None)
         order = levels if declared is None else tuple(map(str, declared))
-        kind = (
+        factor_kind = (
             "text"
             if declared is None and target.dtype.kind in "OU" and family == "ordinal"
             else "declared"
         )
         return self._fit(
-            table, Factor(Factor(codes, levels).recoded(order), order, kind), family, sample_weight
+            table,
+            Factor(Factor(codes, levels).recoded(order), order, factor_kind),
+            family,
+            sample_weight,
         )
 
     def predict_proba(self, X: Any) -> Array:
         values = self._predicted(X)
         values = np.column_stack([1 - values, values]) if values.ndim == 1 else values
-        assert self.model_.frame.response
-        known = pd.DataFrame(values, columns=self.model_.frame.response.domain.levels)
+        assert self.model_._fit.frame.response
+        known = pd.DataFrame(values, columns=self.model_._fit.frame.response.domain.levels)
         return known.reindex(columns=list(map(str, self.classes_)), fill_value=0.0).to_numpy(
             copy=True
         )
@@ -258,9 +263,8 @@ class FormulaTransformer(TransformerMixin, _FormulaEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         table, written = self._table(X, reset=True), self._written() or parse("~ .")
         is_in_x = isinstance(written.response, Name) and written.response.text in table.names
-        formula = str(
-            written if is_in_x else replace(written, response=None)
-        )  # so '.' leaves it out
+        # A response that is in X stays in the formula, so that '.' leaves it out.
+        formula = str(written if is_in_x else replace(written, response=None))
         training, terms = parametric_training(
             formula, table, resolve("gaussian"), None, "drop", False
         )

@@ -21,12 +21,10 @@ def p_spline(request: Request) -> Penalised:
         low, high = request.x.range if knots is None else knots
         margin = (high - low) / 1000
         knots = even_knots(low - margin, high + margin, request.k - degree, degree)
-    spline = Spline(knots, degree, np.eye(request.k))
+    spline, root = differenced_spline(knots, degree, order)
     if spline.boundary[0] > request.x.range[0] or spline.boundary[1] < request.x.range[1]:
         raise BattenError(f"the knots must cover the range of {request.x.name!r}.")
-    return Penalised(
-        basis=spline, root=np.diff(np.eye(request.k), order, axis=0), null_size=order, knots=knots
-    )
+    return Penalised(basis=spline, root=root, null_size=order, knots=knots)
 
 
 def cyclic_p_spline(request: Request) -> Penalised:
@@ -45,6 +43,12 @@ def cyclic_p_spline(request: Request) -> Penalised:
     )
     root = np.diff(np.eye(k)[np.arange(k + order) % k], order, axis=0)
     return Penalised(basis=spline, root=root, null_size=min(order, 1), knots=breaks)
+
+
+def differenced_spline(knots: Array, degree: int, order: int) -> tuple[Spline, Array]:
+    """The B-splines on these knots, and D for the penalty |D b|^2 on differences of this order."""
+    identity = np.eye(len(knots) - degree - 1)
+    return Spline(knots, degree, identity), np.diff(identity, order, axis=0)
 
 
 def even_knots(low: float, high: float, cells: int, degree: int) -> Array:

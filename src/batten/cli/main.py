@@ -25,6 +25,7 @@ from batten.cli.options import (
     with_options,
 )
 from batten.data.writing import replacing, require_apart
+from batten.model.method import METHODS
 from batten.present.document import printable
 
 app = typer.Typer(
@@ -53,13 +54,7 @@ DataFile = Annotated[
         metavar="FILE", help="CSV or the like, Parquet, Feather, Stata, xlsx; - for standard input."
     ),
 ]
-Verb = Annotated[
-    str,
-    typer.Option(
-        "--model",
-        help=f"One of {', '.join(VERBS)}.",
-    ),
-]
+Verb = Annotated[str, typer.Option("--model", help=f"One of {', '.join(VERBS)}.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")]
 Save = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save the model, for 'batten predict'.")
@@ -161,16 +156,9 @@ def fit(
     if not as_json:
         print(fitted.summary())
         return
-    smooths = [] if fitted.verb == "gamboost" else _records(fitted.smooths())
-    print(
-        json.dumps(
-            {
-                "glance": _records(fitted.glance())[0],
-                "tidy": _records(fitted.tidy()),
-                "smooths": smooths,
-            }
-        )
-    )
+    smooths = _records(fitted.smooths()) if METHODS[fitted.verb].tests_smooths else []
+    (glance,) = _records(fitted.glance())
+    print(json.dumps({"glance": glance, "tidy": _records(fitted.tidy()), "smooths": smooths}))
 
 
 @app.command()
@@ -204,13 +192,14 @@ def predict(
       batten predict wage.batten people.parquet -o predicted.parquet
     """
     require_apart([model, file], [output])
-    settings: dict[str, Any] = {
-        "interval": interval,
-        "level": level,
-        "scale": scale,
-        "exclude": exclude or (),
-    }
-    bt.load(model).write_predictions(file_of(file, options), output, **settings)
+    bt.load(model).write_predictions(
+        file_of(file, options),
+        output,
+        interval=interval,
+        level=level,
+        scale=scale,
+        exclude=exclude or (),
+    )
 
 
 @app.command()
@@ -248,28 +237,23 @@ def tune(
     verb, given = verb_and_options(model, options)
     require_apart([file], [save, report])
     flow = bt.Workflow(verb, _formulas(formula), **given)
-    settings: dict[str, Any] = {
-        "folds": int(folds) if folds.isdecimal() else folds,
-        "metric": metric,
-        "seed": seed,
-    }
-    scores = (flow.imputed(impute) if impute else flow).tune(
-        file_of(file, options), assignments(grid, "--grid"), **settings
-    )
+    if impute:
+        flow = flow.imputed(impute)
+    scheme = int(folds) if folds.isdecimal() else folds
+    data = file_of(file, options)
+    scores = flow.tune(data, assignments(grid, "--grid"), folds=scheme, metric=metric, seed=seed)
     best = scores.best(rule)
     if save or report:
         _write_outputs(scores.fit(rule), save, report)
     if as_json:
         print(json.dumps({"metric": scores.metric, "table": _records(scores.table), "best": best}))
     else:
-        print(
-            f"{scores}\n\nChosen ({rule}): "
-            f"{printable(', '.join(f'{name} = {v}' for name, v in best.items()))}"
-        )
+        chosen = ", ".join(f"{name} = {value}" for name, value in best.items())
+        print(f"{scores}\n\nChosen ({rule}): {printable(chosen)}")
 
 
-def _say(kind: str, message: object) -> None:
-    print(f"{kind}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+def _say(heading: str, message: object) -> None:
+    print(f"{heading}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
 def main() -> None:

@@ -12,21 +12,9 @@ import batten as bt
 from batten.data.files import File
 from batten.errors import BattenError, one_of
 from batten.frame.constants import sequence
+from batten.model.method import METHODS
 
-VERBS = (
-    "gam",
-    "lm",
-    "glm",
-    "smooth_spline",
-    "loess",
-    "backfit",
-    "gamboost",
-    "rlm",
-    "quantreg",
-    "glmnet",
-    "tree",
-    "nls",
-)
+VERBS = sorted(METHODS)
 Options = Mapping[str, tuple[Any, str]]
 
 MODEL_OPTIONS: Options = {
@@ -88,12 +76,12 @@ def with_options(*groups: Options) -> Callable[[Any], Any]:
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
                 annotation=Annotated[
-                    kind | None,
+                    value_type | None,
                     typer.Option(_flag(name), help=text, show_default=False),
                 ],
             )
             for group in groups
-            for name, (kind, text) in group.items()
+            for name, (value_type, text) in group.items()
         ]
         command.__signature__ = signature.replace(
             parameters=[*list(signature.parameters.values())[:-1], *added]
@@ -112,17 +100,17 @@ def file_of(path: str, options: Mapping[str, Any]) -> File:
 
 def verb_and_options(
     name: str, options: Mapping[str, Any], **if_taken: Any
-) -> tuple[Any, dict[str, Any]]:
+) -> tuple[Callable[..., bt.Model], dict[str, Any]]:
     """The verb, and the keyword arguments that the command line asks of it."""
-    verb = getattr(bt, one_of("model", name.replace("-", "_"), VERBS))
+    verb = METHODS[one_of("model", name.replace("-", "_"), VERBS)].verb
     known = inspect.signature(verb).parameters
     given = {key: options[key] for key in MODEL_OPTIONS if options[key] not in (None, [])}
     if given.get("grow"):
         del given["grow"]
-    for key in (key for key in given if key not in known):
-        flags = ", ".join(f"--{own.replace('_', '-')}" for own in known if own in MODEL_OPTIONS)
+    if strange := [key for key in given if key not in known]:
+        flags = ", ".join(f"--{key.replace('_', '-')}" for key in known if key in MODEL_OPTIONS)
         raise BattenError(
-            f"{_flag(key)} does not apply to {name}, which takes {flags}. Choose the "
+            f"{_flag(strange[0])} does not apply to {name}, which takes {flags}. Choose the "
             "model with --model."
         )
     if "sp" in given:
@@ -131,7 +119,7 @@ def verb_and_options(
         given[key] = assignments(given[key], f"--{key}")
     if "start" in given:
         given["start"] = {
-            key: own[0] if len(own) == 1 else own for key, own in given["start"].items()
+            key: tried[0] if len(tried) == 1 else tried for key, tried in given["start"].items()
         }
     return verb, given | {key: value for key, value in if_taken.items() if key in known}
 
@@ -147,19 +135,19 @@ def _value(text: str) -> Any:
 
 def values(text: str) -> list[Any]:
     """`1,2,5`; `1:10`; or `0.5:2:0.25`, from, to and by."""
-    found = []
+    listed = []
     for piece in map(str.strip, text.split(",")):
         ends = [_value(part) for part in piece.split(":")]
         if len(ends) not in (2, 3) or not all(isinstance(end, int | float) for end in ends):
-            found += [_value(piece)] if piece else []
+            listed += [_value(piece)] if piece else []
             continue
         steps = np.round(sequence(*ends), 12)
-        found += (
+        listed += (
             steps.astype(int).tolist()
             if all(isinstance(end, int) for end in ends)
             else steps.tolist()
         )
-    return found
+    return listed
 
 
 def assignments(texts: list[str], flag: str) -> dict[str, list[Any]]:

@@ -19,6 +19,7 @@ from batten.families import resolve
 from batten.frame.expressions import single_numbers
 from batten.inference.new_data import Prepared
 from batten.model.assembly import parametric_training
+from batten.tables import Data, UserTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -179,7 +180,7 @@ def ntile(x: Any, n: int) -> Binned:
 
 
 @computing()
-def model_matrix(formula: str, data: Any, *, missing: str = "warn") -> Any:
+def model_matrix(formula: str, data: Data, *, missing: str = "warn") -> UserTable:
     """The columns that `lm` would fit, in R's order. A row with a missing value is all NaN."""
     training, terms = parametric_training(formula, data, resolve("gaussian"), None, missing, False)
     rows = Prepared(training.rows.block, 0.0, len(training.table))

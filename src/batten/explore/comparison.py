@@ -16,41 +16,44 @@ from batten.errors import BattenError, listing, silently, unknown
 from batten.explore.grids import data_grid, seq_range
 from batten.frame.expressions import Field
 from batten.frame.frame import RESPONSE
-from batten.model.linear import LinearModel
+from batten.inference.diagnostics import new_residuals
+from batten.model.linear import LinearFit
 from batten.model.model import Model
+from batten.tables import Columns, Data, UserTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _table_for(data: Any, models: Mapping[str, Any]) -> Table:
+def _table_for(data: Data, models: Mapping[str, Any]) -> Table:
     """The data as the models read it."""
     if not models:
         raise BattenError("Name at least one model, as in line=fit.")
-    for name in (name for name, model in models.items() if not isinstance(model, Model)):
-        raise BattenError(f"{name}= is not a fitted model, nor one of this function's options.")
-    inputs = [model._fitted.inputs for model in models.values()]
-    text = {name: levels for own in inputs for name, levels in own.text_columns.items()}
-    return as_table(data, [name for own in inputs for name in own.wanted], text=text)
+    if strange := [name for name, model in models.items() if not isinstance(model, Model)]:
+        raise BattenError(
+            f"{strange[0]}= is not a fitted model, nor one of this function's options."
+        )
+    inputs = [model._fit.fitted().inputs for model in models.values()]
+    text = {name: levels for each in inputs for name, levels in each.text_columns.items()}
+    return as_table(data, [name for each in inputs for name in each.wanted], text=text)
 
 
 def _response(model: Model, table: Table) -> Array:
-    observed = model._fitted.observed(table)
+    observed = model._fit.fitted().observed(table)
     if observed is None:
-        raise BattenError(
-            f"The data lack the response, {model.frame.response and model.frame.response.label}."
-        )
+        response = model._fit.frame.response
+        raise BattenError(f"The data lack the response, {response and response.label}.")
     return observed[RESPONSE]
 
 
 @computing()
 def _errors(model: Model, table: Table) -> Array:
-    table = model._fitted.table(table)
+    table = model._fit.fitted().table(table)
     _response(model, table)
-    return model._fitted.errors(table)
+    return new_residuals(model._fit.fitted(), table)
 
 
-def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) -> Any:
+def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) -> UserTable:
     """The table with a column for each model, or one copy of it for each, named in `model`."""
     if any(column.ndim > 1 for column in values.values()):
         raise BattenError(
@@ -63,8 +66,8 @@ def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) ->
     if wide:
         return table.with_columns(values)
     copies = [
-        table.with_columns({"model": np.full(len(table), label), name: own})
-        for label, own in values.items()
+        table.with_columns({"model": np.full(len(table), label), name: column})
+        for label, column in values.items()
     ]
     if table.kind == "pandas":
         joined = pd.concat(copies, ignore_index=True)
@@ -73,14 +76,14 @@ def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) ->
     import narwhals as nw
 
     return (
-        nw.concat([nw.from_native(own) for own in copies])
+        nw.concat([nw.from_native(copy) for copy in copies])
         .select("model", *table.names, name)
         .to_native()
     )
 
 
 @computing()
-def predictions(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
+def predictions(data: Data, /, *, wide: bool = False, **models: Model) -> UserTable:
     """The data with each model's predictions: long, in `model` and `pred`; or a column a model."""
     table = _table_for(data, models)
     return _joined(
@@ -89,7 +92,7 @@ def predictions(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
 
 
 @computing()
-def residuals(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
+def residuals(data: Data, /, *, wide: bool = False, **models: Model) -> UserTable:
     """The data with each model's residuals: long, in `model` and `resid`; or a column a model."""
     table = _table_for(data, models)
     return _joined(
@@ -97,7 +100,7 @@ def residuals(data: Any, /, *, wide: bool = False, **models: Model) -> Any:
     )
 
 
-def _known_errors(model: Model, data: Any) -> Array:
+def _known_errors(model: Model, data: Data) -> Array:
     if data is None and isinstance(model, Model):
         errors = model.residuals()
     else:
@@ -107,48 +110,48 @@ def _known_errors(model: Model, data: Any) -> Array:
     return errors[~np.isnan(errors)]
 
 
-def rmse(model: Model, data: Any = None) -> float:
+def rmse(model: Model, data: Data = None) -> float:
     """The root mean squared residual, over the rows of `data` that have one."""
     return float(np.sqrt(np.mean(np.square(_known_errors(model, data)))))
 
 
-def mae(model: Model, data: Any = None) -> float:
+def mae(model: Model, data: Data = None) -> float:
     """The mean absolute residual, over the rows of `data` that have one."""
     return float(np.mean(abs(_known_errors(model, data))))
 
 
 def _knots(model: Model, column: str) -> Array:
     """The knots of the model's unpenalised splines in a column."""
-    terms = model.linear.design.terms if isinstance(model, LinearModel) else ()
+    terms = model._fit.linear.design.terms if isinstance(model._fit, LinearFit) else ()
     margins = [margin for term in terms if not term.smooths for margin in term.margins]
     bases = [
         getattr(m, "basis", None)
         for m in margins
-        if model.frame.variables[m.keys[0]].expression == Field(column)
+        if model._fit.frame.variables[m.keys[0]].expression == Field(column)
     ]
     inner = [b.knots[b.degree + 1 : -b.degree - 1] for b in bases if isinstance(b, Spline)]
     return np.concatenate([[], *inner])
 
 
 def _curve(
-    model: Model, grid: Any, interval: str | None, level: float
-) -> list[tuple[str, dict[str, Array]]]:
+    model: Model, grid: Table, interval: str | None, level: float
+) -> list[tuple[str, Columns]]:
     """A table for each of the model's outputs, with its name."""
-    if model.family.outputs or not (interval and model.predictor.has_errors):
+    if model.family.outputs or not (interval and model._fit.predictor.has_errors):
         values = model.predict(grid).reshape(len(grid), -1).T
-        lines = [{"fit": own, "lower": np.nan * own, "upper": np.nan * own} for own in values]
+        lines = [
+            {"fit": output, "lower": np.nan * output, "upper": np.nan * output} for output in values
+        ]
         return list(zip(model.family.outputs or [""], lines, strict=True))
     band = model.interval(grid, interval, level)
     return [("", {name: np.asarray(band[name]) for name in ("fit", "lower", "upper")})]
 
 
-def _by_group(
-    curve: dict[str, Array], groups: Array, output: str
-) -> Iterator[tuple[str, dict[str, Array]]]:
+def _by_group(curve: Columns, groups: Array, output: str) -> Iterator[tuple[str, Columns]]:
     """Each group's rows of a curve, with their name for the legend."""
     for group in dict.fromkeys(groups):
-        own = groups == group
-        yield " ".join(filter(None, [group, output])), {key: curve[key][own] for key in curve}
+        rows = groups == group
+        yield " ".join(filter(None, [group, output])), {key: curve[key][rows] for key in curve}
 
 
 def _as_labels(table: Table, column: str) -> Array:
@@ -156,12 +159,12 @@ def _as_labels(table: Table, column: str) -> Array:
 
 
 def _first_predictor(table: Table, model: Model, by: str | None) -> str | None:
-    names = [name for name in model.frame.columns if name != by and name in table.names]
+    names = [name for name in model._fit.frame.columns if name != by and name in table.names]
     return min(names, key=lambda name: isinstance(table.column(name), Factor), default=None)
 
 
 def plot_fits(
-    data: Any,
+    data: Data,
     /,
     x: str | None = None,
     *,
@@ -186,19 +189,20 @@ def plot_fits(
         ax: Where to draw.
         **models: The models, named as the legend should name them.
     """
-    from batten.present.fit_plots import Scatter, plot_curves
+    from batten.present.fit_plots import Line, Scatter, plot_curves
 
     table, first = _table_for(data, models), next(iter(models.values()))
     x = x or _first_predictor(table, first, by)
     if x is None or x not in table.names:
         raise unknown("column", x, table.names)
-    labels = {model.frame.response.label for model in models.values() if model.frame.response}
+    responses = (model._fit.frame.response for model in models.values())
+    labels = {response.label for response in responses if response}
     if len(labels) > 1:
         raise BattenError(f"The models have different responses: {listing(sorted(labels))}.")
     values: Any = table.column(x)
     along = {x: seq_range(table.series(x), 300)} if not isinstance(values, Factor) else {}
     crossed = [*([by] if by else []), *([] if along else [x])]
-    curves: list[Any] = []
+    curves: list[Line] = []
     for name, model in models.items():
         grid = as_table(data_grid(table, *crossed, model=model, **along))
         places: Any = grid.column(x) if along else _as_labels(grid, x)
@@ -207,20 +211,22 @@ def plot_fits(
         with silently():
             for output, band in _curve(model, grid, interval, level):
                 lines = _by_group(band | {"x": places}, groups, output)
-                curves += [(name, label, line, marks) for label, line in lines]
+                curves += [
+                    Line(model=name, group=label, table=line, knots=marks) for label, line in lines
+                ]
     scatter = Scatter(
-        values if along else _as_labels(table, x),
-        _response(first, table),
-        _as_labels(table, by) if by else None,
-        (x, labels.pop(), by),
-        x in table.dates,
-        first.family.takes_levels,
+        x=values if along else _as_labels(table, x),
+        y=_response(first, table),
+        groups=_as_labels(table, by) if by else None,
+        labels=(x, labels.pop(), by),
+        is_date=x in table.dates,
+        of_levels=first.family.takes_levels,
     )
     return plot_curves(scatter, curves, ax)
 
 
 @computing()
-def plot_residuals(data: Any, /, *, ax: Any = None, **models: Model) -> "Figure":
+def plot_residuals(data: Data, /, *, ax: Any = None, **models: Model) -> "Figure":
     """Draw the distribution of each model's `residuals` on the data."""
     from batten.present.fit_plots import plot_distributions
 

@@ -15,6 +15,7 @@ from batten.data.summaries import level_counts
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit
 from batten.model.model import Model
+from batten.tables import Data, UserTable
 
 
 def seq_range(
@@ -75,9 +76,8 @@ def _pretty(low: float, high: float, intervals: int) -> Array:
     """Multiples of 1, 2 or 5 times a power of ten, with the leaning to larger steps that R has."""
     wanted = (high - low) / intervals
     exponent = math.floor(math.log10(wanted))
-    step = (1, 2, 5, 10)[
-        int(np.searchsorted([1.4, 2.8, 7.0], wanted / 10.0**exponent))
-    ] * 10.0**exponent
+    unit = 10.0**exponent
+    step = (1, 2, 5, 10)[int(np.searchsorted([1.4, 2.8, 7.0], wanted / unit))] * unit
     multiples = np.arange(math.floor(low / step + 1e-7), math.ceil(high / step - 1e-7) + 1)
     return np.round(multiples * step, max(0, -exponent))
 
@@ -103,7 +103,7 @@ def _values(table: Table, name: str, typical: bool, as_level: bool) -> Any:
     return pd.Series([np.median(keys)])
 
 
-def data_grid(data: Any, /, *columns: str, model: Model | None = None, **values: Any) -> Any:
+def data_grid(data: Data, /, *columns: str, model: Model | None = None, **values: Any) -> UserTable:
     """Every combination of some columns' values, the first varying slowest.
 
     Args:
@@ -112,7 +112,7 @@ def data_grid(data: Any, /, *columns: str, model: Model | None = None, **values:
         model: Its other predictors are added, at their median or their commonest level.
         **values: Columns that take the values given, such as those of `seq_range`.
     """
-    inputs = model._fitted.inputs if model else None
+    inputs = model._fit.fitted().inputs if model else None
     wanted = [*columns, *values, *(inputs.wanted if inputs else ())]
     table = as_table(data, wanted, text=inputs.text_columns if inputs else None)
     axes = {name: _values(table, name, False, False) for name in columns}
@@ -120,7 +120,7 @@ def data_grid(data: Any, /, *columns: str, model: Model | None = None, **values:
         table.series(name)
         axes[name] = _as_series(given)
     if model is not None:
-        frame = model.frame
+        frame = model._fit.frame
         coded = [
             key
             for key, v in frame.variables.items()

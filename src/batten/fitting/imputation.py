@@ -15,17 +15,17 @@ from batten.fitting.trees import Trees, from_sklearn, grow_pruned
 from batten.frame.frame import checked_numbers
 
 _MOST_LEVELS = 30  # a tree sees and predicts only a factor's commonest levels
-_MOST_ROWS = 20_000
+_MOST_ROWS = 20_000  # that a tree learns from; a pruned tree gains little from more
 _MOST_COLUMNS = 50  # past this, only columns that had gaps get a tree
 
 
 @dataclass(frozen=True)
 class Filler:
-    """One column: its `typical` number and `spread`, or its `levels`, the commonest first."""
+    """One column: its `typical` number and `sd`, or its `levels`, the commonest first."""
 
     name: str
     typical: float
-    spread: float
+    sd: float
     levels: tuple[str, ...] | None
 
     def features(self, column: Column | None, block: Block) -> Array:
@@ -33,9 +33,8 @@ class Filler:
         if column is None:
             return np.full((len(block), len(self.levels or "1")), np.nan)
         if self.levels is None:
-            return ((checked_numbers(column, block, self.name) - self.typical) / self.spread)[
-                :, None
-            ]
+            values = checked_numbers(column, block, self.name)
+            return (values[:, None] - self.typical) / self.sd
         indicators = as_factor(column).recoded(self.levels)[:, None] == np.arange(len(self.levels))
         return np.where(is_missing(column)[:, None], np.nan, indicators)
 
@@ -43,14 +42,13 @@ class Filler:
         """The column with its gaps filled from guesses of `features`."""
         if self.levels is None:
             values = np.where(gaps, 0.0, column.codes if isinstance(column, Factor) else column)
-            values[gaps] = self.typical + self.spread * guesses[0]
+            values[gaps] = self.typical + self.sd * guesses[0]
             return values
         factor = as_factor(column)
         levels = tuple(dict.fromkeys(factor.levels + self.levels))
         codes = factor.codes.astype(np.int32)
-        codes[gaps] = np.array([levels.index(level) for level in self.levels])[
-            guesses.argmax(axis=0)
-        ]
+        places = np.array([levels.index(level) for level in self.levels])
+        codes[gaps] = places[guesses.argmax(axis=0)]
         return Factor(codes, levels, factor.kind)
 
 
@@ -74,9 +72,9 @@ class Imputer:
         return table.replacing(changed)
 
 
-def _others(fillers: Sequence[Filler], own: Filler, block: Block) -> Array:
+def _others(fillers: Sequence[Filler], target: Filler, block: Block) -> Array:
     return np.hstack(
-        [f.features(block.columns.get(f.name), block) for f in fillers if f is not own]
+        [f.features(block.columns.get(f.name), block) for f in fillers if f is not target]
     )
 
 
@@ -86,15 +84,14 @@ def _filler(name: str, block: Block, method: str) -> Filler:
         raise BattenError(f"{name!r} has no values to impute from.")
     if isinstance(column, Factor):
         counts = level_counts(Rows(block), lambda b: b[name], False)
-        return Filler(
-            name, 0.0, 1.0, tuple(sorted(counts, key=lambda level: -counts[level])[:_MOST_LEVELS])
-        )
+        commonest = sorted(counts, key=lambda level: -counts[level])[:_MOST_LEVELS]
+        return Filler(name=name, typical=0.0, sd=1.0, levels=tuple(commonest))
     values = checked_numbers(column, block, name)[~np.isnan(column)]
     typical = np.median(values)
     if method == "mode":
         distinct, repeats = np.unique(values, return_counts=True)
         typical = distinct[repeats.argmax()]
-    return Filler(name, float(typical), float(values.std()) or 1.0, None)
+    return Filler(name=name, typical=float(typical), sd=float(values.std()) or 1.0, levels=None)
 
 
 def learn_imputer(table: Table, names: Sequence[str], method: str) -> Imputer:

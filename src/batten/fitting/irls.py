@@ -1,6 +1,8 @@
 """Penalised iteratively reweighted least squares: Newton's method on the coefficients."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from batten.families import Family
 
 _LOST_IN_ROUNDING = 1e-4  # a gain that is no failure, if steps cannot realise it
 _MOST_STEPS = 150
-_MOST_SHORTENINGS = 25  # of one step: three halvings, then fifths
+_SHORTENINGS = (0.5,) * 3 + (0.2,) * 22  # of one step: three halvings, then fifths
 _DRIFT = 1e-6  # a step's mean square in eta, above which separated rows are still on the move
 _TOLERANCES = 1e-9, 1e-2  # the least and the most
 _TOLERANCE_RATE = 2e-11  # times (rows per coefficient)^2
@@ -111,12 +113,30 @@ class Irls:
         """Take the step, shortened until loss + beta'S beta does not rise by more than rounding."""
         before = work.loss + penalty.quadratic(work.beta)
         allowed = before + 1e-13 * abs(before) + 1e-11 * self.scale(family, work)
-        for attempt in range(_MOST_SHORTENINGS):
-            trial = self.expand(family, work.beta + step)
-            if is_valid(trial) and trial.loss + penalty.quadratic(trial.beta) <= allowed:
-                return trial
-            step = step * (0.5 if attempt < 3 else 0.2)
-        return None
+
+        def penalised_loss(trial: Working) -> float:
+            return trial.loss + penalty.quadratic(trial.beta)
+
+        return shortened_step(
+            partial(self.expand, family), penalised_loss, work.beta, step, allowed
+        )
+
+
+def shortened_step(
+    expand: Callable[[Array], Working],
+    objective: Callable[[Working], float],
+    beta: Array,
+    step: Array,
+    allowed: float,
+    factors: Sequence[float] = _SHORTENINGS,
+) -> Working | None:
+    """The expansion at beta + step, shortened by each factor until the objective is `allowed`."""
+    for factor in factors:
+        trial = expand(beta + step)
+        if is_valid(trial) and objective(trial) <= allowed:
+            return trial
+        step = step * factor
+    return None
 
 
 def is_valid(work: Working) -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.threads import in_parallel
 
+_WALKS = 400  # down all the trees together, which a partial dependence averages
+
 
 @dataclass(frozen=True)
 class Trees:
@@ -60,7 +62,7 @@ class Trees:
 
         Other splits are taken at random, in the training proportions and alike for every row.
         """
-        random, walks = np.random.default_rng(0), max(4, 400 // len(self.roots))
+        random, walks = np.random.default_rng(0), max(4, _WALKS // len(self.roots))
         each = (self._walk(x, known, random.random((64, len(self.roots)))) for _ in range(walks))
         return np.asarray(sum(each)).T / walks
 
@@ -70,21 +72,22 @@ def from_sklearn(estimators: Sequence[Any], factor: float = 1.0) -> Trees:
     grown = [estimator.tree_ for estimator in estimators]
     roots = np.cumsum([0, *(tree.node_count for tree in grown[:-1])])
 
-    def joined(read: Any) -> Array:
-        return np.concatenate([read(tree, root) for tree, root in zip(grown, roots, strict=True)])
-
+    children = [
+        np.column_stack([tree.children_left, tree.children_right]) + root
+        for tree, root in zip(grown, roots, strict=True)
+    ]
+    left_shares = [
+        tree.weighted_n_node_samples[tree.children_left] / tree.weighted_n_node_samples
+        for tree in grown
+    ]
     return Trees(
-        roots,
-        joined(lambda t, _: np.maximum(t.feature, -1).astype(np.int32)),
-        joined(lambda t, _: t.threshold),
-        joined(lambda t, _: t.missing_go_to_left.astype(bool)),
-        joined(lambda t, _: t.weighted_n_node_samples[t.children_left] / t.weighted_n_node_samples),
-        joined(
-            lambda t, root: (np.column_stack([t.children_left, t.children_right]) + root).astype(
-                np.int32
-            )
-        ),
-        factor * joined(lambda t, _: t.value.reshape(t.node_count, -1)),
+        roots=roots,
+        features=np.maximum(np.concatenate([tree.feature for tree in grown]), -1).astype(np.int32),
+        thresholds=np.concatenate([tree.threshold for tree in grown]),
+        missing_left=np.concatenate([tree.missing_go_to_left for tree in grown]).astype(bool),
+        left_shares=np.concatenate(left_shares),
+        children=np.concatenate(children).astype(np.int32),
+        values=factor * np.concatenate([tree.value.reshape(tree.node_count, -1) for tree in grown]),
     )
 
 
@@ -92,11 +95,11 @@ def grow_pruned(x: Array, y: Array, weight: Array | None, cp: float = 0.01, **op
     """One tree for the columns of y, with rpart's defaults: a split must gain `cp` of the total."""
     from sklearn.tree import DecisionTreeRegressor
 
-    spread = np.average(np.square(y - np.average(y, 0, weight)), 0, weight).mean()
+    variance = np.average(np.square(y - np.average(y, 0, weight)), 0, weight).mean()
     settings = {"min_samples_leaf": 7, "max_depth": 30} | options
     settings["min_samples_split"] = max(2, 3 * settings["min_samples_leaf"] - 1)
     # Splits that gain far less than cp are pruned in any case, so they need not be grown.
-    sizes = {"ccp_alpha": cp * spread, "min_impurity_decrease": cp * spread / 100}
+    sizes = {"ccp_alpha": cp * variance, "min_impurity_decrease": cp * variance / 100}
     return DecisionTreeRegressor(random_state=0, **sizes, **settings).fit(
         x, y, sample_weight=weight
     )

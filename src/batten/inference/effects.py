@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -15,9 +15,13 @@ from batten.fitting.estimate import Estimate
 from batten.frame.frame import Domain, Frame
 from batten.inference.predictor import Part, Predictor
 from batten.limits import within_limit
+from batten.tables import Columns
 from batten.terms.design import same_label
 
 _POINTS = {0: 1, 1: 200, 2: 40}  # along each numeric axis, by their number
+_MOST_GRID_ROWS = 2e5  # past which a grid with many levels gets fewer points
+_STEP = 1e-6  # of a column's range, for central differences
+_LEAST_STEP = 1e-11  # of its largest value, so that the step survives rounding
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,14 @@ class Axis:
     name: str
     label: str
     domain: Domain
+
+    @classmethod
+    def of_variable(cls, frame: Frame, key: str) -> Self:
+        return cls(key, frame.variables[key].label, frame.variables[key].domain)
+
+    @classmethod
+    def of_column(cls, frame: Frame, name: str) -> Self:
+        return cls(name, name, frame.columns[name])
 
     @property
     def is_factor(self) -> bool:
@@ -52,7 +64,7 @@ class Effect:
 
 def list_effects(predictor: Predictor, frame: Frame, term: str | None = None) -> list[Effect]:
     """One effect for each part. Parametric terms in the same one number are joined."""
-    groups: dict[Any, list[Part]] = {}
+    groups: dict[tuple[int, str] | str, list[Part]] = {}
     for part in predictor.parts:
         columns = frame.needs(part.keys)
         alone = not part.smooth and len(columns) == 1 and _is_numeric(part, frame)
@@ -88,22 +100,22 @@ def _effect(parts: list[Part], frame: Frame) -> Effect:
         on_columns = _is_numeric(first, frame) or (stepped and "cut(" in first.label)
         on_columns |= any(frame.variables[key].width > 1 for key in keys)
     if on_columns:
-        axes = [Axis(name, name, frame.columns[name]) for name in frame.needs(keys)]
+        axes = [Axis.of_column(frame, name) for name in frame.needs(keys)]
     else:
-        axes = [Axis(key, frame.variables[key].label, frame.variables[key].domain) for key in keys]
+        axes = [Axis.of_variable(frame, key) for key in keys]
     return Effect(
-        " + ".join(part.label for part in parts),
-        tuple(parts),
-        tuple(axis for axis in axes if not axis.is_factor)[:2],
-        tuple(axis for axis in axes if axis.is_factor),
-        on_columns,
+        label=" + ".join(part.label for part in parts),
+        parts=tuple(parts),
+        numeric=tuple(axis for axis in axes if not axis.is_factor)[:2],
+        factors=tuple(axis for axis in axes if axis.is_factor),
+        on_columns=on_columns,
     )
 
 
 def _grid(numeric: Sequence[Axis], factors: Sequence[Axis], points: int | None) -> Block:
     """Every combination, the first numeric axis varying fastest."""
     sizes = [len(axis.domain.levels or ()) for axis in factors]
-    count = points or max(2, min(_POINTS[len(numeric)], int(2e5 / np.prod(sizes))))
+    count = points or max(2, min(_POINTS[len(numeric)], int(_MOST_GRID_ROWS / np.prod(sizes))))
     shape = [*sizes, *[count] * len(numeric)]
     within_limit("rows in a grid", np.prod(shape, dtype=float))
     columns: dict[str, Column] = {}
@@ -137,7 +149,7 @@ def _from_columns(frame: Frame, grid: Block, keys: Sequence[str]) -> tuple[Block
 
 def effect_curve(
     predictor: Predictor, frame: Frame, effect: Effect, points: int | None, with_average: bool
-) -> tuple[dict[str, Array], Estimate]:
+) -> tuple[Columns, Estimate]:
     """The grid's columns `x`, `x2` and `level`, and the effect there."""
     grid = _grid(effect.numeric, effect.factors, points)
     smooth, level = effect.parts[0].smooth, None
@@ -162,7 +174,7 @@ def effect_curve(
 
 def _coordinates(
     grid: Block, numeric: Sequence[Axis], factors: Sequence[Axis], level: str | None = None
-) -> dict[str, Array]:
+) -> Columns:
     axes = [grid[axis.name] for axis in numeric] + [np.full(len(grid), np.nan)] * 2
     labels = [grid[axis.name].labels() for axis in factors]
     levels = np.full(len(grid), level, dtype=object)
@@ -174,7 +186,7 @@ def _coordinates(
 def _column_axis(frame: Frame, name: str, factor: bool) -> Axis:
     if name not in frame.columns:
         raise unknown("predictor column", name, frame.columns)
-    axis = Axis(name, name, frame.columns[name])
+    axis = Axis.of_column(frame, name)
     if axis.is_factor != factor:
         raise BattenError(f"{name!r} must be a {'factor' if factor else 'numeric'} column.")
     return axis
@@ -182,10 +194,12 @@ def _column_axis(frame: Frame, name: str, factor: bool) -> Axis:
 
 def slope_curve(
     predictor: Predictor, frame: Frame, column: str, points: int | None, k: int, link: Link | None
-) -> tuple[dict[str, Array], Estimate]:
+) -> tuple[Columns, Estimate]:
     """The slope in a column, at each level of the factors that modify it.
 
-    It is that of linear predictor k or, if a `link` is given, of the mean.
+    It is that of linear predictor k or, if a `link` is given, of the mean:
+
+        f'(x) = (f(x + step) - f(x - step)) / (2 step)
     """
     axis = _column_axis(frame, column, factor=False)
     parts = [part for part in predictor.parts if column in frame.needs(part.keys)]
@@ -195,15 +209,14 @@ def slope_curve(
     keys = list(dict.fromkeys(key for part in parts for key in part.keys))
     numeric = [key for key in predictor.keys if not frame.variables[key].domain.levels]
     within = frame.needs(key for key in keys if key in numeric)
-    axes = {name: Axis(name, name, frame.columns[name]) for name in within}
-    axes |= {
-        key: Axis(key, frame.variables[key].label, frame.variables[key].domain) for key in keys
-    }
-    factors = [own for own in axes.values() if own.is_factor]
+    axes = {name: Axis.of_column(frame, name) for name in within}
+    axes |= {key: Axis.of_variable(frame, key) for key in keys}
+    factors = [other for other in axes.values() if other.is_factor]
     grid = _grid([axis], factors, points)
-    x, (low, high) = grid[column], (axis.domain.low, axis.domain.high)
-    step = max(1e-6 * (high - low), 1e-11 * max(abs(low), abs(high)))
-    centre = np.clip(x, low + step, high - step)
+    low = axis.domain.low
+    high = axis.domain.high
+    step = max(_STEP * (high - low), _LEAST_STEP * max(abs(low), abs(high)))
+    centre = np.clip(grid[column], low + step, high - step)
     if unrelated := [p.label for p in predictor.parts if p.is_random and p not in parts]:
         predictor = predictor.without(unrelated)
     levels = {factor.name: grid[factor.name] for factor in factors}
@@ -225,10 +238,10 @@ def _slope_of_mean(
     """
     eta = (up.fit + down.fit) / 2
     mu = link.inverse(eta)
-    gain, weight = link.slope(eta, mu), link.bend(eta, mu) * slope.fit
+    mu_slope, weight = link.slope(eta, mu), link.bend(eta, mu) * slope.fit
     covariance = (up.se**2 - down.se**2) / (4 * step)
     variance = slope.se**2 + 2 * weight * covariance + np.square(weight * up.se)
-    se = abs(gain) * np.sqrt(np.maximum(variance, 0))
+    se = abs(mu_slope) * np.sqrt(np.maximum(variance, 0))
 
     def joint() -> tuple[Array, Array]:
         """With the correlations of the slope on the link scale."""
@@ -236,7 +249,7 @@ def _slope_of_mean(
         rows, matrix = slope.joint()
         return rows * np.nan_to_num(se / slope.se)[:, None], matrix
 
-    return Estimate(gain * slope.fit, se, joint if slope.joint else None)
+    return Estimate(mu_slope * slope.fit, se, joint if slope.joint else None)
 
 
 def difference_curve(
@@ -247,7 +260,7 @@ def difference_curve(
     levels: Sequence[object],
     points: int | None,
     k: int,
-) -> tuple[dict[str, Array], Estimate]:
+) -> tuple[Columns, Estimate]:
     """Linear predictor k along a column at one level of a factor, less that at another."""
     axis = _column_axis(frame, column, factor=False)
     keys = [key for key in predictor.keys if {column, factor} & set(frame.needs([key]))]
@@ -264,6 +277,5 @@ def difference_curve(
         if not defined.all():
             raise BattenError(f"The model is not defined where {factor} is {label}.")
         blocks.append(block)
-    return _coordinates(grid, [axis], [], " - ".join(labels)), predictor.curve(
-        blocks, [1.0, -1.0], k
-    )
+    difference = predictor.curve(blocks, [1.0, -1.0], k)
+    return _coordinates(grid, [axis], [], " - ".join(labels)), difference

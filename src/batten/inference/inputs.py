@@ -3,12 +3,10 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from batten.arrays import Array
 from batten.data.columns import LOGICAL_LEVELS
 from batten.data.frames import Levels, Table, is_records
 from batten.data.sources import Source, as_table
@@ -16,6 +14,7 @@ from batten.fitting.imputation import Imputer
 from batten.frame.codings import Relevel
 from batten.frame.expressions import Coded, Field, fields
 from batten.frame.frame import Domain, Frame, Variable
+from batten.tables import Columns, Data
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Inputs:
             if domain.levels and domain.kind != "logical"
         }
 
-    def table(self, new: Any) -> Table:
+    def table(self, new: Data) -> Table:
         """New data as a table. A bare array serves where the model was fitted to arrays."""
         names = list(self.frame.columns)
         is_bare = isinstance(new, np.ndarray | list | tuple | range | pd.Series | float | int)
@@ -61,12 +60,12 @@ class Inputs:
             elif np.shape(new)[1:] == (len(names),) and set(names) <= {"x", "x1", "x2", "x3", "x4"}:
                 new = dict(zip(sorted(names), np.transpose(new), strict=True))
         table = as_table(new, self.wanted, streams=True, text=self.text_columns)
-        return (
-            self.imputer.filled(table) if self.imputer and not isinstance(table, Source) else table
-        )
+        if self.imputer and not isinstance(table, Source):
+            return self.imputer.filled(table)
+        return table
 
     def copy_with(
-        self, data: Any, path: str | os.PathLike[str], added: Callable[[Table], dict[str, Array]]
+        self, data: Data, path: str | os.PathLike[str], added: Callable[[Table], Columns]
     ) -> None:
         """Copy the data to a file, with the columns `added` to each part of it."""
         from batten.data.output import copy_with

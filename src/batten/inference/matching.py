@@ -63,7 +63,7 @@ def _respelt(name: str, domain: Domain, raw: Block, is_group: bool) -> Column:
     is_text = isinstance(column, Factor) and "logical" not in (column.kind, domain.kind)
     for code in unseen:
         near = alike.get(likeness(labels[code]), [])
-        same = [own for own in near if not is_text or tidied(own) == tidied(labels[code])]
+        same = [level for level in near if not is_text or tidied(level) == tidied(labels[code])]
         if len(same) == 1:
             labels[code] = same[0]
         elif near and is_group:

@@ -1,7 +1,6 @@
 """Tests between nested fits."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,18 +8,22 @@ from batten.arrays import Array
 from batten.data.rows import Rows
 from batten.fitting.penalised import PenalisedFit, compile_terms, fit_penalised
 from batten.inference.distributions import chi_squared_p
+from batten.inference.statistics import Statistics
+from batten.tables import Columns
+
+_SAME_DF = 1e-9  # fits whose degrees of freedom differ by less have no test between them
 
 
 def changes(
     df_residual: Array, deviance: Array, scale: float, test_df: float, least_df: float = 0.0
-) -> dict[str, Array]:
+) -> Columns:
     """Each fit against the one before. There is no test where the larger one fits worse.
 
     A test has at least `least_df` degrees of freedom. A smooth that was shrunk to nearly nothing
     gains nearly nothing, and the ratio of the two is no evidence.
     """
     df, change = -np.diff(df_residual, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
-    testable = (abs(df) > 1e-9) & (df * change >= 0)
+    testable = (abs(df) > _SAME_DF) & (df * change >= 0)
     chi = np.where(testable, abs(change) / scale, np.nan)
     rank = np.maximum(abs(df), least_df)
     return {
@@ -33,18 +36,9 @@ def changes(
     }
 
 
-def loess_changes(first: Array, second: Array, squares: Array) -> dict[str, Array]:
-    """The F test of Cleveland and Devlin (1988), from each fit's two traces, as R takes it."""
-    largest = first.argmin()
-    table = changes(first, squares, squares[largest] / first[largest], first[largest])
-    rank = table["df"] ** 2 / abs(np.diff(second, prepend=np.nan))
-    p = chi_squared_p(table["statistic"] * rank, rank, first[largest] ** 2 / second[largest])
-    return table | {"p_value": p}
-
-
 def sequential_table(
-    fit: PenalisedFit, rows: Rows, statistics: dict[str, Any], test_df: float
-) -> dict[str, Any]:
+    fit: PenalisedFit, rows: Rows, statistics: Statistics, test_df: float
+) -> Columns:
     """A row for the null model, then one for each term as it is added."""
     terms, family = fit.design.terms, replace(fit.family, free=())
     first = sum(term.is_intercept for term in terms)

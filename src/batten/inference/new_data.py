@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.bases.bins import Bins
-from batten.data.columns import Factor, as_factor, is_complete, is_missing
+from batten.data.columns import Column, Factor, as_factor, is_complete, is_missing
 from batten.data.frames import Table
 from batten.data.rows import Block
 from batten.errors import NEW_GROUPS, warn
@@ -17,6 +16,8 @@ from batten.frame.frame import OFFSET, Frame
 from batten.inference.effects import typical_variables
 from batten.inference.matching import matched
 from batten.inference.predictor import Predictor
+
+_ROUNDING = 1e-9  # of the range: a value no further outside it draws no warning
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _warn_new_groups(frame: Frame, raw: Block, block: Block) -> None:
 
 def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block) -> None:
     """One warning for every spline, polynomial or step function taken beyond its data."""
-    ranges: list[tuple[Any, ...]] = []
+    ranges: list[tuple[str, Column, float, float]] = []
     for key in block.columns:
         variable = frame.variables[key]
         if key in curved:
@@ -92,11 +93,13 @@ def _warn_outside(frame: Frame, curved: Sequence[str], raw: Block, block: Block)
         for part in parts(variable.expression):
             if isinstance(part, Expanded):
                 basis = part.basis
-                limits = basis.breaks[[0, -1]] if isinstance(basis, Bins) else (part.low, part.high)
-                ranges.append((part.label, part.argument(raw), *limits))
+                low, high = (
+                    basis.breaks[[0, -1]] if isinstance(basis, Bins) else (part.low, part.high)
+                )
+                ranges.append((part.label, part.argument(raw), low, high))
     outside = {}
     for label, values, low, high in ranges:
-        slack = 1e-9 * min(high - low, abs(low) + abs(high))
+        slack = _ROUNDING * min(high - low, abs(low) + abs(high))
         if isinstance(values, Factor) or not len(values):
             continue
         if np.fmin.reduce(values) < low - slack or np.fmax.reduce(values) > high + slack:

@@ -9,7 +9,10 @@ from batten.arrays import Array
 from batten.data.summaries import scrambled
 from batten.errors import BattenError
 from batten.families import Family
+from batten.tables import Columns
 
+FULL_LEVERAGE = 1 - 1e-7  # a row above this is fitted exactly, and its residual says nothing
+_SIMULATED_SAMPLES = 1000  # for the envelope, whose level then has a standard error of 0.7%
 _MOST_RANKS = 200  # at which the envelope is found; between them it is interpolated
 
 
@@ -46,10 +49,11 @@ def quantile_residuals(
     return special.ndtri(np.clip(ends[0] + uniform * (ends[1] - ends[0]), 1e-16, 1 - 1e-16))
 
 
-def envelope(values: Array, is_gaussian: bool) -> dict[str, Array]:
+def envelope(values: Array, is_gaussian: bool) -> Columns:
     """For each value's rank, the Gaussian quantile and, if it applies, the simulated envelope."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    count, columns = len(order), np.full((3, len(values)), np.nan)
+    count = len(order)
+    columns = np.full((3, len(values)), np.nan)
     columns[0, order] = expected = special.ndtri((np.arange(count) + 0.5) / count)
     if is_gaussian and count > 1:
         ranks, *ends = _simulated_envelope(count)
@@ -67,19 +71,19 @@ def _simulated_envelope(count: int) -> tuple[Array, Array, Array]:
     reach = special.ndtri(1 - 0.5 / count)
     ranks = np.unique(np.ceil(count * special.ndtr(np.linspace(-reach, reach, _MOST_RANKS))))
     gaps = np.diff(ranks, prepend=0, append=count + 1)
-    sums = np.random.default_rng(0).standard_gamma(gaps, (1000, len(gaps))).cumsum(axis=1)
+    sums = (
+        np.random.default_rng(0)
+        .standard_gamma(gaps, (_SIMULATED_SAMPLES, len(gaps)))
+        .cumsum(axis=1)
+    )
     scores = special.ndtri(sums[:, :-1] / sums[:, -1:])
-    centre, spread = scores.mean(axis=0), scores.std(axis=0)
-    multiplier = np.quantile((abs(scores - centre) / spread).max(axis=1), 0.95)
-    return ranks.astype(np.intp), centre - multiplier * spread, centre + multiplier * spread
-
-
-def leverages(family: Family, y: Array, eta: Array, weight: Array, unit_variance: Array) -> Array:
-    """The hat matrix's diagonal, from the covariance of eta at unit scale, (K, K, n)."""
-    information = family.working(y, eta, family.mean(eta), weight, expected=True)[1]
-    return (information * unit_variance).sum(axis=(0, 1))
+    centre, sd = scores.mean(axis=0), scores.std(axis=0)
+    multiplier = np.quantile((abs(scores - centre) / sd).max(axis=1), 0.95)
+    return ranks.astype(np.intp), centre - multiplier * sd, centre + multiplier * sd
 
 
 def cooks_distances(pearson: Array, hat: Array, scale: float, edf: float) -> Array:
-    """NaN where a row's leverage is one."""
-    return np.where(hat < 1 - 1e-7, np.square(pearson / (1 - hat)) * hat / (scale * edf), np.nan)
+    """D = (pearson / (1 - hat))^2 hat / (scale edf); NaN where a row's leverage is one."""
+    return np.where(
+        hat < FULL_LEVERAGE, np.square(pearson / (1 - hat)) * hat / (scale * edf), np.nan
+    )

@@ -1,6 +1,6 @@
 """Analysis of deviance: between nested models, or term by term within one."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from batten.data.rows import Block
 from batten.data.threads import computing
 from batten.errors import BattenError
 from batten.frame.frame import RESPONSE, WEIGHT
+from batten.model.fit import Fit
 from batten.model.model import Model
+from batten.tables import UserTable
 
 
 @computing()
-def anova(*models: Model) -> Any:
+def anova(*models: Model) -> UserTable:
     """Compare nested models, or test the terms of one.
 
     Several models give a row each: `df_residual`, `deviance`, `df`, `deviance_change`,
@@ -26,25 +28,26 @@ def anova(*models: Model) -> Any:
     """
     if not models or not all(isinstance(model, Model) for model in models):
         raise BattenError("anova() takes one or more fitted models.")
-    if len(models) == 1:
-        return make_table(models[0]._anova(), models[0].kind)
-    largest = min(models, key=lambda model: model._nested()[0])
-    _require_comparable(models)
-    return make_table(largest._changes(models), models[0].kind)
+    fits = [model._fit for model in models]
+    if len(fits) == 1:
+        return make_table(fits[0].term_tests(), fits[0].library)
+    largest = min(fits, key=lambda fit: fit.nested().df_residual)
+    _require_comparable(fits)
+    return make_table(largest.compare(fits), fits[0].library)
 
 
-def _require_comparable(models: tuple[Model, ...]) -> None:
+def _require_comparable(fits: Sequence[Fit]) -> None:
     for what, read in (
-        ("numbers of rows", lambda m: m.statistics["nobs"]),
-        ("responses", lambda m: m.frame.response.label),
-        ("families", lambda m: f"{m.family.name}({m.family.link})"),
+        ("numbers of rows", lambda fit: fit.statistics["nobs"]),
+        ("responses", lambda fit: fit.frame.response.label),
+        ("families", lambda fit: f"{fit.family.name}({fit.family.link})"),
     ):
-        if len(found := list(dict.fromkeys(map(read, models)))) > 1:
+        if len(distinct := list(dict.fromkeys(map(read, fits)))) > 1:
             raise BattenError(
                 f"anova() compares models of one response on the same rows, and these have "
-                f"different {what}: {', '.join(map(str, found))}."
+                f"different {what}: {', '.join(map(str, distinct))}."
             )
-    samples = [model.sample.rows for model in models if model.sample]
+    samples = [fit.sample.rows for fit in fits if fit.sample]
     totals = np.array([rows.reduce(_fingerprint) for rows in samples])
     if len(totals) and not np.allclose(totals, totals[0], rtol=1e-9, atol=0):
         raise BattenError(

@@ -1,86 +1,100 @@
-"""Models that are a model matrix times coefficients."""
+"""Fits that are a model matrix times coefficients, and the members that their models add."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.frames import make_table
 from batten.data.threads import computing
 from batten.fitting.posterior import Variants
 from batten.inference.linear import LinearPredictor
 from batten.inference.predictor import Predictor
 from batten.limits import whole_number, within_limit
+from batten.model.fit import Fit
 from batten.model.model import Model
+from batten.tables import Columns, Data, UserTable
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LinearModel(Model):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LinearFit(Fit):
     @property
+    @abstractmethod
     def linear(self) -> LinearPredictor:
         """The part of the predictor that has coefficients."""
-        raise NotImplementedError
 
     @property
     def predictor(self) -> Predictor:
         return self.linear
 
-    @property
-    def _reported(self) -> LinearPredictor:
+    def tabulated(self, unconditional: bool = False) -> LinearPredictor:
         """The linear part with the covariance of `tidy()` and `vcov`."""
         return self.linear
 
-    def _tidy(self) -> dict[str, Any]:
-        return self._reported.tidy(self._test_df)
+    def tidy(self, unconditional: bool = False) -> Columns:
+        return self.tabulated(unconditional).tidy(self.test_df)
 
-    @property
-    def coef(self) -> "pd.Series[float]":
+    def coefficients(self) -> "pd.Series[float]":
         return pd.Series(self.linear.posterior.coefficients(), index=self.linear.design.names)
 
-    @property
-    def vcov(self) -> pd.DataFrame:
-        design = self.linear.design
+    def covariance(self) -> pd.DataFrame:
         if not self.linear.has_errors:
-            return super().vcov
+            return super().covariance()
+        design = self.linear.design
         within_limit("coefficients outside the largest random effect", design.size)
-        matrix = self._reported.posterior.covariance()
+        matrix = self.tabulated().posterior.covariance()
         return pd.DataFrame(matrix, index=design.names, columns=design.names)
 
+    def draws(self, count: int, seed: int | None, unconditional: bool) -> Variants:
+        """Draws of the coefficients from their Gaussian posterior."""
+        predictor = self.fitted(unconditional).predictor
+        if not isinstance(predictor, LinearPredictor) or not predictor.has_errors:
+            raise self.lacks("A posterior", "Use gam().")
+        random = np.random.default_rng(seed)
+        return predictor.posterior.draws(random, whole_number("draws", count, 1))
+
+
+class LinearModel(Model):
+    """A model with a matrix of columns, and a coefficient for each."""
+
+    _fit: LinearFit
+
+    def _by_coefficient(self, columns: Array) -> UserTable:
+        return self._table(dict(zip(self._fit.linear.design.names, columns, strict=True)))
+
     @computing()
-    def model_matrix(self, new: Any = None) -> Any:
+    def model_matrix(self, new: Data = None) -> UserTable:
         """The columns that multiply `coef` to give the linear predictor, less any offset.
 
         An aliased coefficient's column is zero.
         """
-        rows, design = self._fitted.prepared(new), self.linear.design
-        columns = self.linear.posterior.model_matrix(rows.block)
-        return make_table(dict(zip(design.names, rows.placed(columns), strict=True)), self.kind)
-
-    def _coefficient_draws(self, draws: int, seed: int | None, unconditional: bool) -> Variants:
-        predictor = self._for_band(unconditional)
-        if not isinstance(predictor, LinearPredictor) or not predictor.has_errors:
-            raise self._lacks("A posterior", "Use gam().")
-        random = np.random.default_rng(seed)
-        return predictor.posterior.draws(random, whole_number("draws", draws, 1))
+        rows = self._fit.fitted().prepared(new)
+        columns = self._fit.linear.posterior.model_matrix(rows.block)
+        return self._by_coefficient(rows.placed(columns))
 
     @computing()
-    def posterior(self, draws: int = 1000, seed: int | None = 0, unconditional: bool = True) -> Any:
+    def posterior(
+        self, draws: int = 1000, seed: int | None = 0, unconditional: bool = True
+    ) -> UserTable:
         """Draws of `coef` from its Gaussian posterior: a row for each draw."""
-        values = self._coefficient_draws(draws, seed, unconditional).coefficients()
-        return make_table(dict(zip(self.linear.design.names, values, strict=True)), self.kind)
+        return self._by_coefficient(self._fit.draws(draws, seed, unconditional).coefficients())
 
     @computing()
     def posterior_predict(
         self,
-        new: Any = None,
+        new: Data = None,
         draws: int = 1000,
         seed: int | None = 0,
         scale: str = "response",
         unconditional: bool = True,
     ) -> Array:
         """`predict()` under each of the draws that `posterior()` gives, (rows, draws)."""
-        return self._fitted.predict_each(
-            new, self._coefficient_draws(draws, seed, unconditional), scale
-        )
+        variants = self._fit.draws(draws, seed, unconditional)
+        return self._fit.fitted().predict_each(new, variants, scale)
+
+
+def beside_coefficients(columns: Columns, coefficients: Columns) -> Columns:
+    """A path's own columns, then a column for each coefficient, all copied."""
+    named = {f"coef {name}" if name in columns else name: row for name, row in coefficients.items()}
+    return {name: column.copy() for name, column in (columns | named).items()}

@@ -9,10 +9,10 @@ from batten.present.style import GREY, line_style, panels
 
 
 def plot_basis(x: Array, columns: Array, knots: Array, ax: Any) -> Figure:
-    figure, (own,) = panels(1, ax)
+    figure, (panel,) = panels(1, ax)
     for knot in knots:
-        own.axvline(knot, color=GREY, lw=0.7, linestyle=":")
+        panel.axvline(knot, color=GREY, lw=0.7, linestyle=":")
     for j, column in enumerate(columns.T):
-        own.plot(x, column, lw=1.6, **line_style(j))
-    own.set(xlabel="x", ylabel="basis function")
+        panel.plot(x, column, lw=1.6, **line_style(j))
+    panel.set(xlabel="x", ylabel="basis function")
     return figure

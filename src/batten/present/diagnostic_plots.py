@@ -8,13 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from batten.arrays import Array
-from batten.data.columns import Factor
+from batten.data.columns import Column, Factor
 from batten.errors import BattenError
 from batten.inference.effects import Axis
 from batten.present import style
+from batten.tables import Columns
+
+_GAUSSIAN_IQR = 1.349  # in standard deviations
 
 
-def plot_diagnostics(table: dict[str, Array], edf: float | None, ax: Any) -> Figure:
+def plot_diagnostics(table: Columns, edf: float | None, ax: Any) -> Figure:
     """A model with no leverages gets a histogram in their place."""
     figure, (versus, normal, location, last) = style.panels(4, ax, (4.2, 3.2))
     standardised = table["standardised"]
@@ -39,12 +42,12 @@ def plot_diagnostics(table: dict[str, Array], edf: float | None, ax: Any) -> Fig
         "Scale and location",
         "Leverage" if "hat" in table else "Distribution",
     )
-    for own, title in zip((versus, normal, location, last), titles, strict=True):
-        own.set_title(title, fontsize="medium")
+    for panel, title in zip((versus, normal, location, last), titles, strict=True):
+        panel.set_title(title, fontsize="medium")
     return figure
 
 
-def _with_trend(ax: Axes, x: Array, y: Array, picked: Any) -> None:
+def _with_trend(ax: Axes, x: Array, y: Array, picked: Array | slice) -> None:
     """The points, and the mean of y in bins of x with about equal counts."""
     style.draw_points(ax, x[picked], y[picked])
     known = np.flatnonzero(~np.isnan(y))[:: max(1, len(y) // 100_000)]
@@ -52,11 +55,13 @@ def _with_trend(ax: Axes, x: Array, y: Array, picked: Any) -> None:
         count = int(np.clip(len(known) ** 0.4, 3, 30))
         bins = np.unique(np.quantile(x[known], np.arange(1, count) / count)).searchsorted(x[known])
         sizes = np.bincount(bins)
-        means = [np.bincount(bins, own[known])[sizes > 0] / sizes[sizes > 0] for own in (x, y)]
+        means = [
+            np.bincount(bins, values[known])[sizes > 0] / sizes[sizes > 0] for values in (x, y)
+        ]
         ax.plot(*means, color=style.COLOURS[1], lw=1.6, zorder=3)
 
 
-def _quantile_plot(ax: Axes, table: dict[str, Array]) -> None:
+def _quantile_plot(ax: Axes, table: Columns) -> None:
     """With the envelope, or else a line through the quartiles."""
     order = np.argsort(table["expected"])[: np.count_nonzero(~np.isnan(table["expected"]))]
     count, values = len(order), table["standardised"]
@@ -66,7 +71,7 @@ def _quantile_plot(ax: Axes, table: dict[str, Array]) -> None:
         shown = np.concatenate([ranks[:500], ranks[:: count // 1000], ranks[-500:]])
         order = order[np.unique(shown)]
     expected, lower, upper = (table[name][order] for name in ("expected", "lower", "upper"))
-    line = quartiles.mean() + np.diff(quartiles) / 1.349 * expected
+    line = quartiles.mean() + np.diff(quartiles) / _GAUSSIAN_IQR * expected
     if not np.isnan(lower).all():
         ax.fill_between(expected, lower, upper, color=style.COLOURS[0], alpha=0.2, lw=0)
         line = expected
@@ -91,20 +96,20 @@ def _leverage_plot(ax: Axes, hat: Array, standardised: Array, edf: float) -> Non
 
 
 def plot_against_predictors(
-    variables: Sequence[tuple[Axis, Any]], errors: Array, ax: Any
+    variables: Sequence[tuple[Axis, Column]], errors: Array, ax: Any
 ) -> Figure:
     if not variables:
         raise BattenError("The model has no predictors to plot residuals against.")
     figure, axes = style.panels(min(len(variables), 60), ax)
-    for own, (axis, values) in zip(axes, variables, strict=False):
+    for panel, (axis, values) in zip(axes, variables, strict=False):
         if isinstance(values, Factor):
-            style.draw_points(own, style.jittered(values.codes), errors)
+            style.draw_points(panel, style.jittered(values.codes), errors)
             means = np.bincount(values.codes, errors, len(values.levels)) / values.counts()
-            own.plot(means, "o", color=style.COLOURS[1], ms=4, zorder=3)
-            style.label_levels(own, values.levels)
+            panel.plot(means, "o", color=style.COLOURS[1], ms=4, zorder=3)
+            style.label_levels(panel, values.levels)
         else:
-            _with_trend(own, values, errors, slice(None))
-        own.axhline(0, color=style.GREY, lw=0.7, linestyle=":")
-        style.label_axis(own.xaxis, axis.label, axis.domain.is_date)
-        own.set_ylabel("residual")
+            _with_trend(panel, values, errors, slice(None))
+        panel.axhline(0, color=style.GREY, lw=0.7, linestyle=":")
+        style.label_axis(panel.xaxis, axis.label, axis.domain.is_date)
+        panel.set_ylabel("residual")
     return figure

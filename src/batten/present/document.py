@@ -49,7 +49,7 @@ def render(template: str, **values: Any) -> str:
 
 def printable(text: str) -> str:
     """Text with control characters spelt out, so that a terminal does not obey them."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def _section_text(section: Section) -> str:

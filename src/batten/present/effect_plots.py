@@ -1,7 +1,7 @@
 """Plots of the effects table: curves, levels, surfaces and random effects."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,10 +11,10 @@ from scipy.special import ndtri
 from batten.arrays import Array
 from batten.errors import BattenError
 from batten.inference.effects import Effect
-from batten.inference.examined import Shown
+from batten.inference.partial_residuals import Shown
 from batten.present import style
+from batten.tables import Columns
 
-Columns: TypeAlias = dict[str, Array]
 _MOST_COLOURED = 8  # curves that get a band and a legend entry
 _TOO_FAR = 0.1  # from the data, in the unit square, for a surface to be drawn
 
@@ -32,19 +32,19 @@ def plot_effects(
     if not groups:
         axes[0].set_axis_off()
         axes[0].text(0.5, 0.5, "The model has no terms to plot.", ha="center")
-    for own, (label, effect, table, rows) in zip(axes, _joined(groups, shown), strict=False):
+    for panel, (label, effect, table, rows) in zip(axes, _joined(groups, shown), strict=False):
         if len(effect.numeric) == 2:
-            _surface(own, effect, table, rows, rug, response)
-            own.set_title(style.plain(label), fontsize="medium")
+            _surface(panel, effect, table, rows, rug, response)
+            panel.set_title(style.plain(label), fontsize="medium")
             continue
         if effect.numeric:
-            _curves(own, effect, table, rows, rug)
+            _curves(panel, effect, table, rows, rug)
         elif len(table["fit"]) > style.MOST_NAMED and effect.parts[0].smooth:
-            _random_effects(own, table)
+            _random_effects(panel, table)
         else:
-            _levels(own, effect, table, rows)
+            _levels(panel, effect, table, rows)
         named = label if "(" in label else f"effect of {label}"
-        own.set_ylabel(style.plain(response or named, 36))
+        panel.set_ylabel(style.plain(response or named, 36))
     return figure
 
 
@@ -65,10 +65,12 @@ def _panel_groups(tables: Sequence[tuple[Effect, Columns]]) -> list[list[tuple[E
     return list(groups.values())
 
 
-def _joined(groups: Sequence[Sequence[tuple[Effect, Columns]]], shown: Mapping[str, Shown]) -> Any:
+def _joined(
+    groups: Sequence[Sequence[tuple[Effect, Columns]]], shown: Mapping[str, Shown]
+) -> Iterator[tuple[str, Effect, Columns, list[Shown]]]:
     for group in groups:
         effect, first = group[0]
-        table = {name: np.concatenate([own[name] for _, own in group]) for name in first}
+        table = {name: np.concatenate([part[name] for _, part in group]) for name in first}
         label = effect.whole_label if len(group) > 1 else effect.label
         if len(effect.numeric) == 2 and effect.factors:
             label = f"{label} [{first['level'][0]}]"
@@ -90,8 +92,8 @@ def _curves(ax: Axes, effect: Effect, table: Columns, shown: list[Shown], rug: b
         ax.plot(table["x"][: curves.shape[1]], curves.T, color=style.COLOURS[0], lw=0.8, alpha=0.5)
     else:
         for i, level in enumerate(levels):
-            own = _rows(table, table["level"] == level)
-            style.draw_band(ax, own["x"], own, i, level)
+            curve = _rows(table, table["level"] == level)
+            style.draw_band(ax, curve["x"], curve, i, level)
         if levels != [None]:
             smooth = effect.parts[0].smooth
             style.draw_legend(
@@ -112,10 +114,10 @@ def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> Non
             style.draw_points(
                 ax, style.jittered([place[label] for label in rows.axes[0]]), rows.partial
             )
-    own, colour = _rows(table, ~vague), style.COLOURS[0]
-    ax.vlines(places[~vague], own["lower"], own["upper"], color=colour, lw=1.8, zorder=3)
+    finite, colour = _rows(table, ~vague), style.COLOURS[0]
+    ax.vlines(places[~vague], finite["lower"], finite["upper"], color=colour, lw=1.8, zorder=3)
     ax.plot(
-        places[~vague], own["fit"], "o", color=colour, ms=5 if len(labels) < 50 else 2, zorder=3
+        places[~vague], finite["fit"], "o", color=colour, ms=5 if len(labels) < 50 else 2, zorder=3
     )
     for i in np.flatnonzero(vague):
         low = table["fit"][i] < table["fit"][table["se"].argmin()]

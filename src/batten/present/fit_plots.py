@@ -1,8 +1,8 @@
 """Plots of data with fitted curves, and of several models' residuals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from batten.arrays import Array
 from batten.present import style
+from batten.tables import Columns
 
 
 @dataclass(frozen=True)
@@ -24,38 +25,44 @@ class Scatter:
     of_levels: bool
 
 
-def plot_curves(
-    data: Scatter, curves: Sequence[tuple[str, str, dict[str, Array], Any]], ax: Any
-) -> Figure:
-    """Each curve is a model's name, its group, its table and its knots."""
-    models = list(dict.fromkeys(name for name, *_ in curves))
+class Line(NamedTuple):
+    """One model's curve for one group."""
+
+    model: str
+    group: str
+    table: Columns
+    knots: Iterable[float]
+
+
+def plot_curves(data: Scatter, curves: Sequence[Line], ax: Any) -> Figure:
+    models = list(dict.fromkeys(curve.model for curve in curves))
     apart = data.groups is not None and len(models) > 1
     figure, axes = style.panels(len(models) if apart else 1, ax, (4.8, 3.5))
-    for j, own in enumerate(axes):
-        drawn = [curve for curve in curves if not apart or curve[0] == models[j]]
-        ticks = list(dict.fromkeys(drawn[0][2]["x"])) if data.x.dtype == object else None
-        _draw_data(own, data, ticks, list(dict.fromkeys(group for _, group, *_ in drawn)))
+    for j, panel in enumerate(axes):
+        drawn = [curve for curve in curves if not apart or curve.model == models[j]]
+        ticks = list(dict.fromkeys(drawn[0].table["x"])) if data.x.dtype == object else None
+        _draw_data(panel, data, ticks, list(dict.fromkeys(curve.group for curve in drawn)))
         for i, (name, group, table, knots) in enumerate(drawn):
             label = group if apart or (group and len(models) == 1) else f"{name} {group}".strip()
             colour = style.line_style(i)["color"]
             if ticks:
                 places = np.arange(len(ticks)) + 0.12 * (i - (len(drawn) - 1) / 2)
-                own.vlines(places, table["lower"], table["upper"], color=colour, lw=1.8, zorder=3)
-                own.plot(places, table["fit"], "o", color=colour, label=label, zorder=3)
+                panel.vlines(places, table["lower"], table["upper"], color=colour, lw=1.8, zorder=3)
+                panel.plot(places, table["fit"], "o", color=colour, label=label, zorder=3)
             else:
-                style.draw_band(own, table["x"], table, i, label)
+                style.draw_band(panel, table["x"], table, i, label)
             for knot in knots:
-                own.axvline(knot, color=colour, lw=0.7, linestyle=":", zorder=0)
+                panel.axvline(knot, color=colour, lw=0.7, linestyle=":", zorder=0)
         if j == len(axes) - 1:
-            style.draw_legend(own, data.labels[2], outside=apart)
-        style.label_axis(own.xaxis, data.labels[0], data.is_date)
-        own.set_ylabel(
+            style.draw_legend(panel, data.labels[2], outside=apart)
+        style.label_axis(panel.xaxis, data.labels[0], data.is_date)
+        panel.set_ylabel(
             style.plain(f"probability of {data.labels[1]}" if data.of_levels else data.labels[1])
         )
         if ticks:
-            style.label_levels(own, ticks)
+            style.label_levels(panel, ticks)
         if apart:
-            own.set_title(style.plain(models[j]), fontsize="medium")
+            panel.set_title(style.plain(models[j]), fontsize="medium")
     return figure
 
 
@@ -75,27 +82,27 @@ def _draw_data(ax: Axes, data: Scatter, ticks: list[str] | None, groups: list[st
         style.draw_points(ax, x, y)
     else:
         for i, group in enumerate(groups):
-            own = data.groups[picked] == group
-            style.draw_points(ax, x[own], y[own], style.line_style(i)["color"])
+            rows = data.groups[picked] == group
+            style.draw_points(ax, x[rows], y[rows], style.line_style(i)["color"])
 
 
 def plot_distributions(errors: Mapping[str, Array], ax: Any) -> Figure:
     """A frequency polygon for each model."""
-    figure, (own,) = style.panels(1, ax)
+    figure, (panel,) = style.panels(1, ax)
     everything = np.concatenate(list(errors.values()))
     edges = np.histogram_bin_edges(
         everything, int(np.clip(2 * (len(everything) / len(errors)) ** (1 / 3), 8, 80))
     )
     middles = np.concatenate([[2 * edges[0] - edges[1]], edges]) + (edges[1] - edges[0]) / 2
     for i, (name, values) in enumerate(errors.items()):
-        own.plot(
+        panel.plot(
             middles,
             np.pad(np.histogram(values, edges)[0], 1),
             lw=1.8,
             label=name,
             **style.line_style(i),
         )
-    own.axvline(0, color=style.GREY, lw=0.7, linestyle=":")
-    own.set(xlabel="residual", ylabel="rows")
-    style.draw_legend(own)
+    panel.axvline(0, color=style.GREY, lw=0.7, linestyle=":")
+    panel.set(xlabel="residual", ylabel="rows")
+    style.draw_legend(panel)
     return figure

@@ -10,19 +10,20 @@ from matplotlib.ticker import MaxNLocator
 
 from batten.arrays import Array
 from batten.present import style
+from batten.tables import Columns
 
 
-def plot_history(names: Sequence[str], coefficients: Array, changes: Array, ax: Any) -> Figure:
+def plot_history(coefficients: Columns, changes: Array, ax: Any) -> Figure:
     figure, (paths, steps) = style.panels(2, ax, (4.6, 3.4))
     sweeps = np.arange(len(changes))
-    for j, (name, path) in enumerate(zip(names, coefficients, strict=True)):
+    for j, (name, path) in enumerate(coefficients.items()):
         paths.plot(sweeps, path, marker=".", label=name, **style.line_style(j))
-    if len(names) <= 10:
+    if len(coefficients) <= 10:
         style.draw_legend(paths)
     steps.semilogy(sweeps, np.maximum(changes, 1e-17), marker=".", color=style.COLOURS[0])
-    for own, label in ((paths, "coefficient"), (steps, "relative change")):
-        own.set(xlabel="sweep", ylabel=label)
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for panel, label in ((paths, "coefficient"), (steps, "relative change")):
+        panel.set(xlabel="sweep", ylabel=label)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
@@ -40,7 +41,7 @@ def plot_boosting(risk: Mapping[str, Array], importance: Mapping[str, Array], ax
 
 
 def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: Any) -> Figure:
-    figure, (own,) = style.panels(1, ax, (4.8, 3.3))
+    figure, (panel,) = style.panels(1, ax, (4.8, 3.3))
     largest = sorted(slopes, key=lambda name: -abs(slopes[name]).max())[: len(style.COLOURS)]
     for name, path in slopes.items():
         look = (
@@ -48,25 +49,25 @@ def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: 
             if name in largest
             else {"color": style.GREY, "lw": 0.6}
         )
-        own.semilogx(lams, path, **look)
-    own.axvline(max(chosen, lams[-1]), color=style.GREY, lw=0.8, linestyle=":")
+        panel.semilogx(lams, path, **look)
+    panel.axvline(max(chosen, lams[-1]), color=style.GREY, lw=0.8, linestyle=":")
     sizes = [abs(slopes[name]).max() for name in largest]
     if sizes and 0 < 20 * sizes[-1] < sizes[0]:
-        own.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(sizes[-1])))
-    own.set(xlabel="lambda", ylabel="coefficient")
-    style.draw_legend(own, outside=True)
+        panel.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(sizes[-1])))
+    panel.set(xlabel="lambda", ylabel="coefficient")
+    style.draw_legend(panel, outside=True)
     return figure
 
 
 def plot_subsets(table: Mapping[str, Array], ax: Any) -> Figure:
     figure, axes = style.panels(3, ax)
     criteria = (("adj_r_squared", "adjusted R²", -1), ("bic", "BIC", 1), ("cp", "Mallows' Cp", 1))
-    for own, (name, label, sign) in zip(axes, criteria, strict=True):
-        own.plot(table["n_vars"], table[name], marker="o", ms=4, color=style.COLOURS[0])
+    for panel, (name, label, sign) in zip(axes, criteria, strict=True):
+        panel.plot(table["n_vars"], table[name], marker="o", ms=4, color=style.COLOURS[0])
         best = np.nan_to_num(sign * table[name], nan=np.inf).argmin()
-        _mark_best(own, table["n_vars"][best], table[name][best])
-        own.set(xlabel="number of columns", ylabel=label)
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _mark_best(panel, table["n_vars"][best], table[name][best])
+        panel.set(xlabel="number of columns", ylabel=label)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
@@ -78,7 +79,7 @@ def plot_tuning(
     table: Mapping[str, Array], names: Sequence[str], metric: str, best: int, ax: Any
 ) -> Figure:
     """The parameter with the most values runs along the axis, and the others get a curve each."""
-    figure, (own,) = style.panels(1, ax)
+    figure, (panel,) = style.panels(1, ax)
     along = max(names, key=lambda name: len(set(table[name])), default=None)
     x = np.zeros(1) if along is None else table[along]
     ticks = None if x.dtype.kind in "iuf" and along else list(dict.fromkeys(x.tolist()))
@@ -94,10 +95,10 @@ def plot_tuning(
             style.line_style(i)["color"],
         )
         if len(rows) > 40:
-            own.fill_between(x[rows], mean - error, mean + error, color=colour, alpha=0.2, lw=0)
+            panel.fill_between(x[rows], mean - error, mean + error, color=colour, alpha=0.2, lw=0)
         else:
-            own.vlines(x[rows], mean - error, mean + error, color=colour, lw=1, alpha=0.7)
-        own.plot(
+            panel.vlines(x[rows], mean - error, mean + error, color=colour, lw=1, alpha=0.7)
+        panel.plot(
             x[rows],
             mean,
             color=colour,
@@ -106,7 +107,7 @@ def plot_tuning(
             label=str(group) or "held out",
         )
         label: dict[str, Any] = {"label": "training"} if i == 0 else {}
-        own.plot(
+        panel.plot(
             x[rows],
             table["training"][rows],
             color=colour if group else style.COLOURS[1],
@@ -114,13 +115,13 @@ def plot_tuning(
             marker="_" if ticks else "",
             **label,
         )
-    _mark_best(own, x[best], table["mean"][best])
+    _mark_best(panel, x[best], table["mean"][best])
     if ticks:
-        style.label_levels(own, ticks if along else [""])
+        style.label_levels(panel, ticks if along else [""])
     elif x.min() > 0 and x.max() / x.min() > 50 and np.median(x) < x.max() / 5:
-        own.set_xscale("log")
+        panel.set_xscale("log")
     elif x.dtype.kind in "iu":
-        own.xaxis.set_major_locator(MaxNLocator(integer=True))
-    own.set(xlabel=style.plain(along or ""), ylabel=style.plain(metric))
-    style.draw_legend(own)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    panel.set(xlabel=style.plain(along or ""), ylabel=style.plain(metric))
+    style.draw_legend(panel)
     return figure

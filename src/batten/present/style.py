@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from batten.arrays import Array
 from batten.errors import BattenError
 from batten.present.document import printable
+from batten.tables import Columns
 
 # Okabe and Ito's palette, without its yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -72,14 +73,14 @@ def separate_panels() -> Iterator[list[Figure]]:
         _SEPARATE.reset(token)
 
 
-def thinned(*columns: Array) -> Any:
+def thinned(*columns: Array) -> Array | slice:
     """The rows to draw: all, or a seeded sample and the extremes of each column."""
     count = len(columns[0])
     if count <= _MOST_POINTS:
         return slice(None)
     ends = [
-        np.argpartition(np.nan_to_num(sign * own, nan=np.inf), 100)[:100]
-        for own in columns
+        np.argpartition(np.nan_to_num(sign * column, nan=np.inf), 100)[:100]
+        for column in columns
         for sign in (1, -1)
     ]
     return np.unique(
@@ -123,9 +124,7 @@ def draw_points(ax: Axes, x: Any, y: Any, colour: str = GREY) -> None:
     )
 
 
-def draw_band(
-    ax: Axes, x: Any, table: dict[str, Any], index: int = 0, label: str | None = None
-) -> None:
+def draw_band(ax: Axes, x: Any, table: Columns, index: int = 0, label: str | None = None) -> None:
     """A curve with its band, if it has one."""
     style = line_style(index)
     if not np.isnan(table["lower"]).all():

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from batten.data.frames import make_table
 from batten.families import Family
 from batten.inference.checks import Finding
+from batten.inference.statistics import Statistics
 from batten.present.document import Document, Section, degrees, number, p_value, text_table
+from batten.tables import Columns, UserTable
 
 SIGNIFICANCE = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
@@ -18,7 +19,7 @@ def family_section(family: Family) -> Section:
     return Section(lines=[f"Family: {family}", f"Link function: {family.link}"])
 
 
-def coefficient_section(heading: str, tidy: Mapping[str, Any], df: float) -> list[Section]:
+def coefficient_section(heading: str, tidy: Columns, df: float) -> list[Section]:
     if not len(tidy["term"]):
         return []
     letter = "z" if np.isinf(df) else "t"
@@ -32,7 +33,7 @@ def coefficient_section(heading: str, tidy: Mapping[str, Any], df: float) -> lis
     return [Section(heading, text_table(tidy, headings))]
 
 
-def smooth_section(heading: str, smooths: Mapping[str, Any], df: float) -> list[Section]:
+def smooth_section(heading: str, smooths: Columns, df: float) -> list[Section]:
     if not len(smooths["term"]):
         return []
     statistic = "Chi.sq" if np.isinf(df) else "F"
@@ -42,12 +43,12 @@ def smooth_section(heading: str, smooths: Mapping[str, Any], df: float) -> list[
     return [Section(heading, table)]
 
 
-def residual_error_line(glance: Mapping[str, Any]) -> str:
+def residual_error_line(glance: Statistics) -> str:
     df = degrees(glance["df_residual"])
     return f"Residual standard error: {number(glance['sigma'])} on {df} degrees of freedom"
 
 
-def least_squares_lines(glance: Mapping[str, Any]) -> list[str]:
+def least_squares_lines(glance: Statistics) -> list[str]:
     """The foot of R's `summary.lm`."""
     lines = [
         residual_error_line(glance),
@@ -62,20 +63,19 @@ def least_squares_lines(glance: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def deviance_lines(glance: Mapping[str, Any], null_df: float) -> list[str]:
+def deviance_lines(glance: Statistics, null_df: float) -> list[str]:
     """The foot of R's `summary.glm`."""
     return [
         f"Dispersion: {number(glance['scale'], 5)}",
         f"Null deviance: {number(glance.get('null_deviance', np.nan), 5)} on {degrees(null_df)} "
-        "degrees of "
-        "freedom",
+        "degrees of freedom",
         f"Residual deviance: {number(glance['deviance'], 5)} on "
         f"{degrees(glance['df_residual'])} degrees of freedom",
         f"AIC: {number(glance['aic'], 5)}",
     ]
 
 
-def additive_lines(glance: Mapping[str, Any], criterion: str) -> list[str]:
+def additive_lines(glance: Statistics, criterion: str) -> list[str]:
     """The foot of mgcv's `summary.gam`."""
     fits = (
         [f"R-sq.(adj) = {number(glance['adj_r_squared'], 3)}"] if "adj_r_squared" in glance else []
@@ -103,8 +103,8 @@ class Check:
     """The result of `check()`. Print it to read it; its attributes are tables."""
 
     _findings: Sequence[Finding]
-    _tables: Mapping[str, Mapping[str, Any]]
-    _kind: str
+    _tables: Mapping[str, Columns]
+    _library: str
 
     @property
     def ok(self) -> bool:
@@ -112,28 +112,30 @@ class Check:
         return all(finding.ok for finding in self._findings)
 
     @property
-    def findings(self) -> Any:
+    def findings(self) -> UserTable:
         """A row for each finding: `topic`, `ok`, `message`."""
         names = ("topic", "ok", "message")
-        return make_table({n: [getattr(f, n) for f in self._findings] for n in names}, self._kind)
+        return make_table(
+            {n: [getattr(f, n) for f in self._findings] for n in names}, self._library
+        )
 
     @property
-    def basis_size(self) -> Any:
+    def basis_size(self) -> UserTable:
         """A row for each smooth: `term`, `k`, `edf`, `k_index`, `p_value`."""
         return self._table("basis_size")
 
     @property
-    def concurvity(self) -> Any:
+    def concurvity(self) -> UserTable:
         """A row for each smooth: `term`, `observed`, `worst`."""
         return self._table("concurvity")
 
     @property
-    def influence(self) -> Any:
+    def influence(self) -> UserTable:
         """The five most influential rows, counted from 1: `row`, `hat`, `cooksd`."""
         return self._table("influence")
 
-    def _table(self, name: str) -> Any:
-        return make_table(self._tables.get(name, {}), self._kind)
+    def _table(self, name: str) -> UserTable:
+        return make_table(self._tables.get(name, {}), self._library)
 
     def document(self) -> Document:
         sections = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from batten.arrays import Array
 from batten.errors import BattenError, one_of
 from batten.families import Family
 
+_LEAST_PROBABILITY = 1e-15  # so that one confident mistake has a finite log loss
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """Responses, their prior weights, and the linear predictors for them, (K, n)."""
 
@@ -57,7 +59,10 @@ class Metric:
         )
 
     def standard_error(self, outcome: Outcome) -> float:
-        """Of the metric over independent rows, where it is a mean."""
+        """Of the metric over independent rows, where it is a mean m. By the delta method:
+
+        se(m^power) = power m^(power - 1) se(m)
+        """
         if self.by_row is None:
             return np.nan
         values, shares = self.by_row(outcome), outcome.weight / outcome.weight.sum()
@@ -77,7 +82,7 @@ def _r_squared(outcome: Outcome) -> float:
 
 def _log_loss(outcome: Outcome) -> Array:
     observed, predicted = outcome.classes()
-    return -(observed * np.log(np.maximum(predicted, 1e-15))).sum(axis=0)
+    return -(observed * np.log(np.maximum(predicted, _LEAST_PROBABILITY))).sum(axis=0)
 
 
 def _accuracy(outcome: Outcome) -> Array:
@@ -122,7 +127,10 @@ METRICS = {
 }
 
 
-def resolve_metric(metric: Any, maximise: bool = False) -> Metric:
+MetricOption: TypeAlias = str | Metric | Callable[[Array, Array], float] | None
+
+
+def resolve_metric(metric: MetricOption, maximise: bool = False) -> Metric:
     """A metric by name, or from a function of the responses and the predictions."""
     if isinstance(metric, Metric):
         return metric

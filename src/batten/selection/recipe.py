@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from batten.formula.syntax import NAME_PATTERN, Literal, Name, names_in
 from batten.formula.terms import expand
 from batten.frame.missing import report_incomplete
 from batten.frame.usage import level_columns
+from batten.model.method import Method, Options, method_of
 from batten.model.model import Model
-from batten.selection.resampling import Resampling
+from batten.selection.metrics import Metric
+from batten.selection.resampling import Folds, Resampling
 from batten.selection.terms import Written
 
 WEIGHTS = "~weights"  # the column that carries an array of weights through the folds
@@ -36,15 +38,21 @@ class Filter:
     size: float | str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Search:
     """Keep the terms that a sequential search by cross-validation chooses."""
 
     method: str
-    folds: Any
-    metric: Any
+    folds: Folds
+    metric: Metric
     size: int | None
     seed: int | None
+
+
+class UsedColumns(NamedTuple):
+    response: list[str]
+    terms: list[str]
+    rest: list[str]  # of the offsets and weights
 
 
 def _spelt(value: Any) -> str:
@@ -61,16 +69,19 @@ def _spelt(value: Any) -> str:
 class Recipe:
     verb: Callable[..., Model]
     formulas: tuple[str, ...]
-    options: Mapping[str, Any]
+    options: Options
     imputation: str | None = None
     choosers: tuple[Filter | Search, ...] = ()
     hidden: tuple[str, ...] = ()  # columns that ride along, and that `.` must not take
 
     @property
+    def method(self) -> Method[Any]:
+        """What is known of the verb. Of a user's function, that is only the defaults."""
+        return method_of(self.verb) or Method(verb=self.verb, model=Model, records=())
+
+    @property
     def name(self) -> str:
-        """The verb's name, if it is one of batten's own."""
-        own = getattr(self.verb, "__module__", "").startswith("batten.")
-        return self.verb.__name__ if own else "function"
+        return self.verb.__name__ if method_of(self.verb) else "function"
 
     @property
     def family(self) -> Family | None:
@@ -83,10 +94,10 @@ class Recipe:
     @property
     def placeholders(self) -> list[str]:
         in_text = [
-            found[2] or found[3]
+            match[2] or match[3]
             for text in self.formulas
-            for found in _PLACEHOLDER.finditer(text)
-            if not found[1]
+            for match in _PLACEHOLDER.finditer(text)
+            if not match[1]
         ]
         in_steps = [step.size for step in self.choosers if isinstance(step.size, str)]
         return list(dict.fromkeys([*in_text, *in_steps]))
@@ -94,31 +105,34 @@ class Recipe:
     @property
     def mentioned(self) -> list[str]:
         """The names in the formulas and the weights, to find a file's header by."""
-        found = re.findall(rf"`([^`]+)`|({NAME_PATTERN})", " ".join(self.formulas))
+        names = re.findall(rf"`([^`]+)`|({NAME_PATTERN})", " ".join(self.formulas))
         weights = self.options.get("weights")
-        return [quoted or plain for quoted, plain in found] + [weights] * isinstance(weights, str)
+        return [quoted or plain for quoted, plain in names] + [weights] * isinstance(weights, str)
 
     def require_known(self, names: Sequence[str], placeholders: Sequence[str] = ()) -> None:
         """Refuse a name that is neither a placeholder nor one of the verb's options."""
         parameters = list(inspect.signature(self.verb).parameters.values())[2:]
         known = [*placeholders, *(p.name for p in parameters)]
-        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
-            for name in (name for name in names if name not in known):
-                raise unknown("placeholder or option" if placeholders else "option", name, known)
+        strange = [name for name in names if name not in known]
+        if strange and not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            raise unknown("placeholder or option" if placeholders else "option", strange[0], known)
 
     def at(self, point: Mapping[str, Any]) -> "Recipe":
         """With each key filling the placeholder of that name, or else passed to the verb."""
-        own = self.placeholders
+        placeholders = self.placeholders
 
-        def fill(found: re.Match[str]) -> str:
-            if found[3] in point:
-                return str(Literal(str(point[found[3]])))
-            return _spelt(point[found[2]]) if found[2] in point else found[0]
+        def fill(match: re.Match[str]) -> str:
+            if match[3] in point:
+                return str(Literal(str(point[match[3]])))
+            return _spelt(point[match[2]]) if match[2] in point else match[0]
 
         return replace(
             self,
             formulas=tuple(_PLACEHOLDER.sub(fill, text) for text in self.formulas),
-            options={**self.options, **{name: v for name, v in point.items() if name not in own}},
+            options={
+                **self.options,
+                **{name: v for name, v in point.items() if name not in placeholders},
+            },
             choosers=tuple(
                 replace(s, size=point.get(s.size, s.size)) if isinstance(s.size, str) else s
                 for s in self.choosers
@@ -130,7 +144,8 @@ class Recipe:
         return replace(self, formulas=(written.keeping(labels), *self.formulas[1:]))
 
     def require_filled(self) -> None:
-        for name in self.placeholders:
+        if self.placeholders:
+            name = self.placeholders[0]
             raise BattenError(
                 f"{{{name}}} has no value. Tune it: .tune(data, {{{name!r}: [...]}}), or "
                 ".tuned(...)."
@@ -142,30 +157,34 @@ class Recipe:
         weights = self.options.get("weights")
         return (weights, *self.hidden) if isinstance(weights, str) else self.hidden
 
-    def columns(self, table: Table) -> tuple[list[str], list[str], list[str]]:
-        """The columns of the response; of the terms; and of the offsets and weights."""
+    def columns(self, table: Table) -> UsedColumns:
         parsed = [parse(text) for text in self.formulas]
         if parsed[0].response is None:
             raise BattenError("The formula needs a response to the left of '~'.")
-        response, terms, rest = names_in(parsed[0].response), [], [self.options.get("weights")]
+        response = names_in(parsed[0].response)
         table.require_columns(name for name in response if name != "pi")
-        if "start" in self.options and self.name == "nls":
+        terms: list[str] = []
+        rest = [self.options.get("weights")]
+        if (option := self.method.parameters_option) and option in self.options:
             mentioned = names_in(*(formula.predictors for formula in parsed))
-            terms += [name for name in mentioned if name not in self.options["start"]]
+            terms += [name for name in mentioned if name not in self.options[option]]
         else:
             for written in expand(parsed, table.names, self.reserved):
                 terms += names_in(*written.variables)
                 rest += names_in(*written.offsets)
         table.require_columns(name for name in terms if name not in ("pi", "T", "F"))
-        first, second, third = (
-            [n for n in dict.fromkeys(own) if n in table.names] for own in (response, terms, rest)
-        )
-        return first, second, third
+
+        def present(names: Sequence[Any]) -> list[str]:
+            return [name for name in dict.fromkeys(names) if name in table.names]
+
+        return UsedColumns(present(response), present(terms), present(rest))
 
     def imputer(self, table: Table) -> Imputer | None:
-        response, predictors, _ = self.columns(table) if self.imputation else ([], [], [])
-        names = [name for name in predictors if name not in response]
-        return learn_imputer(table, names, self.imputation) if self.imputation else None
+        if not self.imputation:
+            return None
+        used = self.columns(table)
+        names = [name for name in used.terms if name not in used.response]
+        return learn_imputer(table, names, self.imputation)
 
     def call(self, table: Table) -> Model:
         """The verb alone."""
@@ -183,7 +202,9 @@ def as_used(recipes: Sequence[Recipe], table: Table, groups: Sequence[str] = ())
     """The table with each column typed as the recipes use it. `groups` hold labels."""
     texts = dict.fromkeys(text for recipe in recipes for text in recipe.formulas)
     parsed = [parse(text) for text in texts]
-    written = names_in(*(side for own in parsed for side in (own.response, own.predictors)))
+    written = names_in(
+        *(side for formula in parsed for side in (formula.response, formula.predictors))
+    )
     labels = dict.fromkeys(name for name in groups if name not in written)
     levels = level_columns(*parsed, family=recipes[0].family)
     return table.using(table.used or written, labels | levels)
@@ -193,11 +214,11 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> 
     """The columns that any recipe uses, in the rows that all can be scored on."""
     table, extra = as_used(recipes, table, scheme.groups), scheme.columns
     distinct = {(recipe.formulas, recipe.imputation): recipe for recipe in recipes}
-    found = [recipe.columns(table) for recipe in distinct.values()]
+    columns = [recipe.columns(table) for recipe in distinct.values()]
     first = recipes[0]
     needed = {
         name
-        for response, terms, rest in found
+        for response, terms, rest in columns
         for name in (*response, *rest, *([] if first.imputation else terms))
     }
     mentioned = {
@@ -206,7 +227,7 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> 
         for text in recipe.formulas
         for name in names_in(parse(text).predictors)
     }
-    used = {*needed, *extra, *mentioned, *(name for _, terms, _ in found for name in terms)}
+    used = {*needed, *extra, *mentioned, *(name for _, terms, _ in columns for name in terms)}
     block = table.block(
         [name for name in table.names if name in used]
         + [name for name in extra if name not in table.names]
@@ -216,9 +237,8 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> 
     if lost.any():
         causes = {name: int(gap.sum()) for name, gap in gaps.items()}
         report_incomplete(first.options.get("missing", "warn"), lost.sum(), len(block), causes)
-    if isinstance(weights := first.options.get("weights"), str) and isinstance(
-        block[weights], np.ndarray
-    ):
+    weights = first.options.get("weights")
+    if isinstance(weights, str) and isinstance(block[weights], np.ndarray):
         lost |= block[weights] == 0
     origin = table.origin if isinstance(table, BlockTable) else block.index
     return BlockTable(replace(block, positions=origin), table).take(np.flatnonzero(~lost))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from batten.data.frames import BlockTable
 from batten.data.sources import as_table
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit
+from batten.tables import Data, UserTable
+
+_MOST_STRATA = 10  # distinct numbers, past which the quartiles are the strata
 
 
 @dataclass(frozen=True)
@@ -38,30 +41,33 @@ class Resampling:
     groups: tuple[str, ...] = ()
 
 
-def _read(table: BlockTable, source: Any, what: str) -> Column:
+Folds: TypeAlias = Any  # a count, "loo", an array of labels, a scikit-learn splitter or a scheme
+ByRow: TypeAlias = Any  # a column's name, or an array with a value for each row
+
+
+def _read(table: BlockTable, source: ByRow, what: str) -> Column:
     """A column by name, or the user's array cut down to the table's rows."""
     if isinstance(source, str):
         column = table.column(source)
     else:
-        column = table.vector(source, f"values of {what}", what in ("groups", "folds"))[
-            table.origin
-        ]
+        are_labels = what in ("groups", "folds")
+        column = table.vector(source, f"values of {what}", are_labels)[table.origin]
     if (gaps := is_missing(column)).any():
         raise BattenError(f"{what} is missing in row {table.origin[gaps.argmax()] + 1}.")
     return column
 
 
-def _named(*sources: Any) -> tuple[str, ...]:
+def _named(*sources: ByRow) -> tuple[str, ...]:
     return tuple(source for source in sources if isinstance(source, str))
 
 
-def _shuffled(table: BlockTable, strata: Any, random: np.random.Generator) -> Array:
+def _shuffled(table: BlockTable, strata: ByRow, random: np.random.Generator) -> Array:
     """The rows in a random order, stratum by stratum. Numbers are stratified by quartile."""
     order = random.permutation(len(table))
     if strata is None:
         return order
     column = _read(table, strata, "strata")
-    if not isinstance(column, Factor) and len(np.unique(column)) > 10:
+    if not isinstance(column, Factor) and len(np.unique(column)) > _MOST_STRATA:
         column = np.quantile(column, [0.25, 0.5, 0.75]).searchsorted(column).astype(float)
     return order[np.argsort(as_factor(column).codes[order], kind="stable")]
 
@@ -71,7 +77,9 @@ def _from_labels(labels: Array) -> list[Fold]:
     return [Fold(test) for test in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)]
 
 
-def kfold(k: int = 10, *, repeats: int = 1, strata: Any = None, groups: Any = None) -> Resampling:
+def kfold(
+    k: int = 10, *, repeats: int = 1, strata: ByRow = None, groups: ByRow = None
+) -> Resampling:
     """Random folds of equal size.
 
     Args:
@@ -107,7 +115,7 @@ def kfold(k: int = 10, *, repeats: int = 1, strata: Any = None, groups: Any = No
     return Resampling(make, _named(strata, groups), groups=_named(groups))
 
 
-def holdout(prop: float = 2 / 3, *, strata: Any = None) -> Resampling:
+def holdout(prop: float = 2 / 3, *, strata: ByRow = None) -> Resampling:
     """One random split, with the share `prop` of the rows for training."""
     prop = number_between("prop", prop, 0, 1)
 
@@ -121,7 +129,7 @@ def holdout(prop: float = 2 / 3, *, strata: Any = None) -> Resampling:
     return Resampling(make, _named(strata))
 
 
-def time_ordered(k: int = 5, *, by: Any = None) -> Resampling:
+def time_ordered(k: int = 5, *, by: ByRow = None) -> Resampling:
     """`k` stretches of time, each predicted from all before it.
 
     `by` is a column's name or an array of times; without it the rows are taken as they stand.
@@ -151,7 +159,7 @@ def leave_one_out() -> Resampling:
     return Resampling(lambda table, _: _from_labels(np.arange(len(table))), one_by_one=True)
 
 
-def as_resampling(folds: Any, response: Sequence[str]) -> Resampling:
+def as_resampling(folds: Folds, response: Sequence[str]) -> Resampling:
     """From a count, an array of labels, a scikit-learn splitter or a scheme."""
     if isinstance(folds, Resampling):
         return folds
@@ -161,10 +169,10 @@ def as_resampling(folds: Any, response: Sequence[str]) -> Resampling:
         return leave_one_out() if folds == "loo" else kfold(folds)
 
     def make(table: BlockTable, _: np.random.Generator) -> list[Fold]:
-        found = _from_labels(as_factor(_read(table, folds, "folds")).codes)
-        if len(found) < 2:
+        labelled = _from_labels(as_factor(_read(table, folds, "folds")).codes)
+        if len(labelled) < 2:
             raise BattenError("The fold labels are all the same.")
-        return found
+        return labelled
 
     return Resampling(make)
 
@@ -181,18 +189,18 @@ def _from_splitter(splitter: Any, table: BlockTable, response: Sequence[str]) ->
 
 
 def split(
-    data: Any, prop: float = 0.75, *, strata: Any = None, seed: int | None = 0
-) -> tuple[Any, Any]:
+    data: Data, prop: float = 0.75, *, strata: ByRow = None, seed: int | None = 0
+) -> tuple[UserTable, UserTable]:
     """A training set with the share `prop` of the rows, and a test set, each in the rows' order."""
     import narwhals as nw
 
     table, scheme = as_table(data), holdout(prop, strata=strata)
-    own = BlockTable(table.block(scheme.columns), table)
-    (fold,) = scheme.make(own, np.random.default_rng(seed))
+    rows = BlockTable(table.block(scheme.columns), table)
+    (fold,) = scheme.make(rows, np.random.default_rng(seed))
     if table.kind == "pandas":
         whole = table.native
-        training, test = (whole.iloc[part.origin] for part in fold.tables(own))
+        training, test = (whole.iloc[part.origin] for part in fold.tables(rows))
         return training, test
     frame = nw.from_native(table.native, eager_only=True)
-    training, test = (frame[part.origin].to_native() for part in fold.tables(own))
+    training, test = (frame[part.origin].to_native() for part in fold.tables(rows))
     return training, test

@@ -21,8 +21,8 @@ from batten.families.registry import REGISTERED, add_family
 from batten.fitting.posterior import Posterior
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.new_data import Prepared
-from batten.model.linear import LinearModel
-from batten.model.model import Model
+from batten.model.fit import Fit
+from batten.model.linear import LinearFit
 from batten.selection.metrics import Outcome
 
 Item = TypeVar("Item")
@@ -35,85 +35,87 @@ _IN_FOLD = ContextVar("in_fold", default=False)
 class Judge:
     """Some rows, ready to be predicted by one model or by its refits."""
 
-    model: Model
+    fit: Fit
     rows: Prepared
     y: Array
     weight: Array
 
     @classmethod
-    def on_training(cls, model: Model) -> "Judge":
-        rows = model._fitted.used
-        return cls(model, rows, rows.block[RESPONSE], rows.block[WEIGHT])
+    def on_training(cls, fit: Fit) -> "Judge":
+        rows = fit.fitted().used
+        return cls(fit=fit, rows=rows, y=rows.block[RESPONSE], weight=rows.block[WEIGHT])
 
     @classmethod
-    def on_test(cls, model: Model, table: Table) -> "Judge":
+    def on_test(cls, fit: Fit, table: Table) -> "Judge":
         """Rows beyond the outer breaks of a `cut` count as in its outer bins."""
-        fitted = model._fitted
+        fitted = fit.fitted()
         table = fitted.table(table)
         rows = fitted.prepared(table)
         if len(rows.block) < len(table):
-            rows = fitted.prepared(_within_range(model, table, rows))
+            rows = fitted.prepared(_within_range(fit, table, rows))
         observed = fitted.observed(table)
         if lost := len(table) - len(rows.block):
             raise BattenError(f"{lost} of the {len(table)} held-out rows could not be predicted.")
         assert observed
-        weight = fitted.weights(table, rows) if model.frame.weights else observed[WEIGHT]
+        weight = fitted.weights(table, rows) if fit.frame.weights else observed[WEIGHT]
         usable = np.isfinite(observed[RESPONSE])
-        return cls(
-            model, rows, np.where(usable, observed[RESPONSE], 0.0), np.where(usable, weight, 1e-300)
-        )
+        y = np.where(usable, observed[RESPONSE], 0.0)
+        return cls(fit=fit, rows=rows, y=y, weight=np.where(usable, weight, 1e-300))
 
     def outcome(self) -> Outcome:
-        sample = self.model.sample
+        sample = self.fit.sample
         if sample and self.rows.block.positions is sample.block.positions:
-            return Outcome(self.model.family, self.y, self.weight, sample.eta)
-        return Outcome(self.model.family, self.y, self.weight, self.model._fitted.eta(self.rows))
+            return self._at(self.fit.family, sample.eta)
+        return self._at(self.fit.family, self.fit.fitted().eta(self.rows))
+
+    def _at(self, family: Family, eta: Array) -> Outcome:
+        return Outcome(family=family, y=self.y, weight=self.weight, eta=eta)
 
     def for_refits(self, squares: bool) -> Callable[[Array, Family], Outcome]:
         """The outcome of other coefficients. With `squares`, only its mean square must be right."""
-        assert isinstance(self.model, LinearModel)
-        linear = self.model.linear.posterior
+        assert isinstance(self.fit, LinearFit)
+        linear = self.fit.linear.posterior
         tall = len(self.y) > 2000 + 20 * linear.plan.size and not linear.plan.grouped
-        if squares and tall and self.model.family.is_linear:
+        if squares and tall and self.fit.family.is_linear:
             return self._by_cross_products(linear)
         matrix = ModelMatrix(linear.plan, Rows(self.rows.block), reused=True)
-        return lambda beta, family: Outcome(
-            family, self.y, self.weight, matrix.eta(beta) + self.rows.offset
-        )
+        return lambda beta, family: self._at(family, matrix.eta(beta) + self.rows.offset)
 
     def _by_cross_products(self, linear: Posterior) -> Callable[[Array, Family], Outcome]:
-        """One row stands for all, so that a refit is scored without a pass."""
+        """One row stands for all, so that a refit is scored without a pass:
+
+        MSE(beta + d) = MSE(beta) - 2 d'X'We + d'X'WXd
+        """
         matrix = HeldMatrix(linear.plan, self.rows.block)
         shares = self.weight / self.weight.sum()
         errors = self.y - matrix.times(linear.beta) - np.ravel(self.rows.offset)
-        gram, pull = matrix.gram(shares), matrix.transposed_times(shares * errors)
+        gram, score = matrix.gram(shares), matrix.transposed_times(shares * errors)
         start = shares @ errors**2
 
         def outcome(beta: Array, family: Family) -> Outcome:
             step = beta - linear.beta
-            error = np.sqrt([max(start + step @ (gram @ step - 2 * pull), 0.0)])
-            return Outcome(family, error, np.ones(1), np.zeros((1, 1)))
+            error = np.sqrt([max(start + step @ (gram @ step - 2 * score), 0.0)])
+            return Outcome(family=family, y=error, weight=np.ones(1), eta=np.zeros((1, 1)))
 
         return outcome
 
 
-def _within_range(model: Model, table: Table, rows: Prepared) -> Table:
+def _within_range(fit: Fit, table: Table, rows: Prepared) -> Table:
     kept = np.isin(np.arange(len(table)), rows.block.index)
-    columns = {name: table.column(name) for name in model.frame.columns if name in table.names}
+    columns = {name: table.column(name) for name in fit.frame.columns if name in table.names}
     return table.replacing(
         {
             name: np.where(kept, values, np.clip(values, domain.low, domain.high))
             for name, values in columns.items()
-            if (domain := model.frame.columns[name]).levels is None
-            and isinstance(values, np.ndarray)
+            if (domain := fit.frame.columns[name]).levels is None and isinstance(values, np.ndarray)
         }
     )
 
 
-def require_converged(model: Model) -> Model:
-    if model.verb != "loess" and not model.statistics.get("converged", True):
+def require_converged(fit: Fit) -> Fit:
+    if not fit.convergence.converged:
         raise BattenError("The fit did not converge.")
-    return model
+    return fit
 
 
 def attempt(work: Callable[[], Result]) -> Result | str:
@@ -138,10 +140,10 @@ def run_folds(
     task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
 ) -> list[Result]:
     """Each fold's result: in other processes if `jobs` or a joblib backend asks, or if it pays."""
-    found = list(tracked(_results(partial(_quietly, task), folds, jobs), len(folds), "Folds"))
-    for message in [message for _, message in found if message][:1]:
-        warn(message, topic=NEW_GROUPS)
-    return [result for result, _ in found]
+    results = list(tracked(_results(partial(_quietly, task), folds, jobs), len(folds), "Folds"))
+    if messages := [message for _, message in results if message]:
+        warn(messages[0], topic=NEW_GROUPS)
+    return [result for result, _ in results]
 
 
 def _results(

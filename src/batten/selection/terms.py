@@ -18,8 +18,9 @@ from batten.formula.terms import Terms, expand, term_label
 from batten.frame.learning import LEARNT_FUNCTIONS, Learner
 from batten.limits import number_between, whole_number
 
-METHODS = ("sfs", "sbs", "sffs", "sfbs")
+SEARCHES = ("sfs", "sbs", "sffs", "sfbs")
 _PATIENCE = 3  # sizes without a new best before a sequential search stops
+_MOST_CLASSES = 50  # of a response, for its correlations
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _correlation(x: Column, y: Column) -> float:
     both = ~(is_missing(x) | is_missing(y))
     x, y = (y[both], x[both]) if isinstance(y, Factor) else (x[both], y[both])
     values: Array = (
-        y.codes[:, None] == np.unique(y.codes)[:50] if isinstance(y, Factor) else y[:, None]
+        y.codes[:, None] == np.unique(y.codes)[:_MOST_CLASSES]
+        if isinstance(y, Factor)
+        else y[:, None]
     )
     values = values - values.mean(axis=0)
     if isinstance(x, Factor):
@@ -106,7 +109,7 @@ def sequential(
     A floating search steps back whenever that beats the best set of that size so far (Pudil,
     Novovičová and Kittler 1994).
     """
-    forward, floating, loss = method in ("sfs", "sffs"), len(method) == 4, cache(loss)
+    forward, floating, loss = method in ("sfs", "sffs"), method in ("sffs", "sfbs"), cache(loss)
     if size is not None and whole_number("size", size) > len(labels):
         raise BattenError(f"size is {size}, but the formula has {len(labels)} terms.")
 
@@ -134,7 +137,7 @@ def sequential(
     winner = (
         best[size]
         if size is not None
-        else min(best.values(), key=lambda own: (loss(own), len(own)))
+        else min(best.values(), key=lambda terms: (loss(terms), len(terms)))
     )
     if not math.isfinite(loss(winner)):
         return []

@@ -13,9 +13,12 @@ from batten.limits import number_between
 from batten.model.model import Model
 from batten.present.document import Document, Section, text_table
 from batten.selection.metrics import Metric
+from batten.tables import Columns, UserTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+RULES = ("best", "one_se", "pct_loss")
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,14 +31,14 @@ class Scores:
     _training: Array
     _errors: dict[tuple[int, int], str]
     _pooled_errors: Array | None
-    _kind: str
+    _library: str
     _fit: Callable[[dict[str, Any]], Model] | None = None
 
     @property
     def metric(self) -> str:
         return self._metric.name
 
-    def _parameters(self, repeats: int = 1) -> dict[str, Array]:
+    def _parameters(self, repeats: int = 1) -> Columns:
         columns = {name: [point[name] for point in self._points] for name in self._points[0]}
         return {
             name: np.repeat(
@@ -44,7 +47,7 @@ class Scores:
             for name, values in columns.items()
         }
 
-    def _table(self) -> dict[str, Array]:
+    def _table(self) -> Columns:
         count = self._test.shape[1]
         errors = (
             self._test.std(axis=1, ddof=1) / np.sqrt(count)
@@ -61,16 +64,16 @@ class Scores:
         }
 
     @property
-    def table(self) -> Any:
+    def table(self) -> UserTable:
         """A row for each candidate, in the grid's order.
 
         It has the parameters, the metric's `mean` and `std_err` over the folds, its mean on the
         `training` rows, and the number of folds that `failed`.
         """
-        return make_table(self._table(), self._kind)
+        return make_table(self._table(), self._library)
 
     @property
-    def folds(self) -> Any:
+    def folds(self) -> UserTable:
         """A row for each candidate and `fold`, with its `score` and its `training` score."""
         count = self._test.shape[1]
         scores = {"score": self._test.flatten(), "training": self._training.flatten()}
@@ -78,32 +81,33 @@ class Scores:
             self._parameters(count)
             | {"fold": np.tile(np.arange(count) + 1, len(self._points))}
             | scores,
-            self._kind,
+            self._library,
         )
 
     @property
-    def failures(self) -> Any:
+    def failures(self) -> UserTable:
         """A row for each `candidate` and `fold` that failed, with the `message`."""
         rows = [
             (str(self._points[point]), fold + 1, text)
             for (point, fold), text in sorted(self._errors.items())
         ]
-        return make_table(columns_of(rows, candidate=str, fold=int, message=str), self._kind)
+        return make_table(columns_of(rows, candidate=str, fold=int, message=str), self._library)
 
     @property
     def mean(self) -> float:
         """The metric's mean over the folds, for the best or only candidate."""
-        return float(self._table()["mean"][self._chosen("best", 0) if len(self._points) > 1 else 0])
+        return self._of_best("mean")
 
     @property
     def std_err(self) -> float:
         """The standard error of `mean`."""
-        return float(
-            self._table()["std_err"][self._chosen("best", 0) if len(self._points) > 1 else 0]
-        )
+        return self._of_best("std_err")
+
+    def _of_best(self, column: str) -> float:
+        return float(self._table()[column][self._chosen("best", 0) if len(self._points) > 1 else 0])
 
     def _chosen(self, rule: str, limit: float) -> int:
-        one_of("rule", rule, ("best", "one_se", "pct_loss"))
+        one_of("rule", rule, RULES)
         table, sign = self._table(), -1 if self._metric.higher_is_better else 1
         losses = np.nan_to_num(sign * table["mean"], nan=np.inf, posinf=np.inf)
         best = int(losses.argmin())

@@ -5,34 +5,28 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import BlockTable, Table
 from batten.errors import BattenError, silently, warn
+from batten.families import Family
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, walk
 from batten.limits import within_limit
-from batten.model.core import Learnt
-from batten.model.linear import LinearModel
+from batten.model.fit import Learnt, Refit
 from batten.model.model import Model
 from batten.selection.metrics import Metric, Outcome
 from batten.selection.recipe import Filter, Recipe, Search, as_used, scored_rows
-from batten.selection.resampling import Fold, Resampling, as_resampling
+from batten.selection.resampling import Fold, Folds, Resampling, as_resampling
 from batten.selection.scoring import Judge, attempt, require_converged, run_folds
 from batten.selection.terms import Written, most_correlated, sequential
 from batten.selection.tuning import Scores
 
-# The option whose values one fit serves, and the value to make that fit with.
-_QUICK: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    "gam": ("gamma", min),
-    "gamboost": ("mstop", max),
-    "glmnet": ("lam", max),
-    "elastic_net": ("lam", max),
-}
+_FULL_LEVERAGE = 1 - 1e-8  # above this, a row cannot be predicted from the rest by its leverage
 # Functions whose columns span the same space whichever rows they were learnt from.
 _ROW_BLIND = {
     *ROW_FUNCTIONS,
@@ -63,28 +57,28 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
         else:
             labels = _search(replace(recipe, choosers=()), written, table, step)
         recipe = recipe.keeping(written, labels)
-    return replace(
-        recipe.call(filled), workflow=Learnt(tuple(labels), dict(parameters or {}), imputer)
-    )
+    learnt = Learnt(tuple(labels), dict(parameters or {}), imputer)
+    return recipe.call(filled)._with(workflow=learnt)
 
 
 def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> list[str]:
     with silently():
-        scheme = as_resampling(step.folds, recipe.columns(table)[0])
+        scheme = as_resampling(step.folds, recipe.columns(table).response)
         rows = scored_rows([recipe], table, scheme)
         whole = recipe.keeping(written, written.labels)
         folds = [
             _subset_judge(whole, written, *fold.tables(rows))
             for fold in scheme.make(rows, np.random.default_rng(step.seed))
         ]
-        metric, errors = step.metric, []
+        metric = step.metric
+        errors = []
 
         def loss(labels: frozenset[str]) -> float:
-            found = attempt(lambda: _mean_score(metric, [fold(labels) for fold in folds], scheme))
-            if isinstance(found, str):
-                errors.append(found)
+            score = attempt(lambda: _mean_score(metric, [fold(labels) for fold in folds], scheme))
+            if isinstance(score, str):
+                errors.append(score)
                 return math.inf
-            return -found if metric.higher_is_better else found
+            return -score if metric.higher_is_better else score
 
         labels = sequential(written.labels, loss, step.method, step.size)
         if not labels and not math.isfinite(loss(frozenset())):
@@ -98,30 +92,32 @@ def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> lis
 
 
 def _subset_judge(
-    recipe: Recipe, written: Written, training: BlockTable, test: BlockTable
+    recipe: Recipe, written: Written, training: Table, test: Table
 ) -> Callable[[frozenset[str]], Outcome]:
     """The held-out outcome for any set of terms. Imputation is learnt once for the fold."""
-    imputer = recipe.imputer(training)
-    rows, held = (imputer.filled(own) if imputer else own for own in (training, test))
-    if recipe.name == "gamboost":  # its learners do not depend on each other
-        judge = attempt(lambda: Judge.on_test(recipe.call(rows), held))
-        if not isinstance(judge, str):
-            refit, outcome = judge.model._refitter(), judge.for_refits(squares=False)
+    if imputer := recipe.imputer(training):
+        training = imputer.filled(training)
+        test = imputer.filled(test)
+    if recipe.method.refits_terms:
+        judge = attempt(lambda: Judge.on_test(recipe.call(training)._fit, test))
+        if not isinstance(judge, str) and (refit := judge.fit.refitter()):
+            outcome = judge.for_refits(squares=False)
             return lambda labels: outcome(*refit(terms=labels))
 
     def refitted(labels: frozenset[str]) -> Outcome:
-        own = recipe.keeping(written, labels)
-        return Judge.on_test(require_converged(own.call(rows)), held).outcome()
+        fit = recipe.keeping(written, labels).call(training)._fit
+        return Judge.on_test(require_converged(fit), test).outcome()
 
     return refitted
 
 
 def _pooled(outcomes: Sequence[Outcome]) -> Outcome:
-    y, weight, eta = (
-        np.concatenate(parts, axis=-1)
-        for parts in zip(*((o.y, o.weight, o.eta) for o in outcomes), strict=True)
+    return Outcome(
+        family=outcomes[0].family,
+        y=np.concatenate([outcome.y for outcome in outcomes]),
+        weight=np.concatenate([outcome.weight for outcome in outcomes]),
+        eta=np.concatenate([outcome.eta for outcome in outcomes], axis=-1),
     )
-    return Outcome(outcomes[0].family, y, weight, eta)
 
 
 def _score(metric: Metric, outcome: Outcome) -> float:
@@ -131,14 +127,8 @@ def _score(metric: Metric, outcome: Outcome) -> float:
 
 
 def _mean_score(metric: Metric, outcomes: Sequence[Outcome], scheme: Resampling) -> float:
-    return float(
-        np.mean(
-            [
-                _score(metric, own)
-                for own in ([_pooled(outcomes)] if scheme.one_by_one else outcomes)
-            ]
-        )
-    )
+    scored = [_pooled(outcomes)] if scheme.one_by_one else outcomes
+    return float(np.mean([_score(metric, outcome) for outcome in scored]))
 
 
 def grid_points(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -147,67 +137,74 @@ def grid_points(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
         raise BattenError('The grid must be a dict of lists, such as {"degree": range(1, 11)}.')
     axes = [[v] if isinstance(v, str) or not hasattr(v, "__len__") else v for v in grid.values()]
     within_limit("points in a tuning grid", math.prod(map(len, axes)))
-    for name in (name for name, values in zip(grid, axes, strict=True) if not len(values)):
-        raise BattenError(f"The grid has no values for {name!r}.")
+    if empty := [name for name, values in zip(grid, axes, strict=True) if not len(values)]:
+        raise BattenError(f"The grid has no values for {empty[0]!r}.")
     plain = [[v.item() if isinstance(v, np.generic) else v for v in values] for values in axes]
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*plain)]
 
 
 Fitter = Callable[[Recipe, Table], Model]
-Work = Callable[[], tuple[Outcome, Outcome]]
+Work = Callable[[], tuple[Outcome, Outcome]]  # gives the held-out and the training outcome
+
+
+class FoldScore(NamedTuple):
+    """For leave-one-out the `held_out` outcome is kept, since its metric is taken over all."""
+
+    held_out: Any
+    training: float
 
 
 def _fold_work(
     fitter: Fitter,
     recipe: Recipe,
     points: Sequence[dict[str, Any]],
-    training: Table,
-    test: Table,
-    quick: bool,
+    tables: tuple[Table, Table],
     squares: bool,
 ) -> Iterator[tuple[int, Work]]:
-    """For each point, the function that gives its held-out and its training outcome."""
-    option, extreme = _QUICK.get(recipe.name, ("", min))
-    quick = (
-        quick and option in points[0] and option not in recipe.placeholders and not recipe.choosers
-    )
-    groups: dict[str, list[int]] = {}
-    for i, point in enumerate(points):
-        groups.setdefault(str({**point, option: None} if quick else i), []).append(i)
+    """The work for each point. Points that differ only in a quick option share one fit."""
+    training, test = tables
 
     def judges(point: dict[str, Any]) -> tuple[Judge, Judge]:
-        model = require_converged(fitter(recipe.at(point), training))
-        return Judge.on_test(model, test), Judge.on_training(model)
+        fit = require_converged(fitter(recipe.at(point), training)._fit)
+        return Judge.on_test(fit, test), Judge.on_training(fit)
 
     def alone(point: dict[str, Any]) -> tuple[Outcome, Outcome]:
-        held, own = judges(point)
-        return held.outcome(), own.outcome()
+        on_test, on_training = judges(point)
+        return on_test.outcome(), on_training.outcome()
 
-    for group in groups.values():
-        values = [points[i].get(option) for i in group]
-        numeric = quick and len(group) > 1 and all(isinstance(v, int | float) for v in values)
-        pair = (
-            attempt(partial(judges, {**points[group[0]], option: extreme(values)}))
-            if numeric
-            else ""
-        )
-        if isinstance(pair, str) or not pair[0].model._can_refit:
-            yield from ((i, partial(alone, points[i])) for i in group)
+    quick = recipe.method.quick_option
+    has_steps = fitter is not fit_recipe or recipe.choosers
+    if not quick or has_steps or quick.name not in points[0] or quick.name in recipe.placeholders:
+        yield from ((i, partial(alone, point)) for i, point in enumerate(points))
+        return
+    groups: dict[str, dict[int, Any]] = {}
+    for i, point in enumerate(points):
+        groups.setdefault(str({**point, quick.name: None}), {})[i] = point[quick.name]
+    for values in groups.values():
+        pair: tuple[Judge, Judge] | str = ""
+        if len(values) > 1 and all(isinstance(value, int | float) for value in values.values()):
+            extreme = {**points[min(values)], quick.name: quick.extreme(values.values())}
+            pair = attempt(partial(judges, extreme))
+        if isinstance(pair, str) or not (refit := pair[0].fit.refitter()):
+            yield from ((i, partial(alone, points[i])) for i in values)
             continue
-        refit, outcomes = pair[0].model._refitter(), [judge.for_refits(squares) for judge in pair]
-        for i in sorted(group, key=lambda i: -points[i][option]):
-            yield i, partial(_refitted, refit, {option: points[i][option]}, outcomes)
+        outcomes = [judge.for_refits(squares) for judge in pair]
+        for i in sorted(values, key=values.__getitem__, reverse=True):
+            yield i, partial(_refitted, refit, {quick.name: values[i]}, outcomes)
 
 
 def _refitted(
-    refit: Callable[..., Any], change: dict[str, Any], outcomes: Sequence[Any]
+    refit: Refit, change: dict[str, Any], outcomes: Sequence[Callable[[Array, Family], Outcome]]
 ) -> tuple[Outcome, Outcome]:
-    found = refit(**change)
-    return outcomes[0](*found), outcomes[1](*found)
+    beta, family = refit(**change)
+    return outcomes[0](beta, family), outcomes[1](beta, family)
 
 
 def _by_hat_matrix(recipe: Recipe, rows: BlockTable) -> tuple[Outcome, Outcome] | None:
-    """Leave-one-out from one fit, where that is exact: least squares on columns that stay put."""
+    """Leave-one-out from one fit, where that is exact: least squares on columns that stay put.
+
+    The error at a row that is left out is e / (1 - hat).
+    """
     calls = (
         node
         for text in recipe.formulas
@@ -221,19 +218,16 @@ def _by_hat_matrix(recipe: Recipe, rows: BlockTable) -> tuple[Outcome, Outcome] 
         or {"knots", "Boundary.knots"} <= {*call.names}
         for call in calls
     )
-    if not fixed or recipe.name not in ("lm", "glm") or recipe.imputation or recipe.choosers:
+    if not fixed or not recipe.method.is_projection or recipe.imputation or recipe.choosers:
         return None
-    model = attempt(lambda: recipe.call(rows))
-    if (
-        not isinstance(model, LinearModel)
-        or not model.family.is_linear
-        or model.statistics["nobs"] < len(rows)
-    ):
+    fit = attempt(lambda: recipe.call(rows)._fit)
+    if isinstance(fit, str) or not fit.family.is_linear or fit.statistics["nobs"] < len(rows):
         return None
-    hat, own = model._leverages(), Judge.on_training(model).outcome()
-    if hat is None or hat.max() > 1 - 1e-8:
+    hat = fit.leverages()
+    if hat is None or hat.max() > _FULL_LEVERAGE:
         return None
-    return replace(own, eta=(own.y - own.errors / (1 - hat))[None]), own
+    training = Judge.on_training(fit).outcome()
+    return replace(training, eta=(training.y - training.errors / (1 - hat))[None]), training
 
 
 def score_grid(
@@ -241,81 +235,81 @@ def score_grid(
     recipe: Recipe,
     points: Sequence[dict[str, Any]],
     table: Table,
-    scheme: Resampling,
+    *,
+    folds: Folds,
     metric: Metric,
     seed: int | None,
     jobs: int | None,
     examples: Sequence[Recipe],
 ) -> Scores:
     """Score each point on each fold. `examples` are recipes that between them use every column."""
+    scheme = as_resampling(folds, examples[0].columns(table).response)
     rows = scored_rows(examples, table, scheme)
     if any("." in text for text in recipe.formulas):
-        recipe = replace(
-            recipe,
-            hidden=tuple(
-                set(rows.names) - {n for e in examples for own in e.columns(table) for n in own}
-            ),
-        )
-    plain = fitter is fit_recipe
-    with silently():
-        exact = [
-            _by_hat_matrix(recipe.at(point), rows) if scheme.one_by_one and plain else None
-            for point in points
-        ]
-    folds = [] if all(exact) else scheme.make(rows, np.random.default_rng(seed))
+        used = {name for example in examples for names in example.columns(table) for name in names}
+        recipe = replace(recipe, hidden=tuple(set(rows.names) - used))
+    if scheme.one_by_one and fitter is fit_recipe:
+        with silently():
+            exact = [pair for point in points if (pair := _by_hat_matrix(recipe.at(point), rows))]
+        if len(exact) == len(points):
+            scores = [FoldScore(held_out, metric(training)) for held_out, training in exact]
+            return _gathered([scores], points, metric, scheme, table.kind)
 
-    def kept(work: Work) -> tuple[Any, float]:
-        held, own = work()
-        return held if scheme.one_by_one else _score(metric, held), metric(own)
+    def scored(work: Work) -> FoldScore:
+        held_out, training = work()
+        kept = held_out if scheme.one_by_one else _score(metric, held_out)
+        return FoldScore(kept, metric(training))
 
-    def one_fold(fold: Fold) -> list[Any]:
-        works = _fold_work(fitter, recipe, points, *fold.tables(rows), plain, metric.of_squares)
-        found = {i: attempt(partial(kept, work)) for i, work in works}
-        return [found[i] for i in range(len(points))]
+    def one_fold(fold: Fold) -> list[FoldScore | str]:
+        works = _fold_work(fitter, recipe, points, fold.tables(rows), metric.of_squares)
+        by_point = {i: attempt(partial(scored, work)) for i, work in works}
+        return [by_point[i] for i in range(len(points))]
 
-    results = run_folds(one_fold, folds, jobs) or [
-        [(pair[0], metric(pair[1])) for pair in exact if pair]
-    ]
+    results = run_folds(one_fold, scheme.make(rows, np.random.default_rng(seed)), jobs)
     return _gathered(results, points, metric, scheme, table.kind)
 
 
 def _gathered(
-    results: list[list[Any]],
+    by_fold: Sequence[Sequence[FoldScore | str]],
     points: Sequence[dict[str, Any]],
     metric: Metric,
     scheme: Resampling,
-    kind: str,
+    library: str,
 ) -> Scores:
     errors = {
-        (i, j): own
-        for j, fold in enumerate(results)
-        for i, own in enumerate(fold)
-        if isinstance(own, str)
+        (point, fold): result
+        for fold, results in enumerate(by_fold)
+        for point, result in enumerate(results)
+        if isinstance(result, str)
     }
-    if len(errors) == len(points) * len(results):
+    if len(errors) == len(points) * len(by_fold):
         raise BattenError(f"Every fold failed. {errors[0, 0]}")
+    failed = {point for point, _ in errors}
     if errors:
         (point, fold), message = min(errors.items())
+        place = f" at {points[point]}" if points[point] else ""
         warn(
-            f"{len(errors)} fits failed, so {len({i for i, _ in errors})} of {len(points)} "
-            "candidates have no mean; "
-            "see .failures. First, fold "
-            f"{fold + 1}{f' at {points[point]}' if points[point] else ''}: {message}"
+            f"{len(errors)} fits failed, so {len(failed)} of {len(points)} candidates have no "
+            f"mean; see .failures. First, fold {fold + 1}{place}: {message}"
         )
-    by_point: list[list[Any]] = [
-        [(np.nan, np.nan) if isinstance(own, str) else own for own in column]
-        for column in zip(*results, strict=True)
+    by_point = [
+        [FoldScore(np.nan, np.nan) if isinstance(result, str) else result for result in results]
+        for results in zip(*by_fold, strict=True)
     ]
-    training: Array = np.array([[own[1] for own in column] for column in by_point])
-    if not scheme.one_by_one:
-        test, spread = np.array([[own[0] for own in column] for column in by_point]), None
-    else:
-        failed = {i for i, _ in errors}
-        pooled = [
-            None if i in failed else _pooled([own[0] for own in column])
-            for i, column in enumerate(by_point)
-        ]
-        test = np.array([[metric(own) if own else np.nan] for own in pooled])
-        spread = np.array([metric.standard_error(own) if own else np.nan for own in pooled])
+    held_out = [[score.held_out for score in scores] for scores in by_point]
+    training = np.array([[score.training for score in scores] for scores in by_point])
+    pooled_errors = None
+    if scheme.one_by_one:
+        pooled = [None if i in failed else _pooled(each) for i, each in enumerate(held_out)]
+        held_out = [[metric(outcome) if outcome else np.nan] for outcome in pooled]
+        pooled_errors = np.array([metric.standard_error(o) if o else np.nan for o in pooled])
         training = training.mean(axis=1, keepdims=True)
-    return Scores(points, metric, test, training, errors, spread, kind)
+    return Scores(
+        _points=points,
+        _metric=metric,
+        _test=np.array(held_out),
+        _training=training,
+        _errors=errors,
+        _pooled_errors=pooled_errors,
+        _library=library,
+    )

@@ -1,7 +1,7 @@
 """`Workflow`: a verb with the steps before it, to fit, tune and cross-validate as one."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,20 +9,20 @@ from batten.data.frames import Table
 from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
-from batten.families import resolve
 from batten.model.model import Model
-from batten.selection.metrics import Metric, resolve_metric
+from batten.selection.metrics import Metric, MetricOption, resolve_metric
 from batten.selection.recipe import WEIGHTS, Filter, Recipe, Search
-from batten.selection.resampling import as_resampling
-from batten.selection.terms import METHODS
-from batten.selection.tuning import Scores
+from batten.selection.resampling import Folds
+from batten.selection.terms import SEARCHES
+from batten.selection.tuning import RULES, Scores
 from batten.selection.validation import fit_recipe, grid_points, score_grid
+from batten.tables import Data
 
 
 @dataclass(frozen=True)
 class _Tuning:
     points: list[dict[str, Any]]
-    folds: Any
+    folds: Folds
     metric: Metric
     rule: str
     seed: int | None
@@ -42,7 +42,9 @@ class Workflow:
     where that pays.
     """
 
-    def __init__(self, verb: Callable[..., Model], formula: Any, **options: Any) -> None:
+    def __init__(
+        self, verb: Callable[..., Model], formula: str | Sequence[str], **options: Any
+    ) -> None:
         formulas = (formula,) if isinstance(formula, str) else formula
         if not callable(verb) or not isinstance(formulas, list | tuple):
             raise BattenError('A workflow takes a verb and a formula: Workflow(bt.lm, "y ~ x").')
@@ -64,17 +66,13 @@ class Workflow:
         return f"<Workflow: {' > '.join([*steps, recipe.name])}: {', '.join(recipe.formulas)}>"
 
     def _with(self, **changes: Any) -> "Workflow":
-        own = copy.copy(self)
-        own._recipe = replace(self._recipe, **changes)
-        return own
+        flow = copy.copy(self)
+        flow._recipe = replace(self._recipe, **changes)
+        return flow
 
-    def _metric(self, metric: Any, maximise: bool) -> Metric:
+    def _metric(self, metric: MetricOption, maximise: bool) -> Metric:
         if metric is None:
-            family = self._recipe.options.get("family", "gaussian")
-            plain = family == "huber" or (
-                family not in ("absolute", "laplace") and resolve(family).is_normal
-            )
-            metric = "rmse" if plain and self._recipe.name != "quantreg" else "deviance"
+            metric = self._recipe.method.default_metric(self._recipe.options)
         return resolve_metric(metric, maximise)
 
     def _points(self, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -97,8 +95,8 @@ class Workflow:
         self,
         method: str = "sfs",
         *,
-        folds: Any = 10,
-        metric: Any = None,
+        folds: Folds = 10,
+        metric: MetricOption = None,
         maximise: bool = False,
         size: int | None = None,
         seed: int | None = 0,
@@ -109,11 +107,11 @@ class Workflow:
         ends at `size` terms, or else three sizes past its best.
         """
         step = Search(
-            one_of("method of selection", method, METHODS),
-            folds,
-            self._metric(metric, maximise),
-            size,
-            seed,
+            method=one_of("method of selection", method, SEARCHES),
+            folds=folds,
+            metric=self._metric(metric, maximise),
+            size=size,
+            seed=seed,
         )
         return self._with(choosers=(*self._recipe.choosers, step))
 
@@ -121,8 +119,8 @@ class Workflow:
         self,
         grid: Mapping[str, Any],
         *,
-        folds: Any = 10,
-        metric: Any = None,
+        folds: Folds = 10,
+        metric: MetricOption = None,
         maximise: bool = False,
         rule: str = "best",
         seed: int | None = 0,
@@ -130,16 +128,22 @@ class Workflow:
         """Choose the grid's parameters by `rule`, as part of every fit."""
         if self._tuning:
             raise BattenError("The workflow is tuned already. Put every parameter in one grid.")
-        own, rule = self._with(), one_of("rule", rule, ("best", "one_se", "pct_loss"))
-        own._tuning = _Tuning(self._points(grid), folds, self._metric(metric, maximise), rule, seed)
-        return own
+        flow = self._with()
+        flow._tuning = _Tuning(
+            rule=one_of("rule", rule, RULES),
+            points=self._points(grid),
+            folds=folds,
+            metric=self._metric(metric, maximise),
+            seed=seed,
+        )
+        return flow
 
-    def _table(self, data: Any, *schemes: Any) -> Table:
+    def _table(self, data: Data, *schemes: Any) -> Table:
         """The data, with the columns that the formulas and these values of `folds` may need."""
         schemes += tuple(
-            getattr(own, "folds", None) for own in (self._tuning, *self._recipe.choosers)
+            getattr(step, "folds", None) for step in (self._tuning, *self._recipe.choosers)
         )
-        columns = [name for own in schemes for name in getattr(own, "columns", ())]
+        columns = [name for scheme in schemes for name in getattr(scheme, "columns", ())]
         table = as_table(data, [*self._recipe.mentioned, *columns]).snapshot()
         if self._weights is None:
             return table
@@ -148,36 +152,34 @@ class Workflow:
     def _fit(self, recipe: Recipe, table: Table, point: Mapping[str, Any] | None = None) -> Model:
         if (tuning := self._tuning) is None:
             return fit_recipe(recipe, table, point)
-        examples = [recipe.at(own) for own in tuning.points]
-        scheme = as_resampling(tuning.folds, examples[0].columns(table)[0])
         quiet = replace(recipe, options={**recipe.options, "missing": "drop"})
         scores = score_grid(
             fit_recipe,
             quiet,
             tuning.points,
             table,
-            scheme,
-            tuning.metric,
-            tuning.seed,
-            None,
-            [quiet.at(own) for own in tuning.points],
+            folds=tuning.folds,
+            metric=tuning.metric,
+            seed=tuning.seed,
+            jobs=None,
+            examples=[quiet.at(candidate) for candidate in tuning.points],
         )
         best = scores.best(tuning.rule)
         return fit_recipe(recipe.at(best), table, {**(point or {}), **best})
 
     @computing()
-    def fit(self, data: Any) -> Model:
+    def fit(self, data: Data) -> Model:
         """Learn every step and fit the model. Its `workflow` attribute says what was learnt."""
         return self._fit(self._recipe, self._table(data))
 
     @computing()
     def tune(
         self,
-        data: Any,
+        data: Data,
         grid: Mapping[str, Any],
         *,
-        folds: Any = 10,
-        metric: Any = None,
+        folds: Folds = 10,
+        metric: MetricOption = None,
         maximise: bool = False,
         seed: int | None = 0,
         jobs: int | None = None,
@@ -188,22 +190,30 @@ class Workflow:
         """
         points, measure, recipe = self._points(grid), self._metric(metric, maximise), self._recipe
         inner = self._tuning.points if self._tuning else [{}]
-        examples = [recipe.at(point).at(inner[0]) for point in points] + [
-            recipe.at(points[0]).at(own) for own in inner
-        ]
+        examples = [recipe.at(point).at(inner[0]) for point in points]
+        examples += [recipe.at(points[0]).at(point) for point in inner]
         examples[0].require_filled()
         table = self._table(data, folds)
-        scheme = as_resampling(folds, examples[0].columns(table)[0])
         fitter = self._fit if self._tuning else fit_recipe
-        scores = score_grid(fitter, recipe, points, table, scheme, measure, seed, jobs, examples)
+        scores = score_grid(
+            fitter,
+            recipe,
+            points,
+            table,
+            folds=folds,
+            metric=measure,
+            seed=seed,
+            jobs=jobs,
+            examples=examples,
+        )
         return replace(scores, _fit=lambda point: self._fit(recipe.at(point), table, point))
 
     def cross_validate(
         self,
-        data: Any,
+        data: Data,
         *,
-        folds: Any = 10,
-        metric: Any = None,
+        folds: Folds = 10,
+        metric: MetricOption = None,
         maximise: bool = False,
         seed: int | None = 0,
         jobs: int | None = None,

@@ -7,7 +7,6 @@ by least squares, which is the modified backfitting of Buja, Hastie and Tibshira
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -19,9 +18,14 @@ from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.frame.frame import RESPONSE, WEIGHT, offset_of
+from batten.methods.smoothing.smoother import Curve, Smoother
+from batten.tables import Columns
 
 _TOLERANCE = 1e-7  # a sweep's change, as a share of the working residuals
 _MOST_SWEEPS = 1000
+_INNER_SHARE = 0.1  # of its first change, at which a working model is renewed
+_TEXTBOOK_SWEEPS = 200  # after which linear terms are solved together, and not one by one
+_MOST_HALVINGS = 30
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,18 @@ class Bend:
 
     label: str
     keys: tuple[str, ...]
-    curve: Any
+    curve: Curve
     centre: Array
     whitener: Array
     line: Array
     df: float
     drop: float  # rise in the weighted sum of squares if it is left out
 
-    def line_rows(self, columns: Sequence[Array]) -> Array:
+    def line_rows(self, *columns: Array) -> Array:
         return _line_columns(columns, self.centre).T @ self.whitener
 
     def __call__(self, *columns: Array) -> Array:
-        return self.curve(*columns) - self.line_rows(columns) @ self.line
+        return self.curve(*columns) - self.line_rows(*columns) @ self.line
 
 
 def _line_columns(columns: Sequence[Array], centre: Array) -> Array:
@@ -59,8 +63,8 @@ class SmoothTerm:
         label: str,
         keys: tuple[str, ...],
         block: Block,
-        smoother: Any,
-        tune: Callable[[], None],
+        smoother: Smoother,
+        tune: Callable[[], None] = lambda: None,
     ) -> None:
         self.label, self.keys, self.smoother, self.tune = label, keys, smoother, tune
         self.centre = np.array([block[key].mean() for key in keys])
@@ -74,7 +78,7 @@ class SmoothTerm:
         self._whitener = np.linalg.inv(np.linalg.cholesky(self._weighted @ self._columns.T)).T
 
     def update(self, residuals: Array) -> None:
-        """Smooth the partial residuals, and take the change out of `residuals`."""
+        """f <- S(residuals + f) less its line, and take the change out of `residuals`."""
         residuals += self.values
         self._curve, self.values = self.smoother.smooth(residuals)
         self._line = (self._weighted @ self.values) @ self._whitener
@@ -84,7 +88,14 @@ class SmoothTerm:
     def frozen(self, drop: float) -> Bend:
         df = self._curve.edf - len(self._columns)
         return Bend(
-            self.label, self.keys, self._curve, self.centre, self._whitener, self._line, df, drop
+            label=self.label,
+            keys=self.keys,
+            curve=self._curve,
+            centre=self.centre,
+            whitener=self._whitener,
+            line=self._line,
+            df=df,
+            drop=drop,
         )
 
 
@@ -102,10 +113,14 @@ class Backfit:
     converged: bool
 
     @property
+    def coefficient_history(self) -> Columns:
+        return dict(zip(self.plan.names, self.plan.listed_values(self.betas.T), strict=True))
+
+    @property
     def inverse(self) -> Symmetric:
         """(X'WX)^-1 of the linear part."""
-        found = Arrow(self.gram).inverse(np.zeros(len(self.beta)))
-        return found[0] if found else Dense(np.linalg.pinv(self.gram))
+        inverted = Arrow(self.gram).inverse(np.zeros(len(self.beta)))
+        return inverted[0] if inverted else Dense(np.linalg.pinv(self.gram))
 
 
 class Backfitter:
@@ -128,7 +143,7 @@ class Backfitter:
             self._linearise()
             start = self.beta, self.eta, [smooth.values for smooth in self.smooths]
             first = change = self._sweep()
-            enough = _TOLERANCE if self.family.is_linear else max(_TOLERANCE, 0.1 * first)
+            enough = _TOLERANCE if self.family.is_linear else max(_TOLERANCE, _INNER_SHARE * first)
             while change > enough and len(self._history) <= _MOST_SWEEPS:
                 change = self._sweep()
             converged = (change if self.family.is_linear else first) <= _TOLERANCE
@@ -136,13 +151,21 @@ class Backfitter:
         self._require_in_range()
         bends = tuple(smooth.frozen(self._drop(smooth)) for smooth in self.smooths)
         deviances, changes, betas = map(np.array, zip(*self._history, strict=True))
-        return Backfit(
-            self.plan, self.beta, self.gram, bends, deviances, changes, betas, converged
-        ), self.eta
+        solution = Backfit(
+            plan=self.plan,
+            beta=self.beta,
+            gram=self.gram,
+            bends=bends,
+            deviances=deviances,
+            changes=changes,
+            betas=betas,
+            converged=converged,
+        )
+        return solution, self.eta
 
     def _retreat(self, beta: Array, eta: Array, values: Sequence[Array]) -> bool:
         """Halve the step from this fit until the mean is in range. Says if there was need."""
-        for halvings in range(30):
+        for halvings in range(_MOST_HALVINGS):
             if math.isfinite(self._deviance() if halvings else self._history[-1][0]):
                 return halvings > 0
             self.beta, self.eta = (self.beta + beta) / 2, (self.eta + eta) / 2
@@ -161,7 +184,7 @@ class Backfitter:
         )
 
     def _linearise(self) -> None:
-        """The working response and weights at the current fit."""
+        """The working weights w, the information, and the working response z = eta + score / w."""
         eta = self.eta[None]
         score, information = self.family.working(
             self.y, eta, self.family.mean(eta), self.prior, True
@@ -170,10 +193,10 @@ class Backfitter:
         self.residuals = score[0] / self.weights
         self._working = self.eta + self.residuals
         self.gram = self.matrix.gram(self.weights)
-        found = Arrow(self.gram).inverse(np.zeros(len(self.gram)))
-        if found is None:
+        inverted = Arrow(self.gram).inverse(np.zeros(len(self.gram)))
+        if inverted is None:
             raise BattenError("Local scoring broke down: the working weights vanished. Use gam().")
-        self._inverse = found[0]
+        self._inverse = inverted[0]
         for smooth in self.smooths:
             smooth.reweight(self.weights)
 
@@ -195,21 +218,24 @@ class Backfitter:
         return float(values @ (self.weights * values))
 
     def _fit_linear(self) -> None:
-        pull = self.matrix.transposed_times(self.weights * self.residuals)
-        one_by_one = not self.smooths and self.family.is_linear and len(self._history) <= 200
-        step = self._term_by_term(pull) if one_by_one else self._inverse @ pull
+        """beta += (X'WX)^-1 X'W residuals."""
+        score = self.matrix.transposed_times(self.weights * self.residuals)
+        one_by_one = (
+            not self.smooths and self.family.is_linear and len(self._history) <= _TEXTBOOK_SWEEPS
+        )
+        step = self._term_by_term(score) if one_by_one else self._inverse @ score
         self.beta = self.beta + step
         self.residuals -= self.matrix.times(step)
 
-    def _term_by_term(self, pull: Array) -> Array:
+    def _term_by_term(self, score: Array) -> Array:
         """One sweep of the textbook's backfitting: each term, with the intercept, in turn."""
-        plan, step = self.plan, np.zeros(len(pull))
+        plan, step = self.plan, np.zeros(len(score))
         to_working = np.linalg.inv(plan.unwhitened(np.eye(plan.size)))
         constant = [i for i, term in enumerate(plan.terms) if term.is_intercept]
         for i in range(len(constant) if len(plan.terms) > 1 else 0, len(plan.terms)):
-            own = np.linalg.qr(to_working[:, plan.positions({*constant, i})])[0]
-            step += own @ np.linalg.solve(
-                own.T @ self.gram @ own, own.T @ (pull - self.gram @ step)
+            basis = np.linalg.qr(to_working[:, plan.positions({*constant, i})])[0]
+            step += basis @ np.linalg.solve(
+                basis.T @ self.gram @ basis, basis.T @ (score - self.gram @ step)
             )
         return step
 
@@ -223,9 +249,9 @@ class Backfitter:
     def _drop(self, smooth: SmoothTerm) -> float:
         """The score statistic for a non-linear part: refit only the linear terms without it."""
         without = self.residuals + smooth.values
-        pull = self.matrix.transposed_times(self.weights * without)
+        score = self.matrix.transposed_times(self.weights * without)
         return (
             self._square(without)
-            - float(pull @ (self._inverse @ pull))
+            - float(score @ (self._inverse @ score))
             - self._square(self.residuals)
         )

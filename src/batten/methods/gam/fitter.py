@@ -15,10 +15,11 @@ from batten.fitting.iteration import Route
 from batten.fitting.penalised import Compiled, PenalisedFit, approach, compile_terms, finish
 from batten.frame.training import Training
 from batten.inference.separation import PRIOR_SD, holding_ridge
-from batten.inference.statistics import fit_statistics
-from batten.methods.gam.model import LikelihoodModel
+from batten.methods.gam.model import LikelihoodFit, LikelihoodModel
 from batten.methods.gam.quantiles import calibrate
-from batten.model.assembly import common_fields, fit_notes
+from batten.methods.gam.reporting import Conventions, fit_statistics
+from batten.model.assembly import common_fields
+from batten.model.notes import fit_notes
 from batten.terms.smooths.margins import Note
 from batten.terms.term import Term
 
@@ -42,7 +43,7 @@ class Fitter:
             family, weighted, rows = calibrate(terms, family, rows)
         compiled = compile_terms(terms, family, rows)
         route = approach(compiled, family, self.method, self.gamma)
-        return Attempt(self.training, weighted, compiled, route)
+        return Attempt(training=self.training, weighted=weighted, compiled=compiled, route=route)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Attempt:
     def finish(self) -> tuple[PenalisedFit, Array]:
         return finish(self.compiled, self.route)
 
-    def model(self, verb: str, notes: Sequence[Note] = ()) -> LikelihoodModel:
+    def model(self, conventions: Conventions, notes: Sequence[Note] = ()) -> LikelihoodModel:
         fit, eta = self.finish()
         if (ridge := holding_ridge(fit, self.compiled, self.training.frame)) is not None:
             route = approach(self.compiled, fit.family, fit.method, fit.gamma, ridge)
@@ -70,5 +71,6 @@ class Attempt:
         training = replace(self.training, family=fit.family, rows=fitted)
         at_boundary = fit.sums.at_boundary if ridge is None else 0
         notes = [*notes, *fit_notes(training, fit.plan, at_boundary)]
-        fields = common_fields(verb, training, eta, notes, fit.convergence)
-        return LikelihoodModel(**fields, fit=fit, values=fit_statistics(fit, judged, verb))
+        fields = common_fields(conventions.verb, training, eta, notes, fit.convergence)
+        statistics = fit_statistics(fit, judged, conventions)
+        return LikelihoodModel(LikelihoodFit(**fields, penalised=fit, reported=statistics))

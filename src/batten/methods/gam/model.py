@@ -1,15 +1,12 @@
-"""The model that `lm`, `glm` and `gam` return."""
+"""The fit and the model of `lm`, `glm` and `gam`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from batten.arrays import Array
-from batten.data.frames import make_table
 from batten.data.summaries import Numbers
 from batten.data.threads import computing
 from batten.engine.matrices import Symmetric
@@ -17,161 +14,169 @@ from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.penalised import PenalisedFit, approach, compile_terms, finish
 from batten.fitting.probes import probes
-from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference import checks, patterns
+from batten.inference.checks import Finding
+from batten.inference.diagnostics import checked_rows, used_leverages
 from batten.inference.linear import PenalisedPredictor
 from batten.inference.nested import sequential_table
-from batten.inference.residuals import leverages
+from batten.inference.residual_checks import cell_sums
+from batten.inference.row_intervals import spread_table
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
-from batten.inference.unconditional import Allowance, unconditional_inverse
+from batten.inference.unconditional import MEAN, Allowance, unconditional_inverse
 from batten.limits import number_between
-from batten.model.core import StoredStatistics
-from batten.model.linear import LinearModel
+from batten.methods.gam.reporting import CONVENTIONS, Conventions, foot_lines
+from batten.model.fit import Nested, Refit
+from batten.model.linear import LinearFit, LinearModel
 from batten.present import summary
 from batten.present.document import Section
+from batten.tables import Columns, Data, UserTable
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodModel(StoredStatistics, LinearModel):
-    """A fit by penalised likelihood. For `lm` and `glm` there is no penalty."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LikelihoodFit(LinearFit):
+    penalised: PenalisedFit
 
-    fit: PenalisedFit
-    values: dict[str, Any]
+    @property
+    def conventions(self) -> Conventions:
+        return CONVENTIONS[self.verb]
 
     @cached_property
     def linear(self) -> PenalisedPredictor:
-        fit = self.fit
-        precision = fit.penalty.values
-        return PenalisedPredictor(fit.posterior(self.values["scale"]), precision=precision)
+        posterior = self.penalised.posterior(self.statistics["scale"])
+        return PenalisedPredictor(posterior, precision=self.penalised.penalty.values)
 
     def _with_cuts(self, inverse: Symmetric) -> PenalisedPredictor:
         """The predictor with this covariance, and the errors of any cut points."""
-        if cuts := self.fit.cut_errors:
+        if cuts := self.penalised.cut_errors:
             inverse = inverse.plus_outer(cuts.beta.T)
-        return replace(
-            self.linear, posterior=replace(self.linear.posterior, inverse=inverse), cut_errors=cuts
-        )
+        posterior = replace(self.linear.posterior, inverse=inverse)
+        return replace(self.linear, posterior=posterior, cut_errors=cuts)
 
     @cached_property
-    def _reported(self) -> PenalisedPredictor:
-        return self._with_cuts(self.fit.inverse)
+    def _conditional(self) -> PenalisedPredictor:
+        return self._with_cuts(self.penalised.inverse)
 
     @cached_property
-    def _allowed(self) -> dict[Allowance, PenalisedPredictor]:
+    def _unconditional(self) -> dict[Allowance, PenalisedPredictor]:
         return {}
 
-    def _allowing(self, allowance: Allowance) -> PenalisedPredictor:
-        if allowance not in self._allowed:
-            inverse = unconditional_inverse(self.fit, self.values["scale"], allowance)
-            self._allowed[allowance] = self._with_cuts(inverse)
-        return self._allowed[allowance]
+    def unconditional_predictor(self, allowance: Allowance) -> PenalisedPredictor:
+        if allowance not in self._unconditional:
+            inverse = unconditional_inverse(self.penalised, self.statistics["scale"], allowance)
+            self._unconditional[allowance] = self._with_cuts(inverse)
+        return self._unconditional[allowance]
+
+    def tabulated(self, unconditional: bool = False) -> PenalisedPredictor:
+        return self.unconditional_predictor(MEAN) if unconditional else self._conditional
+
+    def smooths(self) -> Columns:
+        return smooth_table(self.penalised, self.statistics["scale"], self.test_df)
+
+    def leverages(self) -> Array:
+        return used_leverages(self.fitted(), self.linear.at_unit_scale())
+
+    def nested(self) -> Nested:
+        """Deviances at different values of a family's parameter cannot be compared, so such a
+        family is compared by its likelihood."""
+        penalised = self.penalised
+        statistics = self.statistics
+        if self.family.has_rough_information:
+            raise BattenError("Quantile fits each have a loss of their own. Test with smooths().")
+        used = reference_edf(penalised).sum() + corrected_edf(penalised) - statistics["edf"]
+        by_likelihood = self.family.free or not self.family.shares_formula
+        return Nested(
+            df_residual=statistics["nobs"] - used,
+            deviance=-2 * statistics["loglik"] if by_likelihood else statistics["deviance"],
+            scale=1.0 if self.family.free else statistics["scale"],
+            chose_smoothness=bool(np.isnan(penalised.design.sp).any()),
+        )
+
+    def term_tests(self) -> Columns:
+        if self.conventions.as_mgcv or not self.family.shares_formula:
+            return wald_table(self.penalised, self._conditional.posterior, self.test_df)
+        rows = self.fitted().training.rows
+        return sequential_table(self.penalised, rows, self.statistics, self.test_df)
+
+    def refitter(self) -> Refit | None:
+        """At another `gamma`, unless a smooth is shaped: its penalty depends on a first fit."""
+        penalised = self.penalised
+        if any(smooth.shape for _, smooth, _ in penalised.design.smooths):
+            return None
+        compiled = compile_terms(penalised.design.terms, self.family, self.fitted().training.rows)
+
+        def refit(gamma: float) -> tuple[Array, Family]:
+            gamma = number_between("gamma", gamma, 0)
+            route = approach(compiled, self.family, penalised.method, gamma, penalised.ridge)
+            refitted = finish(compiled, route, penalised.ridge)[0]
+            if not refitted.convergence.converged:
+                raise BattenError("The fit did not converge.")
+            return refitted.beta, refitted.family
+
+        return refit
+
+    def checks(self) -> tuple[list[Finding], dict[str, Columns]]:
+        penalised = self.penalised
+        fitted = self.fitted()
+        rows = fitted.training.rows
+        distinct = cache(lambda key: Numbers.at(rows, key).distinct)
+        probed = probes(penalised.design, len(rows), distinct)
+        sums = cell_sums(fitted, [probe.grid for probe in probed])
+        of_size = patterns.basis_size(penalised, probed, sums)
+        of_concurvity, concurvity = checks.concurvity(penalised, rows)
+        k_indices = patterns.k_indices(penalised, *checked_rows(fitted))
+        return [*of_size, *of_concurvity], {"basis_size": k_indices, "concurvity": concurvity}
+
+    @property
+    def smoothed_keys(self) -> set[str]:
+        smooths = (smooth for _, smooth, _ in self.penalised.design.smooths if smooth.kind != "re")
+        return {key for smooth in smooths for key in smooth.keys}
+
+    def sections(self) -> list[Section]:
+        conventions = self.conventions
+        heading = "Parametric coefficients" if conventions.as_mgcv else "Coefficients"
+        return [
+            *([] if conventions.as_least_squares else [summary.family_section(self.family)]),
+            *self.coefficient_sections(heading),
+            *summary.smooth_section(
+                "Approximate significance of smooth terms", self.smooths(), self.test_df
+            ),
+            Section(lines=[summary.SIGNIFICANCE]),
+            Section(lines=foot_lines(self.penalised, self.statistics, conventions)),
+        ]
+
+
+class LikelihoodModel(LinearModel):
+    """A fit by penalised likelihood. For `lm` and `glm` there is no penalty."""
+
+    _fit: LikelihoodFit
 
     @property
     def sp(self) -> "pd.Series[float]":
         """The smoothing parameters by penalty, on mgcv's scale. `gam(sp=...)` takes them back."""
-        return pd.Series(self.fit.sp.copy(), index=self.fit.design.sp_labels, dtype=float)
+        penalised = self._fit.penalised
+        return pd.Series(penalised.sp.copy(), index=penalised.design.sp_labels, dtype=float)
 
     @property
-    def knots(self) -> dict[str, Any]:
+    def knots(self) -> dict[str, Array | list[Array]]:
         """Each smooth's knots; for a tensor product, a list with each margin's."""
-        found = {s.label: [k.copy() for k in s.knots] for _, s, _ in self.fit.design.smooths}
-        return {label: own[0] if len(own) == 1 else own for label, own in found.items() if own}
+        smooths = (smooth for _, smooth, _ in self._fit.penalised.design.smooths if smooth.knots)
+        margins = {smooth.label: [knots.copy() for knots in smooth.knots] for smooth in smooths}
+        return {label: knots[0] if len(knots) == 1 else knots for label, knots in margins.items()}
 
     @property
     def penalties(self) -> dict[str, pd.DataFrame]:
         """Each penalty matrix, on its smooth's coefficients, before it is multiplied by `sp`."""
         return {
             label: pd.DataFrame(matrix, index=names, columns=names)
-            for label, names, matrix in self.fit.design.penalty_matrices()
+            for label, names, matrix in self._fit.penalised.design.penalty_matrices()
         }
 
     @computing()
-    def spread(self, new: Any = None, level: float = 0.95, unconditional: bool = True) -> Any:
+    def spread(
+        self, new: Data = None, level: float = 0.95, unconditional: bool = True
+    ) -> UserTable:
         """For `gaussian_ls`, the standard deviation: a table of `fit`, `se`, `lower`, `upper`."""
         if not self.family.models_spread:
             raise BattenError("spread() is for family='gaussian_ls'. Here, see sigma in glance().")
-        fitted = self._fitted_for_band(unconditional)
-        return make_table(fitted.spread(new, number_between("level", level, 0, 1)), self.kind)
-
-    def _smooths(self) -> dict[str, Any]:
-        return smooth_table(self.fit, self.values["scale"], self._test_df)
-
-    def _leverages(self) -> Array:
-        block = self._fitted.used.block
-        unit = self.linear.at_unit_scale()
-        eta = self._fitted.training.eta
-        return leverages(self.family, block[RESPONSE], eta, block[WEIGHT], unit.variance(block))
-
-    def _nested(self) -> tuple[float, float]:
-        fit, values = self.fit, self.values
-        if fit.family.has_rough_information:
-            raise BattenError("Quantile fits each have a loss of their own. Test with smooths().")
-        used = reference_edf(fit).sum() + corrected_edf(fit) - values["edf"]
-        # Deviances at different values of a family's parameter cannot be compared.
-        by_likelihood = fit.family.free or not fit.family.shares_formula
-        deviance = -2 * values["loglik"] if by_likelihood else values["deviance"]
-        return values["nobs"] - used, deviance
-
-    @property
-    def _nested_scale(self) -> float:
-        return 1.0 if self.fit.family.free else self.values["scale"]
-
-    @property
-    def _chose_smoothness(self) -> bool:
-        return bool(np.isnan(self.fit.design.sp).any())
-
-    def _anova(self) -> dict[str, Any]:
-        if self.verb == "gam" or not self.family.shares_formula:
-            return wald_table(self.fit, self._reported.posterior, self._test_df)
-        return sequential_table(self.fit, self._fitted.training.rows, self.values, self._test_df)
-
-    @property
-    def _can_refit(self) -> bool:
-        """A shaped smooth's penalty depends on a first fit, and so on `gamma`."""
-        return not any(smooth.shape for _, smooth, _ in self.fit.design.smooths)
-
-    def _refitter(self) -> Callable[..., tuple[Array, Family]]:
-        compiled = compile_terms(self.fit.design.terms, self.family, self._fitted.training.rows)
-
-        def refit(gamma: float) -> tuple[Array, Family]:
-            cost = number_between("gamma", gamma, 0)
-            route = approach(compiled, self.family, self.fit.method, cost, self.fit.ridge)
-            fit = finish(compiled, route, self.fit.ridge)[0]
-            if not fit.convergence.converged:
-                raise BattenError("The fit did not converge.")
-            return fit.beta, fit.family
-
-        return refit
-
-    def _own_checks(self) -> tuple[list[checks.Finding], dict[str, Any]]:
-        fit, fitted = self.fit, self._fitted
-        rows = fitted.training.rows
-        distinct = cache(lambda key: Numbers.at(rows, key).distinct)
-        looks = probes(fit.design, len(rows), distinct)
-        sized = patterns.basis_size(fit, looks, fitted.cell_sums([own.grid for own in looks]))
-        entangled, shares = checks.concurvity(fit, rows)
-        sizes = patterns.k_indices(fit, *fitted.checked_rows())
-        return [*sized, *entangled], {"basis_size": sizes, "concurvity": shares}
-
-    @property
-    def _smoothed_keys(self) -> set[str]:
-        smooths = (smooth for _, smooth, _ in self.fit.design.smooths if smooth.kind != "re")
-        return {key for smooth in smooths for key in smooth.keys}
-
-    def _sections(self) -> list[Section]:
-        family, values, df = self.family, self.values, self._test_df
-        head = [summary.family_section(family)]
-        title = "Parametric coefficients" if self.verb == "gam" else "Coefficients"
-        tables = summary.coefficient_section(title, self._tidy(), df)
-        tables += summary.smooth_section(
-            "Approximate significance of smooth terms", self._smooths(), df
-        )
-        if self.verb == "lm":
-            head, foot = [], summary.least_squares_lines(values)
-        elif self.verb == "glm":
-            intercepts = sum(term.is_intercept for term in self.fit.design.terms)
-            foot = summary.deviance_lines(values, values["nobs"] - intercepts)
-        else:
-            names = {"REML": "-REML", "ML": "-ML", "GCV": "UBRE" if family.scale_known else "GCV"}
-            foot = summary.additive_lines(values, names[self.fit.method])
-        return [*head, *tables, Section(lines=[summary.SIGNIFICANCE]), Section(lines=foot)]
+        level = number_between("level", level, 0, 1)
+        return self._table(spread_table(self._fit.fitted(unconditional), new, level))

@@ -10,17 +10,27 @@ from batten.families.mean import MeanFamily
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, is_call, walk
 from batten.limits import number_between
-from batten.methods.backfit.model import BackfitModel, backfit, is_classical
+from batten.methods.backfit.model import BackfitModel
+from batten.methods.backfit.terms import is_classical
+from batten.methods.backfit.verb import backfit
 from batten.methods.gam.additive import Additive, with_sp
 from batten.methods.gam.fitter import Fitter
 from batten.methods.gam.growth import grown
 from batten.methods.gam.model import LikelihoodModel
+from batten.methods.gam.records import RECORDS
+from batten.methods.gam.reporting import GAM, GLM, LM
 from batten.model.assembly import parametric_training, require_no_smooths
+from batten.model.method import Method, QuickOption, register
+from batten.tables import Data, Weights
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS
+
+_SMOOTHS = (*SMOOTH_FUNCTIONS, "lo")
 
 
 @computing()
-def lm(formula: str, data: Any, *, weights: Any = None, missing: str = "warn") -> LikelihoodModel:
+def lm(
+    formula: str, data: Data, *, weights: Weights = None, missing: str = "warn"
+) -> LikelihoodModel:
     """Least squares, as R's `lm`.
 
     Args:
@@ -32,17 +42,17 @@ def lm(formula: str, data: Any, *, weights: Any = None, missing: str = "warn") -
     training, terms = parametric_training(
         formula, data, resolve("gaussian"), weights, missing, streams=True
     )
-    return Fitter(training).approach(terms).model("lm")
+    return Fitter(training).approach(terms).model(LM)
 
 
 @computing()
 def glm(
     formula: str | Sequence[str],
-    data: Any,
+    data: Data,
     *,
     family: str | Family = "gaussian",
     link: str | None = None,
-    weights: Any = None,
+    weights: Weights = None,
     missing: str = "warn",
 ) -> LikelihoodModel:
     """A generalised linear model, as R's `glm`. A family's own parameter is fitted by likelihood.
@@ -61,13 +71,13 @@ def glm(
     for text in _formulas(formula):
         require_no_smooths(text)
     additive = Additive.read(_formulas(formula), data, chosen, weights, missing)
-    return Fitter(additive.training).approach(additive.build().terms).model("glm")
+    return Fitter(additive.training).approach(additive.build().terms).model(GLM)
 
 
 @computing()
 def gam(
     formula: str | Sequence[str],
-    data: Any,
+    data: Data,
     *,
     family: str | Family = "gaussian",
     link: str | None = None,
@@ -77,7 +87,7 @@ def gam(
     grow: bool = True,
     knots: Mapping[str, Any] | None = None,
     sp: Any = None,
-    weights: Any = None,
+    weights: Weights = None,
     missing: str = "warn",
 ) -> LikelihoodModel | BackfitModel:
     """A generalised additive model by penalised likelihood, as `mgcv::gam`, at any size.
@@ -123,7 +133,7 @@ def gam(
         built = additive.adapted(built, (attempt or fitter.approach(built.terms)).finish()[0])
     if attempt is None or additive.adapts or sp is not None:
         attempt = fitter.approach(with_sp(built.terms, sp))
-    return attempt.model("gam", built.notes)
+    return attempt.model(GAM, built.notes)
 
 
 def _formulas(formula: Any) -> list[str]:
@@ -132,14 +142,26 @@ def _formulas(formula: Any) -> list[str]:
 
 def _is_for_backfit(formula: str) -> bool:
     nodes = walk(parse(formula).predictors)
-    calls = [n for n in nodes if isinstance(n, Call) and is_call(n, *SMOOTH_FUNCTIONS, "lo")]
-    kinds = {is_classical(call): call for call in calls}
-    if len(kinds) > 1:
+    calls = [n for n in nodes if isinstance(n, Call) and is_call(n, *_SMOOTHS)]
+    by_classical = {is_classical(call): call for call in calls}
+    if len(by_classical) > 1:
         raise BattenError(
-            f"The formula mixes two kinds of smooth. {kinds[True]} is from R's gam package: its "
-            f"smoothness is given, and it is fitted by backfitting. {kinds[False]} is from mgcv: "
-            "its "
-            "smoothness is estimated. Write every smooth one way: s(x, df = 4) or lo(x), or else "
-            "s(x), or s(x, k = 5, fx = TRUE) for a fixed size."
+            f"The formula mixes two kinds of smooth. {by_classical[True]} is from R's gam package: "
+            f"its smoothness is given, and it is fitted by backfitting. {by_classical[False]} is "
+            "from mgcv: its smoothness is estimated. Write every smooth one way: s(x, df = 4) or "
+            "lo(x), or else s(x), or s(x, k = 5, fx = TRUE) for a fixed size."
         )
-    return True in kinds
+    return True in by_classical
+
+
+register(Method(verb=lm, model=LikelihoodModel, records=RECORDS, is_projection=True))
+register(Method(verb=glm, model=LikelihoodModel, records=RECORDS, is_projection=True))
+register(
+    Method(
+        verb=gam,
+        model=LikelihoodModel,
+        records=RECORDS,
+        smooths=_SMOOTHS,
+        quick_option=QuickOption("gamma", min),
+    )
+)

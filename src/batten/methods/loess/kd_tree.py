@@ -11,6 +11,8 @@ import numpy as np
 
 from batten.arrays import Array
 
+_MARGIN = 0.005  # of the range, by which the outer box is wider at each end, as in R
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -99,8 +101,8 @@ class Tree:
                 after = np.maximum(keys[order].searchsorted(line + 1j * points[along]), first + 1)
                 ends = order[[after - 1, after]]
                 segment = _hermite(points[along], *self.vertices[ends, along])
-                for vertex, own in zip(ends, segment, strict=True):
-                    pair = [own, cubics[across][side]]
+                for vertex, cubic in zip(ends, segment, strict=True):
+                    pair = [cubic, cubics[across][side]]
                     terms += _tensor_terms(vertex, pair[::-1] if along else pair)
         return terms
 
@@ -128,11 +130,11 @@ def _tensor_terms(vertex: Array, factors: list[Array]) -> list[tuple[Array, Arra
 def build_tree(points: Array, most: int) -> Tree:
     """Split at the median of the widest coordinate until no cell has more than `most` points."""
     low, high = points.min(axis=1), points.max(axis=1)
-    margin = 0.005 * (high - low)
+    margin = _MARGIN * (high - low)
     boxes, members = [np.array([low - margin, high + margin])], [points]
     axes, children = [], []
-    for box, own in zip(boxes, members, strict=True):  # both grow as cells are split
-        axis, cut = _split(own) if own.shape[1] > max(most, 1) else (-1, np.nan)
+    for box, inside in zip(boxes, members, strict=True):  # both grow as cells are split
+        axis, cut = _split(inside) if inside.shape[1] > max(most, 1) else (-1, np.nan)
         if axis < 0 or cut in box[:, axis]:
             axes.append(-1)
             children.append(0)
@@ -142,9 +144,9 @@ def build_tree(points: Array, most: int) -> Tree:
         boxes += [box.copy(), box.copy()]
         boxes[-2][1, axis] = boxes[-1][0, axis] = cut
         if axis == 0:
-            members += np.split(own, [own[0].searchsorted(cut, side="right")], axis=1)
+            members += np.split(inside, [inside[0].searchsorted(cut, side="right")], axis=1)
         else:
-            members += [own[:, own[axis] <= cut], own[:, own[axis] > cut]]
+            members += [inside[:, inside[axis] <= cut], inside[:, inside[axis] > cut]]
     return Tree(np.array(boxes), np.array(axes), np.array(children))
 
 

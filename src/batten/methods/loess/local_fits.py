@@ -4,15 +4,18 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.threads import in_parallel
 
+_DEPENDENT = 1e-10  # a monomial that keeps less of its sum of squares is not determined
+_NEGLIGIBLE = 1e-14  # nor is one with less than this share of the total weight
 
-def _kernels() -> Any:
+
+def _kernels() -> ModuleType:
     from batten.methods.loess import loess_kernels
 
     return loess_kernels
@@ -53,7 +56,9 @@ class Cloud:
         least = 1e-9 * float((self.box[1] - self.box[0]).max())
         radii = np.where(radii > nearest * (1 + 1e-9) + least / 100, radii, nearest * 1.001 + least)
         reach = self.points[0].searchsorted(centres[:, :1] + np.outer(radii, [-1, 1]))
-        return Neighbourhoods(self, np.ascontiguousarray(centres), radii, reach)
+        return Neighbourhoods(
+            cloud=self, centres=np.ascontiguousarray(centres), radii=radii, reach=reach
+        )
 
     def _along_line(self, centres: Array) -> tuple[Array, Array]:
         x, q = self.points[0], self.neighbours
@@ -72,8 +77,8 @@ class Cloud:
     def _in_space(self, centres: Array) -> tuple[Array, Array]:
         def distances(part: Array) -> Array:
             squares = np.zeros((len(part), self.points.shape[1]))
-            for own, others in zip(part.T, self.points, strict=True):
-                squares += np.square(np.subtract.outer(own, others))
+            for coordinate, others in zip(part.T, self.points, strict=True):
+                squares += np.square(np.subtract.outer(coordinate, others))
             squares.partition(self.neighbours - 1, axis=1)
             return np.sqrt([squares.min(axis=1), squares[:, self.neighbours - 1]])
 
@@ -90,7 +95,7 @@ class Neighbourhoods:
     radii: Array
     reach: Array
 
-    def __getitem__(self, chosen: Any) -> "Neighbourhoods":
+    def __getitem__(self, chosen: Array | slice) -> "Neighbourhoods":
         return replace(
             self, centres=self.centres[chosen], radii=self.radii[chosen], reach=self.reach[chosen]
         )
@@ -127,11 +132,17 @@ class Neighbourhoods:
         pieces = np.array_split(
             np.arange(len(self.centres)), min(len(self.centres), 1 + work // 2**19) or 1
         )
-        own = [self[piece] for piece in pieces] if len(pieces) > 1 else [self]
-        sums = np.concatenate(list(in_parallel(lambda part: part._moments(weights, y), own)))
+        parts = [self[piece] for piece in pieces] if len(pieces) > 1 else [self]
+        sums = np.concatenate(list(in_parallel(lambda part: part._moments(weights, y), parts)))
         inverses, full_rank = _inverses(sums[:, :, :-1])
         solvers = self._outputs @ inverses
-        return LocalFits(self, weights, solvers, (solvers @ sums[:, :, -1:])[:, :, 0], full_rank)
+        return LocalFits(
+            neighbourhoods=self,
+            weights=weights,
+            solvers=solvers,
+            values=(solvers @ sums[:, :, -1:])[:, :, 0],
+            full_rank=full_rank,
+        )
 
     @cached_property
     def _outputs(self) -> Array:
@@ -150,7 +161,9 @@ class Neighbourhoods:
 def _inverses(lower: Array) -> tuple[Array, Array]:
     """Sweep each matrix in order, leaving out a monomial that the rows cannot determine."""
     matrices = np.tril(lower) + np.tril(lower, -1).swapaxes(1, 2)
-    floors = np.maximum(1e-10 * lower.diagonal(axis1=1, axis2=2), 1e-14 * lower[:, :1, 0])
+    floors = np.maximum(
+        _DEPENDENT * lower.diagonal(axis1=1, axis2=2), _NEGLIGIBLE * lower[:, :1, 0]
+    )
     full_rank = np.ones(len(lower), dtype=bool)
     for k in range(lower.shape[1]):
         usable = matrices[:, k, k] > floors[:, k]
@@ -173,9 +186,9 @@ class LocalFits:
     values: Array
     full_rank: Array
 
-    def operator(self, chosen: Any, start: int, stop: int, outputs: int) -> Array:
+    def operator(self, chosen: Array | slice, start: int, stop: int, outputs: int) -> Array:
         """The weights of rows `start` to `stop` in the first outputs of the chosen centres."""
-        own = self.neighbourhoods[chosen]
-        rows = np.zeros((len(own.centres), outputs, stop - start))
-        _kernels().operator(*own._arguments(self.weights), self.solvers[chosen], start, rows)
+        near = self.neighbourhoods[chosen]
+        rows = np.zeros((len(near.centres), outputs, stop - start))
+        _kernels().operator(*near._arguments(self.weights), self.solvers[chosen], start, rows)
         return rows.reshape(-1, stop - start)

@@ -29,7 +29,7 @@ def _fill(
     local: Array,
 ) -> None:
     """The monomials, and the tricube weights times the prior ones, of `count` rows from `start`."""
-    rate, own_weights = 1 / radius, weights[start : start + count]
+    rate, prior = 1 / radius, weights[start : start + count]
     for i in range(count):
         local[i] = 0.0
     for j in range(len(points)):
@@ -38,12 +38,12 @@ def _fill(
             local[i] += (x[i] - middle) ** 2
     for i in range(count):
         inside = max(1 - local[i] * np.sqrt(local[i]) * rate**3, 0.0)
-        local[i] = own_weights[i] * inside * inside * inside
+        local[i] = prior[i] * inside * inside * inside
     for k in range(1, len(recipe)):
-        own, parent, j = monomials[k], monomials[recipe[k, 0]], recipe[k, 1]
+        monomial, parent, j = monomials[k], monomials[recipe[k, 0]], recipe[k, 1]
         x, middle = points[j, start : start + count], origin[j]
         for i in range(count):
-            own[i] = parent[i] * (x[i] - middle) * rate
+            monomial[i] = parent[i] * (x[i] - middle) * rate
 
 
 @kernel(*_NEIGHBOURHOODS, VECTOR, REAL[:, :, ::1], reorder=True)

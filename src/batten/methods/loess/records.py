@@ -1,25 +1,28 @@
-"""Records of smoothing splines and loess. Compiled code reads these, and trusts their indices."""
+"""Records of loess. Compiled code reads these, and trusts their indices."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.methods.loess.fit import LoessFit
 from batten.methods.loess.kd_tree import Tree
 from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods
 from batten.methods.loess.smoother import LoessSurface
-from batten.methods.smooth_spline.smoother import Cells, SplineCurve
+from batten.methods.smoothing.fit import SQUARES_RECORD
+from batten.model.records import fit_record
+from batten.storage.records.frames import VARIABLE_KEY
 from batten.storage.schema import Record, Scope, Tagged
 from batten.storage.tree import require
 from batten.storage.types import (
     COUNT,
-    FINITE,
+    FLAG,
     POSITIVE,
+    TEXT,
     Finite,
     Flags,
     Floats,
     Integers,
+    Many,
     Maybe,
     require_within,
 )
@@ -27,13 +30,9 @@ from batten.storage.types import (
 _POINTS = Tagged("loess_points", same_sizes=True)
 
 
-def _smoothing_spline(knots: Array, **others: Any) -> SplineCurve:
-    return SplineCurve(cells=Cells(knots), **others)
-
-
-def _check_smoothing_spline(curve: SplineCurve, scope: Scope) -> None:
-    require((np.diff(curve.cells.knots) > 0).all(), "the knots must rise")
-    require(curve.rows.flags.c_contiguous, "the rows must be in C order")
+def _check_loess_fit(fit: LoessFit, scope: Scope) -> None:
+    each_once = np.array_equal(np.sort(fit.order), np.arange(fit.squares.rows))
+    require(each_once, "the order must name each row once")
 
 
 def _check_points(cloud: Cloud, scope: Scope) -> None:
@@ -65,18 +64,18 @@ def _check_kd_tree(tree: Tree, scope: Scope) -> None:
 
 
 RECORDS = (
-    Record(
-        "smoothing_spline",
-        SplineCurve,
-        knots=Finite(None),
-        states=Floats("cells", 4),
-        rows=Floats("cells", 4, 4),
-        lam=POSITIVE,
-        edf=FINITE,
-        derive=lambda curve: {"knots": curve.cells.knots},
-        build=_smoothing_spline,
-        check=_check_smoothing_spline,
+    fit_record(
+        "loess_model",
+        LoessFit,
+        label=TEXT,
+        squares=Tagged("sums_of_squares"),
+        keys=Many(VARIABLE_KEY, "d"),
+        smoother=Tagged("loess", same_sizes=True),
+        order=Integers("n"),
+        robust=FLAG,
+        check=_check_loess_fit,
     ),
+    SQUARES_RECORD,
     Record(
         "loess",
         LoessSurface,

@@ -19,12 +19,17 @@ from batten.errors import BattenError
 from batten.limits import number_between, whole_number
 from batten.methods.loess.kd_tree import Tree, build_tree
 from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods
-from batten.methods.smooth_spline.smoother import Cells
+from batten.methods.smoothing.cells import Cells
+from batten.methods.smoothing.smoother import Points
+from batten.terms.smooths.margins import Note
 
 _CELL = 0.2  # the most points in a cell, as a share of a neighbourhood
 _MOST_TIED = 2_000  # distinct points for which the direct surface stands in when ties are heavy
 _MOST_EXACT = 3_000  # rows for which the direct surface's second trace is taken in full
 _BLOCK = 16_384
+_TRIMMED = 0.1  # share at each end of a variable that its scale ignores, as in R
+_REWEIGHTINGS = 3  # R's four iterations, less the first fit
+_CUT_OFF = 6  # median absolute residuals, at which the bisquare reaches zero (Cleveland 1979)
 
 
 def _blocks(count: int, size: int) -> list[slice]:
@@ -144,8 +149,8 @@ class LoessSurface:
         hat, squares = np.empty(len(numbers)), np.empty(len(centres))
         for chosen, start, rows in self._direct_rows(centres):
             squares[chosen] = np.einsum("ij,ij->i", rows, rows)
-            own = np.flatnonzero((numbers >= chosen.start) & (numbers < chosen.stop))
-            hat[own] = rows[numbers[own] - chosen.start, own - start]
+            members = np.flatnonzero((numbers >= chosen.start) & (numbers < chosen.stop))
+            hat[members] = rows[numbers[members] - chosen.start, members - start]
         first = float(len(hat) - 2 * hat.sum() + squares[numbers].sum())
         return Traces(hat, first)
 
@@ -177,9 +182,9 @@ class LoessSurface:
             return np.eye(strip.stop - strip.start, n, strip.start) - fits.operator(strip, 0, n, 1)
 
         def squares(i: int) -> float:
-            own = residual_maker(strips[i])
-            others = sum(np.square(own @ residual_maker(strip).T).sum() for strip in strips[:i])
-            return float(np.square(own @ own.T).sum() + 2 * others)
+            rows = residual_maker(strips[i])
+            others = sum(np.square(rows @ residual_maker(strip).T).sum() for strip in strips[:i])
+            return float(np.square(rows @ rows.T).sum() + 2 * others)
 
         strips = _blocks(n, 256)
         return sum(in_parallel(squares, range(len(strips))))
@@ -188,7 +193,7 @@ class LoessSurface:
         from scipy import sparse
 
         assert self.tree
-        parts = [self.tree.interpolation(own) for own in points]
+        parts = [self.tree.interpolation(at) for at in points]
         index = np.vstack([part[0] for part in parts]).T
         values = np.vstack([w * part[1] for w, part in zip(weights, parts, strict=True)]).T
         pointers = np.arange(len(index) + 1) * index.shape[1]
@@ -199,37 +204,37 @@ class LoessSurface:
 
     def _weighted_rows(self, points: Sequence[Array], weights: Sequence[float]) -> Iterator[Array]:
         """Column blocks of the direct operator for a weighted sum of values, over sqrt(prior)."""
-        fits = [self.cloud.around(own.T).fit(self.prior, self.y) for own in points]
+        fits = [self.cloud.around(at.T).fit(self.prior, self.y) for at in points]
         for part in _blocks(len(self.y), max(256, 2**21 // points[0].shape[1])):
             rows = (
-                w * own.operator(slice(None), part.start, part.stop, 1)
-                for w, own in zip(weights, fits, strict=True)
+                w * local.operator(slice(None), part.start, part.stop, 1)
+                for w, local in zip(weights, fits, strict=True)
             )
             yield sum(rows) / np.sqrt(self.prior[part])
 
-    def variance(self, points: Sequence[Sequence[Array]], weights: Sequence[float]) -> Array:
+    def variance(self, points: Points, weights: Sequence[float]) -> Array:
         """The variance at unit scale of a weighted sum of values."""
         scaled = [self._scaled(columns) for columns in points]
-        inside = np.logical_and.reduce([self._inside(own) for own in scaled])
+        inside = np.logical_and.reduce([self._inside(at) for at in scaled])
         values = np.empty(len(inside))
         for rows in np.array_split(
             np.flatnonzero(inside), 1 + inside.sum() * len(self.vertex_values) // 2**22
         ):
             if len(rows):
-                b = self._interpolator([own[:, rows] for own in scaled], weights)
+                b = self._interpolator([at[:, rows] for at in scaled], weights)
                 values[rows] = b.multiply(b @ self._products[2]).sum(axis=1)
-        centres, numbers = _distinct(np.vstack([own[:, ~inside] for own in scaled]))
-        found = np.empty(len(centres))
+        centres, numbers = _distinct(np.vstack([at[:, ~inside] for at in scaled]))
+        direct = np.empty(len(centres))
         for part in _blocks(len(centres), 1024):
             blocks = self._weighted_rows(np.split(centres[part].T, len(scaled)), weights)
-            found[part] = sum(np.einsum("ij,ij->i", rows, rows) for rows in blocks)
-        values[~inside] = found[numbers]
+            direct[part] = sum(np.einsum("ij,ij->i", rows, rows) for rows in blocks)
+        values[~inside] = direct[numbers]
         return values
 
-    def covariance(self, points: Sequence[Sequence[Array]], weights: Sequence[float]) -> Array:
+    def covariance(self, points: Points, weights: Sequence[float]) -> Array:
         """The whole matrix of which `variance` is the diagonal."""
         scaled = [self._scaled(columns) for columns in points]
-        if all(self._inside(own).all() for own in scaled):
+        if all(self._inside(at).all() for at in scaled):
             b = self._interpolator(scaled, weights)
             return b @ (b @ self._products[2]).T
         return np.asarray(sum(rows @ rows.T for rows in self._weighted_rows(scaled, weights)))
@@ -261,19 +266,22 @@ def _vertex_products(cloud: Cloud, tree: Tree, fits: LocalFits) -> tuple[Array, 
         used, b = tree.dense_interpolation(cloud.points[:, part])
         reaches = (reach[:, 0] < part.stop) & (reach[:, 1] > part.start)
         reaches[used // width] = True
-        own = np.flatnonzero(reaches.repeat(width))
+        reached = np.flatnonzero(reaches.repeat(width))
         local = fits.operator(reaches, part.start, part.stop, width)
-        hat, both = np.einsum("ki,ki->i", b, local[own.searchsorted(used)]), np.vstack([b, local])
+        hat, both = (
+            np.einsum("ki,ki->i", b, local[reached.searchsorted(used)]),
+            np.vstack([b, local]),
+        )
         scaled = local / np.sqrt(prior[part]) if weighted else np.empty((0, 0))
-        return hat, np.append(used, size + own), both @ both.T, own, scaled @ scaled.T
+        return hat, np.append(used, size + reached), both @ both.T, reached, scaled @ scaled.T
 
     hats, products, covariance = [], np.zeros((2 * size, 2 * size)), np.zeros((size, size))
     rows = int(np.clip(2**17 // size, 2048, _BLOCK))
-    for hat, where, square, own, noise in in_parallel(block, _blocks(len(prior), rows)):
+    for hat, where, square, reached, noise in in_parallel(block, _blocks(len(prior), rows)):
         hats.append(hat)
         products[np.ix_(where, where)] += square
         if weighted:
-            covariance[np.ix_(own, own)] += noise
+            covariance[np.ix_(reached, reached)] += noise
     return (
         np.concatenate(hats),
         products,
@@ -308,7 +316,7 @@ class LoessSmoother:
         for j, row in enumerate(points):
             _merge_near_ties(row, np.sort(row) if j else row)
         self._centre = points[:, len(self.order) // 2].copy()
-        self._divisor = np.array([_trimmed_spread(x) if len(points) > 1 else 1.0 for x in points])
+        self._divisor = np.array([_trimmed_sd(x) if len(points) > 1 else 1.0 for x in points])
         points -= self._centre[:, None]
         if len(points) > 1:
             points /= self._divisor[:, None]
@@ -327,6 +335,14 @@ class LoessSmoother:
     @cached_property
     def _neighbourhoods(self) -> Neighbourhoods:
         return self.cloud.around(self.tree.vertices if self.tree else self._distinct[0])
+
+    @property
+    def notes(self) -> list[Note]:
+        text = (
+            "Some neighbourhoods hold too few distinct values for the local polynomial, so a lower "
+            "degree is used there. A larger span avoids this."
+        )
+        return [Note(text)] if self.degenerate else []
 
     def reweight(self, weights: Array) -> None:
         self._prior = np.ones(len(weights)) if are_unit(weights) else weights.take(self.order)
@@ -353,9 +369,17 @@ class LoessSmoother:
             fitted[self.order] = interpolate(self.tree, values.ravel(), self.cloud.points)
         else:
             fitted[self.order] = values[self._distinct[1], 0]
-        kept = fits if self.tree else None
-        parts = self.cloud, self._centre, self._divisor, ordered, self._prior, weights
-        return LoessSurface(*parts, self.tree, kept), fitted
+        surface = LoessSurface(
+            cloud=self.cloud,
+            centre=self._centre,
+            divisor=self._divisor,
+            y=ordered,
+            prior=self._prior,
+            robust=weights,
+            tree=self.tree,
+            vertex_fits=fits if self.tree else None,
+        )
+        return surface, fitted
 
 
 class TiedLoessSmoother(LoessSmoother):
@@ -382,9 +406,9 @@ class TiedLoessSmoother(LoessSmoother):
         return surface, fitted.take(self._groups)
 
 
-def _trimmed_spread(x: Array) -> float:
+def _trimmed_sd(x: Array) -> float:
     """The standard deviation without the lowest and highest tenth, or else of all."""
-    trim = math.ceil(0.1 * len(x))
+    trim = math.ceil(_TRIMMED * len(x))
     middle = np.sort(x)[trim : len(x) - trim]
     return float(
         middle.std(ddof=1) if len(middle) > 1 and middle[0] < middle[-1] else x.std(ddof=1)
@@ -394,20 +418,20 @@ def _trimmed_spread(x: Array) -> float:
 def robust_fit(
     smoother: LoessSmoother, y: Array, weights: Array
 ) -> tuple[LoessSurface, Array, Array]:
-    """Three reweightings by the bisquare. Also returns the residuals that set the scale.
+    """Reweight by (1 - (residual / limit)^2)^2. Also returns the residuals that set the scale.
 
     Those are the residuals of the pseudo-values of Cleveland, Grosse and Shyu (1992).
     """
     surface, fitted = smoother.smooth(y)
     robustness = np.ones(len(y))
-    for _ in range(3):
-        limit = 6 * np.median(abs(y - fitted))
+    for _ in range(_REWEIGHTINGS):
+        limit = _CUT_OFF * np.median(abs(y - fitted))
         if not limit > 1e-13 * abs(y).max():
             break
         robustness = np.square(np.maximum(1 - np.square((y - fitted) / limit), 1e-6))
         surface, fitted = smoother.smooth(y, robustness)
     errors = y - fitted
-    limit = np.square(6 * np.median(abs(errors) * np.sqrt(weights))) / 5
+    limit = np.square(_CUT_OFF * np.median(abs(errors) * np.sqrt(weights))) / 5
     slopes = (1 - errors**2 * weights / limit) * np.sqrt(robustness) if limit > 0 else np.ones(1)
     pseudo = fitted + robustness * errors / slopes.mean()
     return surface, fitted, pseudo - smoother.smooth(pseudo)[1]

@@ -13,7 +13,11 @@ from batten.fitting.convergence import Convergence
 from batten.limits import number_between, within_limit
 
 _RANDOM_STARTS = 500
-_MOST_OFFSET = 1e-3
+_DESCENTS = 5  # from the best of the starts
+_MOST_RESTARTS = 30
+_MOST_OFFSET = 1e-3  # Bates and Watts's criterion
+_STEP = 6e-6  # the cube root of the machine's precision, which suits central differences
+_SINGULAR = 1e-8  # a singular value of the scaled Jacobian that is within the differences' error
 
 
 def candidate_starts(start: Mapping[str, Any]) -> Array:
@@ -39,7 +43,7 @@ def candidate_starts(start: Mapping[str, Any]) -> Array:
 
 def jacobian(function: Callable[[Array], Array], point: Array, sizes: Array) -> Array:
     """Central differences, (n, p), with steps in proportion to `sizes`."""
-    steps = 6e-6 * np.maximum(abs(point), sizes)
+    steps = _STEP * np.maximum(abs(point), sizes)
     return np.column_stack(
         [(function(point + d) - function(point - d)) / (2 * d.sum()) for d in np.diag(steps)]
     )
@@ -58,7 +62,7 @@ def parameter_sizes(errors: Callable[[Array], Array], point: Array) -> Array:
 def least_squares(errors: Callable[[Array], Array], starts: Array) -> tuple[Array, int]:
     """Descend from the best few starts. Gives the best end, and the evaluations that it took."""
     totals = np.array([np.square(errors(start)).sum() for start in starts])
-    usable = [starts[i] for i in np.argsort(totals)[:5] if np.isfinite(totals[i])]
+    usable = [starts[i] for i in np.argsort(totals)[:_DESCENTS] if np.isfinite(totals[i])]
     if not usable:
         raise BattenError("The formula is not finite at the starting values. Choose others.")
     ends = []
@@ -88,6 +92,8 @@ def _descend(errors: Callable[[Array], Array], origin: Array) -> tuple[Array, in
 def at_minimum(errors: Array, slopes: Array, negligible: float, evaluations: int) -> Convergence:
     """Bates and Watts's (1981) relative offset: the Gauss-Newton step, in standard errors.
 
+        offset^2 = (|Q'e|^2 / p) / (|e|^2 / (n - p)),  for the Jacobian QR
+
     It stays large where parameters run away along a valley that only flattens.
     """
     rows, count = slopes.shape
@@ -112,22 +118,22 @@ def minimise_loss(
     point, size = min(starts, key=safe), len(axes)
     if not math.isfinite(best := safe(point)):
         raise BattenError("The loss is not finite at the starting values.")
-    for attempt in range(30):
-        turn = np.linalg.qr(np.random.default_rng(attempt).standard_normal((size, size)))[0]
-        simplex = np.vstack([np.zeros(size), turn / 2 ** min(attempt, 6)])
+    for attempt in range(_MOST_RESTARTS):
+        rotation = np.linalg.qr(np.random.default_rng(attempt).standard_normal((size, size)))[0]
+        simplex = np.vstack([np.zeros(size), rotation / 2 ** min(attempt, 6)])
         options = {
             "initial_simplex": simplex,
             "xatol": 1e-9,
             "fatol": 1e-13 * abs(best),
             "adaptive": size > 2,
         }
-        found = optimize.minimize(
+        result = optimize.minimize(
             lambda z, at=point: safe(at + axes @ z),
             simplex[0],
             method="Nelder-Mead",
             options=options,
         )
-        gain, best, point = best - found.fun, found.fun, point + axes @ found.x
+        gain, best, point = best - result.fun, result.fun, point + axes @ result.x
         if attempt and gain <= 1e-10 * abs(best):
             return point, Convergence(True, "a restart found no lower loss", attempt + 1)
     return point, Convergence(False, "every restart found a lower loss", attempt + 1)
@@ -143,7 +149,7 @@ def covariance_root(slopes: Array, names: list[str]) -> Array:
     _, values, axes = np.linalg.svd(
         np.linalg.qr(slopes / np.where(norms > 0, norms, 1.0), mode="r")
     )
-    flat = abs(axes[values < 1e-8]).max(axis=0, initial=0) > 1e-3
+    flat = abs(axes[values < _SINGULAR]).max(axis=0, initial=0) > 1e-3
     tangled = [name for name, involved in zip(names, flat, strict=True) if involved]
     if len(tangled) == 1:
         raise BattenError(

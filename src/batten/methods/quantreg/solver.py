@@ -1,72 +1,32 @@
-"""M-estimation, and linear quantile regression."""
-
-from dataclasses import dataclass
+"""Linear quantile regression, by linear programming (Koenker 2005)."""
 
 import numpy as np
 from scipy.special import ndtri
 
 from batten.arrays import Array
-from batten.engine.model_matrix import HeldMatrix
 from batten.errors import BattenError
 from batten.fitting.convergence import Convergence
+from batten.methods.robust.fit import RobustEstimate
 
-_MOST_STEPS = 500
 _SOLVED = Convergence(True, "the linear programme was solved")
-_CORNERS = {"huber": 1.345, "bisquare": 4.685}  # 95% efficiency for Gaussian errors
-
-
-@dataclass(frozen=True)
-class RobustFit:
-    """The coefficients' covariance is `covariance`; `spread` is the residuals' robust scale."""
-
-    beta: Array
-    covariance: Array
-    spread: float
-    convergence: Convergence
-
-
-def _psi(kind: str, u: Array) -> tuple[Array, Array]:
-    """psi(u) / u, and the derivative of psi."""
-    share = abs(u) / _CORNERS[kind]
-    if kind == "huber":
-        return 1 / np.maximum(share, 1), share <= 1
-    inside = 1 - np.square(np.minimum(share, 1))
-    return inside * inside, inside * (5 * inside - 4)
-
-
-def m_estimate(matrix: HeldMatrix, y: Array, weight: Array, beta: Array, kind: str) -> RobustFit:
-    """Reweighted least squares from `beta`, with the scale from the median absolute residual.
-
-    The covariance is Huber's (1981) corrected one, as in `MASS::rlm`.
-    """
-    root, errors = np.sqrt(weight), y - matrix.times(beta)
-    ended = Convergence(False, "too many steps", _MOST_STEPS)
-    negligible = 1e-15 * abs(y).max() + 1e-300
-    for count in range(1, _MOST_STEPS + 1):
-        spread = max(float(np.median(abs(root * errors))) / 0.6745, negligible)
-        trust, slopes = _psi(kind, root * errors / spread)
-        gram, pull = matrix.gram(weight * trust), matrix.transposed_times(weight * trust * errors)
-        step = np.linalg.lstsq(gram, pull, rcond=1e-14)[0]
-        beta, errors = beta + step, errors - matrix.times(step)
-        if step @ pull <= 1e-10 * spread**2 or spread <= 10 * negligible:
-            ended = Convergence(True, "the coefficients settled", count)
-            break
-    n, p, mean = len(y), len(beta), slopes.mean()
-    correction = (1 + p * slopes.var(ddof=1) / (n * mean**2)) / mean
-    scale = np.square(root * errors * trust).sum() / (n - p) * correction**2
-    return RobustFit(beta, scale * np.linalg.inv(matrix.gram(weight)), spread, ended)
+_MOST_RESCALINGS = 20
+_FARTHEST = 1e3  # typical errors, to which a far row is first brought in
+_GAUSSIAN_IQR = 1.34  # in standard deviations, to the digits that R uses
 
 
 def _linear_programme(x: Array, y: Array, tau: float, outside: Array | float = 0.0) -> Array | None:
-    """Solve the dual problem. `outside` is X'(tau - [below]) of the rows whose side is known."""
+    """The dual problem: maximise y'd, with X'd = -outside and tau - 1 <= d <= tau.
+
+    `outside` is X'(tau - [below]) of the rows whose side is known.
+    """
     from scipy.optimize import linprog
 
     target = np.broadcast_to(-outside, x.shape[1:])
     method = "highs-ds" if len(y) < 2000 else "highs-ipm"
-    found = linprog(
+    solution = linprog(
         -y, A_eq=x.T, b_eq=target, bounds=(tau - 1, tau), method=method, options={"presolve": False}
     )
-    return -found.eqlin.marginals if found.success else None
+    return -solution.eqlin.marginals if solution.success else None
 
 
 def quantile_coefficients(x: Array, y: Array, tau: float) -> Array:
@@ -96,9 +56,9 @@ def quantile_coefficients(x: Array, y: Array, tau: float) -> Array:
                     return beta + step
                 near |= crossed
             size *= 2
-    if (found := _linear_programme(x, y, tau)) is None:
+    if (solution := _linear_programme(x, y, tau)) is None:
         raise BattenError("The linear programme for this quantile could not be solved.")
-    return found
+    return solution
 
 
 def _typical_size(errors: Array, y: Array) -> float:
@@ -108,15 +68,17 @@ def _typical_size(errors: Array, y: Array) -> float:
     return float(np.median(real[:: 1 + len(real) // 20_000])) if len(real) else 0.0
 
 
-def _exact_quantile(x: Array, y: Array, beta: Array, tau: float) -> tuple[Array, Array, float]:
-    """The coefficients, the errors and their typical size, from a start that outliers may spoil.
+def _exact_quantile(
+    x: Array, y: Array, beta: Array, tau: float
+) -> tuple[Array, float, Convergence]:
+    """The coefficients and their errors' typical size, from a start that outliers may spoil.
 
     The programme is solved only to a share of its largest error. But a far row counts by its side
     alone, so it is brought in, and the programme is solved again until the scale has settled.
     """
-    errors, reach = y - x @ beta, 1e3
+    errors, reach = y - x @ beta, _FARTHEST
     unit = _typical_size(errors, y) or float(abs(errors).max())
-    for _ in range(20):
+    for _ in range(_MOST_RESCALINGS):
         near = np.clip(errors / unit, -reach, reach)
         step = quantile_coefficients(x, near, tau)
         far = abs(near) == reach
@@ -125,23 +87,31 @@ def _exact_quantile(x: Array, y: Array, beta: Array, tau: float) -> tuple[Array,
         errors = y - x @ beta
         size = _typical_size(errors, y)
         if kept_sides and not 0 < size < 0.01 * unit:
-            break
-        unit, reach = size or unit, reach if kept_sides else 100 * reach
-    return beta, errors, unit
+            return beta, unit, _SOLVED
+        unit = size or unit
+        if not kept_sides:
+            reach *= 100
+    return beta, unit, Convergence(False, "the errors' scale did not settle", _MOST_RESCALINGS)
 
 
-def quantile_fit(x: Array, y: Array, beta: Array, tau: float) -> RobustFit:
-    """From the least squares `beta`. The covariance is Powell's (1991) kernel sandwich."""
+def quantile_fit(x: Array, y: Array, beta: Array, tau: float) -> RobustEstimate:
+    """From the least squares `beta`. The covariance is Powell's (1991) kernel sandwich:
+
+    tau (1 - tau) (X'FX)^-1 X'X (X'FX)^-1,  with F the kernel density of each error at zero
+    """
     errors = y - x @ beta
     if not abs(errors).mean() > 1e-14 * abs(y).max():
-        return RobustFit(beta, np.zeros((len(beta),) * 2), 0.0, _SOLVED)
-    beta, errors, unit = _exact_quantile(x, y, beta, tau)
+        return RobustEstimate(beta=beta, covariance=np.zeros((len(beta),) * 2), convergence=_SOLVED)
+    beta, unit, convergence = _exact_quantile(x, y, beta, tau)
+    errors = y - x @ beta
     z = ndtri(tau)
     window = (1.5 * 1.96**2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / len(y)) ** (1 / 3)
     while not window < min(tau, 1 - tau):  # Hall and Sheather's bandwidth, kept inside (0, 1)
         window /= 2
-    spread = min(errors.std(ddof=1), np.diff(np.quantile(errors, [0.25, 0.75]))[0] / 1.34) or unit
-    width = (ndtri(tau + window) - ndtri(tau - window)) * spread
+    iqr = np.diff(np.quantile(errors, [0.25, 0.75]))[0]
+    sd = min(errors.std(ddof=1), iqr / _GAUSSIAN_IQR) or unit
+    width = (ndtri(tau + window) - ndtri(tau - window)) * sd
     density = np.exp(-np.square(errors / width) / 2) / (width * np.sqrt(2 * np.pi))
     bread = np.linalg.pinv((x.T * density) @ x, hermitian=True)
-    return RobustFit(beta, tau * (1 - tau) * bread @ (x.T @ x) @ bread, spread, _SOLVED)
+    covariance = tau * (1 - tau) * bread @ (x.T @ x) @ bread
+    return RobustEstimate(beta=beta, covariance=covariance, convergence=convergence)

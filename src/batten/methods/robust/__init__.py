@@ -1,1 +1,1 @@
-"""Linear models that resist outliers."""
+"""What the methods that resist outliers share."""

@@ -8,18 +8,32 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.bases.spline import clamped, tabulate
 from batten.data.summaries import TIE, Numbers, sorted_quantiles
+from batten.errors import BattenError
+from batten.fitting.convergence import DIRECT, Convergence
+from batten.frame.training import Training
+from batten.limits import number_between
+from batten.methods.smoothing.cells import Cells, kernels
+from batten.methods.smoothing.smoother import Points
+from batten.terms.smooths.margins import Note
 
-_NO_SPREADS, _NO_PULSE = np.empty((0, 4, 4)), np.full(5, -1.0)
+_NO_ROOTS = np.empty((0, 4, 4))
+_NO_PULSE = np.full(5, -1.0)
+_LOG_STEP = 1e-3  # in log(lam): for differences, and the precision of a criterion's minimum
+_EDF_TOLERANCE = 1e-9  # in log(edf - 2)
+_MOST_STEPS = 60  # towards an edf; bisection alone would need fewer
+_LOG_MARGIN = 14  # in log(lam), past the values at which the fit is all but a line or interpolates
+_INTERPOLATING = 0.998  # share of the knots, in edf, at which the walk down in lam ends
+_UNPREDICTABLE = 0.999  # a leverage under the straight line, above which a value is not judged
 
 
-def _kernels() -> Any:
+def _solver() -> ModuleType:
     from batten.methods.smooth_spline import spline_kernels
 
     return spline_kernels
@@ -38,10 +52,10 @@ def knot_count(distinct: int) -> int:
 def distinct_values(x: Array) -> Array:
     """Sorted values; as in R, those within a millionth of the interquartile range are one."""
     values = np.sort(x)
-    spread = np.diff(sorted_quantiles(values, np.array([0.25, 0.75])))[0]
-    ticks = np.rint((values - values.mean()) / (1e-6 * (spread or values[-1] - values[0])))
+    iqr = np.diff(sorted_quantiles(values, np.array([0.25, 0.75])))[0]
+    ticks = np.rint((values - values.mean()) / (1e-6 * (iqr or values[-1] - values[0])))
     kept = values[np.concatenate([[True], ticks[1:] > ticks[:-1]])]
-    kept = kept[np.concatenate([[True], np.diff(kept) > TIE * spread])]
+    kept = kept[np.concatenate([[True], np.diff(kept) > TIE * iqr])]
     kept[-1] = values[-1]
     return kept
 
@@ -50,59 +64,6 @@ def choose_knots(distinct: Array, all_knots: bool) -> Array:
     if all_knots:
         return distinct
     return distinct[np.linspace(0, len(distinct) - 1, knot_count(len(distinct))).astype(np.intp)]
-
-
-@dataclass(frozen=True)
-class Cells:
-    """The intervals between knots. `widths` are on the scale where the knots span [0, 1]."""
-
-    knots: Array
-
-    @cached_property
-    def widths(self) -> Array:
-        return np.diff(self.knots) / (self.knots[-1] - self.knots[0])
-
-    def locate(self, x: Array) -> tuple[Array, Array]:
-        """Each value's cell, and its place in it."""
-        if len(x) > 5000:
-            from batten.engine.runs import find_cells
-
-            cells = find_cells(self.knots, x)
-        else:
-            cells = self.knots[1:-1].searchsorted(x, side="right")
-        return cells, self.places(cells, x)
-
-    def places(self, cells: Array, x: Array) -> Array:
-        return (x - self.knots.take(cells)) / np.diff(self.knots).take(cells)
-
-    def through(self, values: Array, slopes: Array) -> Array:
-        """The states of the piecewise cubic with these values and slopes at the knots."""
-        h, slopes = self.widths, slopes * (self.knots[-1] - self.knots[0])
-        secants, left, right = np.diff(values) / h, slopes[:-1], slopes[1:]
-        bends = (6 * secants - 4 * left - 2 * right) / h, (2 * left + 4 * right - 6 * secants) / h
-        return np.column_stack([values[:-1], left, *bends])
-
-    def evaluate(self, states: Array, x: Array, order: int = 0) -> Array:
-        """The piecewise cubic, or a derivative, at x."""
-        cells, places = self.locate(x)
-        values, odd = np.empty(len(x)), np.flatnonzero((places < 0) | (places > 1) | (order > 0))
-        _kernels().evaluate(self.widths, cells, places, states, values)
-        if len(odd):
-            values[odd] = (self.rows(cells[odd], x[odd], order) * states[cells[odd]]).sum(axis=1)
-        return values
-
-    def rows(self, cells: Array, x: Array, order: int = 0) -> Array:
-        """What multiplies a cell's state to give f(x) or a derivative; straight past the ends."""
-        inside, span = np.clip(x, *self.knots[[0, -1]]), self.knots[-1] - self.knots[0]
-        h, u, beyond = self.widths[cells], self.places(cells, inside), (x - inside) / span
-        t, zero = h * u, np.zeros(len(x))
-        slope = np.array([zero, zero + 1, t * (1 - u / 2), t * u / 2])
-        if order == 0:
-            return (
-                np.array([zero + 1, t, t * t * (0.5 - u / 6), t * t * u / 6]) + beyond * slope
-            ).T
-        rows = slope if order == 1 else np.array([zero, zero, 1 - u, u]) * (beyond == 0)
-        return rows.T / span**order
 
 
 @dataclass(frozen=True)
@@ -121,47 +82,53 @@ class SplineCurve:
             raise ValueError("a spline's knots and pieces differ in number")
 
     def _solve(
-        self, lam: float, pulse: Array = _NO_PULSE, spreads: Array = _NO_SPREADS
+        self, lam: float, pulse: Array = _NO_PULSE, roots: Array = _NO_ROOTS
     ) -> tuple[Array, float]:
         """The fit to a response of zero."""
         sums, states = np.zeros((2, *self.states.shape))
-        scratch = np.empty((len(sums), 5)), states, spreads
-        return states, _kernels().solve(self.cells.widths, self.rows, sums, lam, pulse, *scratch)[0]
+        scratch = np.empty((len(sums), 5)), states, roots
+        return states, _solver().solve(self.cells.widths, self.rows, sums, lam, pulse, *scratch)[0]
 
-    def __call__(self, x: Array, order: int = 0) -> Array:
+    def __call__(self, *columns: Array) -> Array:
+        return self.cells.evaluate(self.states, columns[0])
+
+    def derivative(self, x: Array, order: int) -> Array:
         return self.cells.evaluate(self.states, x, order)
 
     @cached_property
-    def _spreads(self) -> Array:
-        spreads = np.empty(self.rows.shape)
-        self._solve(self.lam, spreads=spreads)
-        return spreads
+    def _roots(self) -> Array:
+        """For each cell, R with R'R the covariance of its state."""
+        roots = np.empty(self.rows.shape)
+        self._solve(self.lam, roots=roots)
+        return roots
+
+    @property
+    def spar(self) -> float:
+        return (1 + math.log(self.lam / spar_unit(self.cells, self.rows), 256)) / 3
 
     @cached_property
     def reference_edf(self) -> float:
         """trace(2S - S^2), which is the edf less its derivative in log(lam)."""
-        up, down = (self._solve(self.lam * math.exp(step))[1] for step in (1e-3, -1e-3))
-        return self.edf - (up - down) / 2e-3
+        up, down = (self._solve(self.lam * math.exp(step))[1] for step in (_LOG_STEP, -_LOG_STEP))
+        return self.edf - (up - down) / (2 * _LOG_STEP)
 
-    def _combined(
-        self, points: Sequence[Sequence[Array]], weights: Sequence[float]
-    ) -> tuple[Array, Array]:
+    def _combined(self, points: Points, weights: Sequence[float]) -> tuple[Array, Array]:
         """A weighted sum over sets of points that lie close together, so that they share cells."""
         cells = self.cells.locate(points[0][0])[0]
         rows = (w * self.cells.rows(cells, x) for w, (x,) in zip(weights, points, strict=True))
         return cells, np.asarray(sum(rows))
 
-    def variance(self, points: Sequence[Sequence[Array]], weights: Sequence[float]) -> Array:
+    def variance(self, points: Points, weights: Sequence[float]) -> Array:
         """The Bayesian variance at unit scale of a weighted sum of values (Wahba 1983)."""
         cells, places = self.cells.locate(points[0][0])
         if list(weights) == [1.0] and 0 <= places.min(initial=0) <= places.max(initial=0) <= 1:
             values = np.empty(len(cells))
-            _kernels().variances(self.cells.widths, cells, places, self._spreads, values)
+            kernels().variances(self.cells.widths, cells, places, self._roots, values)
             return values
         rows = self._combined(points, weights)[1]
-        return np.square(self._spreads[cells] @ rows[:, :, None]).sum(axis=(1, 2))
+        return np.square(self._roots[cells] @ rows[:, :, None]).sum(axis=(1, 2))
 
-    def covariance(self, points: Sequence[Sequence[Array]], weights: Sequence[float]) -> Array:
+    def covariance(self, points: Points, weights: Sequence[float]) -> Array:
         """The whole matrix of which `variance` is the diagonal."""
         cells, rows = self._combined(points, weights)
         matrix = np.empty((len(cells), len(cells)))
@@ -192,56 +159,71 @@ class SplineSmoother:
         self._located = self.cells.widths, *self.cells.locate(x)
         self._gains, self._states = np.empty((len(knots) - 1, 5)), np.empty((len(knots) - 1, 4))
         self.lam = math.nan
+        self.convergence = DIRECT  # unless a search for lam runs out of steps
+        self.notes: list[Note] = []
 
     def reweight(self, weights: Array) -> None:
         self.weights, self.rows = np.ascontiguousarray(weights), np.zeros((len(self._gains), 4, 4))
-        _kernels().add_gram(*self._located, self.weights, self.rows)
-        _kernels().factorise(self.rows)
+        kernels().add_gram(*self._located, self.weights, self.rows)
+        _solver().factorise(self.rows)
         total = float(self.rows[:, 0, 0].sum())
         least = total / len(self.x) * max(self.cells.widths.min(), 1e-25) ** 3
-        self.log_bounds = math.log(least) - 14, math.log(total) + 14
+        self.log_bounds = math.log(least) - _LOG_MARGIN, math.log(total) + _LOG_MARGIN
 
     def _sums(self, y: Array) -> Array:
         sums = np.zeros(self._states.shape)
-        _kernels().add_sums(*self._located, self.weights * y, sums)
+        kernels().add_sums(*self._located, self.weights * y, sums)
         return sums
 
-    def _solve(self, sums: Array, lam: float, spreads: Array = _NO_SPREADS) -> tuple[float, float]:
-        scratch = self._gains, self._states, spreads
-        return _kernels().solve(self.cells.widths, self.rows, sums, lam, _NO_PULSE, *scratch)
+    def _solve(self, sums: Array, lam: float, roots: Array = _NO_ROOTS) -> tuple[float, float]:
+        scratch = self._gains, self._states, roots
+        return _solver().solve(self.cells.widths, self.rows, sums, lam, _NO_PULSE, *scratch)
 
     def smooth(self, y: Array) -> tuple[SplineCurve, Array]:
         """The fitted curve, and its values at x."""
         low, high = self.log_bounds
         lam = min(max(self.lam, math.exp(low - 6)), math.exp(high + 30))
         edf, fitted = self._solve(self._sums(y), lam)[0], np.empty(len(y))
-        _kernels().evaluate(*self._located, self._states, fitted)
-        return SplineCurve(self.cells, self._states.copy(), self.rows, lam, edf), fitted
+        kernels().evaluate(*self._located, self._states, fitted)
+        curve = SplineCurve(
+            cells=self.cells, states=self._states.copy(), rows=self.rows, lam=lam, edf=edf
+        )
+        return curve, fitted
+
+    def lam_for_spar(self, spar: float) -> float:
+        spar = number_between("spar", spar, -10, 10)
+        return spar_unit(self.cells, self.rows) * 256 ** (3 * spar - 1)
 
     def lam_for_edf(self, edf: float) -> float:
         """By regula falsi on log(edf - 2), which is nearly straight in log(lam)."""
-        nothing, (low, high) = np.zeros(self._states.shape), self.log_bounds
+        nothing = np.zeros(self._states.shape)
+        low, high = self.log_bounds
         if edf <= 2:
             return math.inf
 
         def excess(log_lam: float) -> float:
-            found = self._solve(nothing, math.exp(log_lam))[0]
-            return math.log(max(found - 2, 1e-14) / (edf - 2))
+            trace = self._solve(nothing, math.exp(log_lam))[0]
+            return math.log(max(trace - 2, 1e-14) / (edf - 2))
 
         at = math.log(self.lam) if 0 < self.lam < math.inf else high - 17 - 4 * math.log(edf)
         at, slope = min(max(at, low), high), -0.3
         value = excess(at)
-        for _ in range(60):
+        for _ in range(_MOST_STEPS):
             low, high = (at, high) if value > 0 else (low, at)
-            if abs(value) < 1e-9 or high - low < 1e-9:
+            if abs(value) < _EDF_TOLERANCE or high - low < _EDF_TOLERANCE:
                 break
             guess = at - value / slope if slope < 0 else math.nan
             guess = guess if low < guess < high else (low + high) / 2
-            found = excess(guess)
-            at, value, slope = guess, found, (found - value) / (guess - at)
+            at_guess = excess(guess)
+            slope = (at_guess - value) / (guess - at)
+            at = guess
+            value = at_guess
+        else:
+            self.convergence = Convergence(False, "no lam was found for this df", _MOST_STEPS)
         return math.exp(at)
 
     def lam_by_gcv(self, y: Array) -> float:
+        """Minimise RSS / (1 - edf / n)^2."""
         errors, n = self._detrended(y), len(y)
         sums, total = self._sums(errors), float(errors @ (self.weights * errors))
 
@@ -252,32 +234,33 @@ class SplineSmoother:
         return self._minimise(gcv)
 
     def lam_by_cv(self, y: Array) -> float:
-        """As in R, rows that share a value of x are left out together."""
+        """Minimise sum(w ((y - f) / (1 - h))^2). As in R, rows that share an x go out together."""
         errors, values = self._detrended(y), Numbers.of(self.x).distinct
         groups = values[1:].searchsorted(self.x, side="right")
         weights = np.bincount(groups, self.weights)
         means = np.bincount(groups, self.weights * errors) / weights
         sums, rows = self._sums(errors), (self.cells.widths, *self.cells.locate(values))
-        spreads, (fitted, spread) = np.empty(self.rows.shape), np.empty((2, len(values)))
+        roots = np.empty(self.rows.shape)
+        fitted, variance = np.empty((2, len(values)))
 
         def cv(lam: float) -> tuple[float, float]:
-            edf, _ = self._solve(sums, lam, spreads)
-            _kernels().evaluate(*rows, self._states, fitted)
-            _kernels().variances(*rows, spreads, spread)
-            missed = (means - fitted) / (1 - weights * spread)
+            edf, _ = self._solve(sums, lam, roots)
+            kernels().evaluate(*rows, self._states, fitted)
+            kernels().variances(*rows, roots, variance)
+            missed = (means - fitted) / (1 - weights * variance)
             return float(weights[judged] @ np.square(missed[judged])), edf
 
         # A value so far out that even a line passes through it cannot be predicted from the rest.
-        judged: Any = slice(None)
+        judged: Array | slice = slice(None)
         cv(math.exp(self.log_bounds[1]))
-        judged = weights * spread < 0.999
+        judged = weights * variance < _UNPREDICTABLE
         return self._minimise(cv)
 
     def _detrended(self, y: Array) -> Array:
         """y less its straight line, so that sums of squares do not cancel."""
         errors, fitted = y - y.mean(), np.empty(len(y))
         self._solve(self._sums(errors), math.exp(self.log_bounds[1] + 30))
-        _kernels().evaluate(*self._located, self._states, fitted)
+        kernels().evaluate(*self._located, self._states, fitted)
         errors -= fitted
         return errors * (abs(errors).max() > 1e-14 * abs(y).max())
 
@@ -286,13 +269,16 @@ class SplineSmoother:
         from scipy.optimize import minimize_scalar
 
         low, high = self.log_bounds
-        stride, most = 1.5 if len(self._gains) < 20_000 else 2.5, 0.998 * len(self.cells.knots)
-        places, values = [high], [criterion(math.exp(high))[0]]
+        stride, most = (
+            1.5 if len(self._gains) < 20_000 else 2.5,
+            _INTERPOLATING * len(self.cells.knots),
+        )
+        log_lams, values = [high], [criterion(math.exp(high))[0]]
         if not values[0] > 0:
             return math.inf
-        for place in np.arange(high - 14, low, -stride).tolist():
-            value, edf = criterion(math.exp(place))
-            places.append(place)
+        for log_lam in np.arange(high - _LOG_MARGIN, low, -stride).tolist():
+            value, edf = criterion(math.exp(log_lam))
+            log_lams.append(log_lam)
             values.append(value if value == value else math.inf)
             hopeless = edf > 50 and value > min(values) * (1 + 2000 / len(self.x))
             if edf > most or hopeless:
@@ -303,8 +289,21 @@ class SplineSmoother:
         best = min(valleys, key=values.__getitem__, default=len(values) - 1)
         if values[-1] < 0.2 * values[best] or (edf < most and values[-1] < values[best]):
             best = len(values) - 1
-        bounds = places[min(best + 1, len(places) - 1)], places[max(best - 1, 0)]
-        found = minimize_scalar(
-            lambda at: criterion(math.exp(at))[0], bounds=bounds, options={"xatol": 1e-3}
+        bounds = log_lams[min(best + 1, len(log_lams) - 1)], log_lams[max(best - 1, 0)]
+        refined = minimize_scalar(
+            lambda at: criterion(math.exp(at))[0], bounds=bounds, options={"xatol": _LOG_STEP}
         )
-        return math.exp(found.x if found.fun < values[best] else places[best])
+        if refined.status == 1:
+            self.convergence = Convergence(False, "too many steps in lam", refined.nfev)
+        return math.exp(refined.x if refined.fun < values[best] else log_lams[best])
+
+
+def spline_smoother(training: Training, key: str, all_knots: bool = False) -> SplineSmoother:
+    x = training.rows.block[key]
+    distinct = distinct_values(x)
+    if len(distinct) < 3:
+        raise BattenError(
+            f"{training.frame.variables[key].label!r} has {len(distinct)} distinct values, and a "
+            "smoothing spline needs at least three. Use a linear term."
+        )
+    return SplineSmoother(x, choose_knots(distinct, all_knots))

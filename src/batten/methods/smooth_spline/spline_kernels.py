@@ -1,82 +1,32 @@
-"""Numba kernels for the smoothing spline.
+"""Numba kernels that fit the smoothing spline, in the cell states of `smoothing.cell_kernels`.
 
-On a cell of width h, at position u in [0, 1], the spline is
-
-    f + g h u + c h^2 (u^2/2 - u^3/6) + d h^2 u^3/6
-
-where f, g and c are its value, slope and curvature at the left knot, and d its curvature at the
-right. Fitting is then a control problem: (f, g, c) is the state and d the control. Two sweeps of
-rotations solve it in linear time and, unlike a banded Cholesky factor on B-splines, lose no
-accuracy when knots are close, far apart or many (Wecker and Ansley 1983).
+Fitting is a control problem: (f, g, c) is the state and d the control. Two sweeps of rotations
+solve it in linear time and, unlike a banded Cholesky factor on B-splines, lose no accuracy when
+knots are close, far apart or many (Wecker and Ansley 1983).
 """
 
 import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, INTS, MATRIX, REAL, VECTOR, kernel
+from batten.engine.compiled import CUBE, MATRIX, REAL, VECTOR, kernel
 
-
-@numba.njit(inline="always")
-def _basis(h: float, u: float) -> tuple[float, float, float, float]:
-    t = h * u
-    cubic = t * t * u / 6
-    return 1.0, t, t * t / 2 - cubic, cubic
-
-
-@kernel(VECTOR, INTS, VECTOR, VECTOR, REAL[:, :, ::1])
-def add_gram(widths: Array, cells: Array, places: Array, weights: Array, gram: Array) -> None:
-    """Add each row's weighted outer product to its cell."""
-    for i in range(len(cells)):
-        cell = np.uintp(cells[i])
-        row = _basis(widths[cell], places[i])
-        for a in range(4):
-            for b in range(4):
-                gram[cell, a, b] += weights[i] * row[a] * row[b]
-
-
-@kernel(VECTOR, INTS, VECTOR, VECTOR, REAL[:, ::1])
-def add_sums(widths: Array, cells: Array, places: Array, values: Array, sums: Array) -> None:
-    """Add each row's basis, times its value, to its cell."""
-    for i in range(len(cells)):
-        cell = np.uintp(cells[i])
-        row = _basis(widths[cell], places[i])
-        for a in range(4):
-            sums[cell, a] += values[i] * row[a]
-
-
-@kernel(VECTOR, INTS, VECTOR, MATRIX, REAL[::1])
-def evaluate(widths: Array, cells: Array, places: Array, states: Array, out: Array) -> None:
-    for i in range(len(cells)):
-        cell = np.uintp(cells[i])
-        _, g, c, d = _basis(widths[cell], places[i])
-        out[i] = states[cell, 0] + g * states[cell, 1] + c * states[cell, 2] + d * states[cell, 3]
-
-
-@kernel(VECTOR, INTS, VECTOR, CUBE, REAL[::1])
-def variances(widths: Array, cells: Array, places: Array, spreads: Array, out: Array) -> None:
-    for i in range(len(cells)):
-        cell, total = np.uintp(cells[i]), 0.0
-        f, g, c, d = _basis(widths[cell], places[i])
-        for k in range(4):
-            own = spreads[cell, k]
-            total += (f * own[0] + g * own[1] + c * own[2] + d * own[3]) ** 2
-        out[i] = total
+_DEPENDENT = 1e-13  # a pivot that keeps less of its diagonal is rounding
 
 
 @kernel(REAL[:, :, ::1])
 def factorise(gram: Array) -> None:
     """Overwrite each cell's U'DU with D and, above it, U: up to four weighted rows."""
-    for own in gram:
-        sizes = own[0, 0], own[1, 1], own[2, 2], own[3, 3]
+    for factor in gram:
+        sizes = factor[0, 0], factor[1, 1], factor[2, 2], factor[3, 3]
         for k in range(4):
-            pivot = own[k, k] if own[k, k] > 1e-13 * sizes[k] else 0.0
+            pivot = factor[k, k] if factor[k, k] > _DEPENDENT * sizes[k] else 0.0
             for a in range(3, k, -1):
-                share = own[k, a] / pivot if pivot else 0.0
+                share = factor[k, a] / pivot if pivot else 0.0
                 for b in range(k + 1, a + 1):
-                    own[b, a] -= share * own[k, b]
-                own[k, a], own[a, k] = share, 0.0
-            own[k, k] = pivot
+                    factor[b, a] -= share * factor[k, b]
+                factor[k, a], factor[a, k] = share, 0.0
+            factor[k, k] = pivot
 
 
 @numba.njit(inline="always")
@@ -99,25 +49,25 @@ def _include(upper: Array, row: Array, weight: float) -> None:
 
 
 @numba.njit(inline="always")
-def _targets(own: Array, sums: Array) -> tuple[float, float, float, float]:
+def _targets(factor: Array, sums: Array) -> tuple[float, float, float, float]:
     """The responses of a cell's weighted rows, times their weights."""
-    second = sums[1] - own[0, 1] * sums[0]
-    third = sums[2] - own[0, 2] * sums[0] - own[1, 2] * second
+    second = sums[1] - factor[0, 1] * sums[0]
+    third = sums[2] - factor[0, 2] * sums[0] - factor[1, 2] * second
     return (
         sums[0],
         second,
         third,
-        sums[3] - own[0, 3] * sums[0] - own[1, 3] * second - own[2, 3] * third,
+        sums[3] - factor[0, 3] * sums[0] - factor[1, 3] * second - factor[2, 3] * third,
     )
 
 
 @numba.njit(inline="always")
-def _data_row(own: Array, k: int) -> tuple[float, float, float, float]:
+def _data_row(factor: Array, k: int) -> tuple[float, float, float, float]:
     return (
         1.0 if k == 0 else 0.0,
-        own[k, 1] if k < 1 else 1.0 if k == 1 else 0.0,
-        own[k, 2] if k < 2 else 1.0 if k == 2 else 0.0,
-        own[k, 3] if k < 3 else 1.0,
+        factor[k, 1] if k < 1 else 1.0 if k == 1 else 0.0,
+        factor[k, 2] if k < 2 else 1.0 if k == 2 else 0.0,
+        factor[k, 3] if k < 3 else 1.0,
     )
 
 
@@ -142,7 +92,7 @@ def _eliminate(
     """
     upper, ahead, row = np.zeros((4, 5)), np.zeros((4, 5)), np.empty(5)
     for cell in range(len(widths) - 1, -1, -1):
-        h, own = widths[cell], rows[cell]
+        h, factor = widths[cell], rows[cell]
         upper, ahead = ahead, upper
         for a in range(4):
             for b in range(5):
@@ -154,12 +104,12 @@ def _eliminate(
             row[0], row[1] = c + h * (g / 2 + h * f / 6), h * (g / 2 + h * f / 3)
             row[2], row[3], row[4] = g + h * f, f, ahead[k, 4]
             _include(upper, row, ahead[k, k])
-        targets = _targets(own, sums[cell])
+        targets = _targets(factor, sums[cell])
         for k in range(4):
-            if own[k, k] > 0:
-                row[3], row[2], row[1], row[0] = _data_row(own, k)
-                row[4] = targets[k] / own[k, k]
-                _include(upper, row, own[k, k])
+            if factor[k, k] > 0:
+                row[3], row[2], row[1], row[0] = _data_row(factor, k)
+                row[4] = targets[k] / factor[k, k]
+                _include(upper, row, factor[k, k])
         if cell == pulse[0]:
             row[3], row[2], row[1], row[0], row[4] = pulse[1], pulse[2], pulse[3], pulse[4], 1e150
             _include(upper, row, 1e-150)
@@ -177,9 +127,9 @@ def solve(
     pulse: Array,
     gains: Array,
     states: Array,
-    spreads: Array,
+    roots: Array,
 ) -> tuple[float, float]:
-    """Fill `states`, and unless it is empty `spreads`, whose R'R is each state's covariance.
+    """Fill `states`, and unless it is empty `roots`, whose R'R is each state's covariance.
 
     `rows` come from `factorise`, and `gains`, (cells, 5), is scratch. `pulse` is a cell and a row
     to add to its `sums`; cell -1 is none. Returns the smoother's trace and the fall in the
@@ -195,13 +145,13 @@ def solve(
     noise[0, 2] = first[1, 2] * first[2, 3] - first[1, 3]
     trace = explained = 0.0
     for cell in range(len(widths)):
-        h, own, gain = widths[cell], rows[cell], gains[cell]
-        d, targets = gain[4] - gain[1] * c - gain[2] * g - gain[3] * f, _targets(own, sums[cell])
+        h, factor, gain = widths[cell], rows[cell], gains[cell]
+        d, targets = gain[4] - gain[1] * c - gain[2] * g - gain[3] * f, _targets(factor, sums[cell])
         states[cell, 0], states[cell, 1], states[cell, 2], states[cell, 3] = f, g, c, d
         for k in range(4):
-            if own[k, k] > 0:
-                fit = _dot(_data_row(own, k), f, g, c, d)
-                explained += fit * (2 * targets[k] - own[k, k] * fit)
+            if factor[k, k] > 0:
+                fit = _dot(_data_row(factor, k), f, g, c, d)
+                explained += fit * (2 * targets[k] - factor[k, k] * fit)
         f, g, c = _next(h, f, g, c, d)
         for a in range(3):
             for b in range(3):
@@ -212,10 +162,10 @@ def solve(
             dc = noise[j, 2] if j < 2 else 1.0 if j == 2 else 0.0
             dd = 1.0 if j == 3 else -gain[1] * dc - gain[2] * dg - gain[3] * df
             for k in range(4):
-                if own[k, k] > 0:
-                    trace += weight * own[k, k] * _dot(_data_row(own, k), df, dg, dc, dd) ** 2
-            if len(spreads):
-                size, kept = np.sqrt(weight), spreads[cell, j]
+                if factor[k, k] > 0:
+                    trace += weight * factor[k, k] * _dot(_data_row(factor, k), df, dg, dc, dd) ** 2
+            if len(roots):
+                size, kept = np.sqrt(weight), roots[cell, j]
                 kept[0], kept[1], kept[2], kept[3] = size * df, size * dg, size * dc, size * dd
             row[0], row[1], row[2] = _next(h, df, dg, dc, dd)
             _include(after, row, weight)

@@ -11,10 +11,11 @@ import numpy as np
 from batten.arrays import Array
 
 Best: TypeAlias = dict[int, tuple[float, list[int]]]
-_DEPENDENT = 1e-10
+_DEPENDENT = 1e-10  # a column with less of its variance left is spanned by those chosen
 
 
 def _explain(squares: Array, j: int) -> Array:
+    """Regress every column on column j: S - S_j S_j' / S_jj."""
     return squares - np.outer(squares[j], squares[j] / squares[j, j])
 
 
@@ -45,11 +46,13 @@ def _full_fit(squares: Array, columns: list[int]) -> tuple[Array, Array, float]:
 
 
 def _drop(inverse: Array, beta: Array, j: int, kept: Array) -> tuple[Array, Array]:
-    """The inverse and the coefficients for the positions `kept`, once position j is dropped."""
-    link = inverse[j, kept]
-    return inverse[kept][:, kept] - link[:, None] * (link / inverse[j, j]), beta[kept] - link * (
-        beta[j] / inverse[j, j]
-    )
+    """The inverse and the coefficients for the positions `kept`, once position j is dropped.
+
+    V - V_j V_j' / V_jj and beta - V_j beta_j / V_jj; the sum of squares rises by beta_j^2 / V_jj.
+    """
+    column = inverse[j, kept]
+    smaller = inverse[kept][:, kept] - column[:, None] * (column / inverse[j, j])
+    return smaller, beta[kept] - column * (beta[j] / inverse[j, j])
 
 
 def backward(squares: Array, most: int) -> Best:
@@ -62,7 +65,7 @@ def backward(squares: Array, most: int) -> Best:
         j = int(rises.argmin())
         inverse, beta = _drop(inverse, beta, j, np.delete(np.arange(len(columns)), j))
         rss, columns = rss + rises[j], columns[:j] + columns[j + 1 :]
-    return {size: found for size, found in best.items() if size <= most}
+    return {size: subset for size, subset in best.items() if size <= most}
 
 
 def exhaustive(squares: Array, most: int) -> Best:
@@ -73,9 +76,9 @@ def exhaustive(squares: Array, most: int) -> Best:
     """
     columns, best = independent_columns(squares), forward(squares, most)
     best |= {
-        size: found
-        for size, found in backward(squares, most).items()
-        if found < best.get(size, (np.inf,))
+        size: subset
+        for size, subset in backward(squares, most).items()
+        if subset < best.get(size, (np.inf,))
     }
 
     def visit(fixed: list[int], free: Array, inverse: Array, beta: Array, rss: float) -> None:

@@ -1,1 +1,1 @@
-"""The records of format 2, by subject. Those of whole models are in `batten.methods.records`."""
+"""The records of format 2, by subject. Those of each fit are beside its method."""

@@ -2,7 +2,7 @@
 
 from batten.fitting.imputation import Filler, Imputer
 from batten.fitting.trees import Trees
-from batten.storage.schema import Record, Scope, Tagged
+from batten.storage.schema import Key, Record, Scope, Tagged
 from batten.storage.tree import require
 from batten.storage.types import (
     NUMBER,
@@ -58,6 +58,11 @@ RECORDS = (
         check=_check_imputer,
     ),
     Record(
-        "imputed_column", Filler, name=TEXT, typical=NUMBER, spread=POSITIVE, levels=Maybe(TEXTS)
+        "imputed_column",
+        Filler,
+        name=TEXT,
+        typical=NUMBER,
+        spread=Key(POSITIVE, "sd"),
+        levels=Maybe(TEXTS),
     ),
 )

@@ -1,0 +1,1 @@
+"""`rlm`: linear models by M-estimation."""
