@@ -126,7 +126,8 @@ class _GAM(_FormulaEstimator):
 
     def _fit(self, table: Table, y: Column, family: str | Family, sample_weight: Any) -> Self:
         check_consistent_length(np.empty(len(table)), np.empty(len(y)))
-        written, weights = self._written(), _checked_weights(table, sample_weight)
+        written = self._written()
+        weights = _checked_weights(table, sample_weight)
         used = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
         if isinstance(y, Factor) and np.count_nonzero(y[used].counts()) < 2:
             raise BattenError("y has only one class, and a classifier needs two.")
@@ -215,7 +216,8 @@ class GAMClassifier(ClassifierMixin, _GAM):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        table, target = self._table(X, reset=True), self._target(y)
+        table = self._table(X, reset=True)
+        target = self._target(y)
         check_classification_targets(target)
         self.classes_, codes = np.unique(target, return_inverse=True)
         family = self.family or ("binomial" if len(self.classes_) == 2 else "multinomial")
@@ -261,14 +263,16 @@ class FormulaTransformer(TransformerMixin, _FormulaEstimator):
 
     @computing()
     def fit(self, X: Any, y: Any = None) -> Self:
-        table, written = self._table(X, reset=True), self._written() or parse("~ .")
+        table = self._table(X, reset=True)
+        written = self._written() or parse("~ .")
         is_in_x = isinstance(written.response, Name) and written.response.text in table.names
         # A response that is in X stays in the formula, so that '.' leaves it out.
         formula = str(written if is_in_x else replace(written, response=None))
         training, terms = parametric_training(
             formula, table, resolve("gaussian"), None, "drop", False
         )
-        self.frame_, self.terms_ = training.frame, [term for term in terms if term.margins]
+        self.frame_ = training.frame
+        self.terms_ = [term for term in terms if term.margins]
         return self
 
     @computing()

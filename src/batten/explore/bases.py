@@ -47,7 +47,8 @@ class Basis(np.ndarray):
     def _of(cls, basis: Any, x: Array, extent: tuple[float, float]) -> "Basis":
         matrix = np.ascontiguousarray(basis(x)).view(cls)
         matrix[np.isnan(x)] = np.nan
-        matrix._basis, matrix._range = basis, extent
+        matrix._basis = basis
+        matrix._range = extent
         return matrix
 
     def __array_finalize__(self, source: Any) -> None:
@@ -96,7 +97,8 @@ class Binned(pd.Categorical):
     @classmethod
     def _of(cls, binning: bins.Bins, x: Array, extent: tuple[float, float]) -> "Binned":
         binned = cls.from_codes(binning(x).codes, list(binning.levels))
-        binned._bins, binned._range = binning, extent
+        binned._bins = binning
+        binned._range = extent
         return binned
 
     def __call__(self, new: Any) -> "Binned":
@@ -135,7 +137,8 @@ def bs(
 ) -> Basis:
     """B-splines on the interior `knots`, or `df` columns with knots at quantiles, as R's `bs`."""
     summary = Numbers.of(values := _numbers(x))
-    inner, outer = _optional(knots, "knots"), _optional(boundary_knots, "boundary_knots")
+    inner = _optional(knots, "knots")
+    outer = _optional(boundary_knots, "boundary_knots")
     return Basis._of(b_spline(summary, df, inner, degree, intercept, outer), values, summary.range)
 
 
@@ -150,7 +153,8 @@ def ns(
 ) -> Basis:
     """Natural cubic splines, which are straight beyond the boundary knots, as R's `ns`."""
     summary = Numbers.of(values := _numbers(x))
-    inner, outer = _optional(knots, "knots"), _optional(boundary_knots, "boundary_knots")
+    inner = _optional(knots, "knots")
+    outer = _optional(boundary_knots, "boundary_knots")
     return Basis._of(natural_spline(summary, df, inner, intercept, outer), values, summary.range)
 
 

@@ -191,7 +191,8 @@ def plot_fits(
     """
     from batten.present.fit_plots import Line, Scatter, plot_curves
 
-    table, first = _table_for(data, models), next(iter(models.values()))
+    table = _table_for(data, models)
+    first = next(iter(models.values()))
     x = x or _first_predictor(table, first, by)
     if x is None or x not in table.names:
         raise unknown("column", x, table.names)

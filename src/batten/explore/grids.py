@@ -44,7 +44,8 @@ def seq_range(
     half = number_between("trim", trim, -1e-300, 1) / 2
     low, high = np.quantile(values[np.isfinite(values)], [half, 1 - half])
     margin = (high - low) * number_between("expand", expand, -1) / 2
-    low, high = low - margin, high + margin
+    low = low - margin
+    high = high + margin
     count = (
         whole_number("n", n, 1) if by is None else (high - low) / number_between("by", by, 0) + 1
     )
@@ -84,7 +85,8 @@ def _pretty(low: float, high: float, intervals: int) -> Array:
 
 def _values(table: Table, name: str, typical: bool, as_level: bool) -> Any:
     """A column's distinct values in order, or its typical one, in the column's own type."""
-    column, series = table.column(name), table.series(name)
+    column = table.column(name)
+    series = table.series(name)
     known = np.flatnonzero(~is_missing(column))
     if not len(known):
         raise BattenError(f"{name!r} has no values.")

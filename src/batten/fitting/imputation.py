@@ -97,7 +97,8 @@ def _filler(name: str, block: Block, method: str) -> Filler:
 def learn_imputer(table: Table, names: Sequence[str], method: str) -> Imputer:
     """By "median" or "mode" (a factor always by its mode), or by a "tree" on the other columns."""
     block = table.block(names)
-    fillers, trees = tuple(_filler(name, block, method) for name in names), {}
+    fillers = tuple(_filler(name, block, method) for name in names)
+    trees = {}
     for filler in fillers if method == "tree" and len(fillers) > 1 else ():
         known = ~is_missing(block[filler.name])
         if len(fillers) <= _MOST_COLUMNS or not known.all():

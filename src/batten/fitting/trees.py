@@ -40,9 +40,11 @@ class Trees:
         return np.concatenate([self.values[:0], *in_parallel(self._walk, parts)]).T
 
     def _walk(self, x: Array, known: Array | None = None, chances: Array | None = None) -> Array:
-        x, count = np.ascontiguousarray(x, dtype=np.float32), len(x)
+        x = np.ascontiguousarray(x, dtype=np.float32)
+        count = len(x)
         nodes = np.repeat(self.roots, count)
-        moving, depth = np.flatnonzero(self.features[nodes] >= 0), 0
+        moving = np.flatnonzero(self.features[nodes] >= 0)
+        depth = 0
         while len(moving):
             at = nodes[moving]
             features = self.features[at]
@@ -54,7 +56,8 @@ class Trees:
                 by_chance = chances[depth % len(chances), moving // count] > self.left_shares[at]
                 right = np.where(known[features], right, by_chance)
             nodes[moving] = at = self.children.ravel()[2 * at + right]
-            moving, depth = moving[self.features[at] >= 0], depth + 1
+            moving = moving[self.features[at] >= 0]
+            depth = depth + 1
         return self.values[nodes].reshape(len(self.roots), count, -1).sum(axis=0)
 
     def partial(self, x: Array, known: Array) -> Array:
@@ -62,7 +65,8 @@ class Trees:
 
         Other splits are taken at random, in the training proportions and alike for every row.
         """
-        random, walks = np.random.default_rng(0), max(4, _WALKS // len(self.roots))
+        random = np.random.default_rng(0)
+        walks = max(4, _WALKS // len(self.roots))
         each = (self._walk(x, known, random.random((64, len(self.roots)))) for _ in range(walks))
         return np.asarray(sum(each)).T / walks
 

@@ -89,8 +89,10 @@ def _is_numeric(part: Part, frame: Frame) -> bool:
 
 
 def _effect(parts: list[Part], frame: Frame) -> Effect:
-    first, smooth = parts[0], parts[0].smooth
-    keys, on_columns = first.keys, False
+    first = parts[0]
+    smooth = parts[0].smooth
+    keys = first.keys
+    on_columns = False
     if smooth:
         curved = () if smooth.kind == "re" else smooth.keys
         keys = (*curved, *([smooth.group] if smooth.group else []))
@@ -152,11 +154,13 @@ def effect_curve(
 ) -> tuple[Columns, Estimate]:
     """The grid's columns `x`, `x2` and `level`, and the effect there."""
     grid = _grid(effect.numeric, effect.factors, points)
-    smooth, level = effect.parts[0].smooth, None
+    smooth = effect.parts[0].smooth
+    level = None
     if effect.on_columns:
         keys = list(dict.fromkeys(key for part in effect.parts for key in part.keys))
         block, defined = _from_columns(frame, grid, keys)
-        grid, block = grid.take(defined), block.take(defined)
+        grid = grid.take(defined)
+        block = block.take(defined)
     else:
         block = typical_variables(frame, grid)
     if smooth:
@@ -238,7 +242,8 @@ def _slope_of_mean(
     """
     eta = (up.fit + down.fit) / 2
     mu = link.inverse(eta)
-    mu_slope, weight = link.slope(eta, mu), link.bend(eta, mu) * slope.fit
+    mu_slope = link.slope(eta, mu)
+    weight = link.bend(eta, mu) * slope.fit
     covariance = (up.se**2 - down.se**2) / (4 * step)
     variance = slope.se**2 + 2 * weight * covariance + np.square(weight * up.se)
     se = abs(mu_slope) * np.sqrt(np.maximum(variance, 0))
@@ -266,7 +271,9 @@ def difference_curve(
     keys = [key for key in predictor.keys if {column, factor} & set(frame.needs([key]))]
     if factor not in frame.columns:
         raise unknown("predictor column", factor, frame.columns)
-    grid, labels, blocks = _grid([axis], [], points), tuple(map(label_of, levels)), []
+    grid = _grid([axis], [], points)
+    labels = tuple(map(label_of, levels))
+    blocks = []
     known = frame.columns[factor].levels
     for label in labels:
         if known and label not in known:

@@ -36,7 +36,8 @@ class Inputs:
     @property
     def text_columns(self) -> dict[str, Levels]:
         """Those that held levels in training, which a file must leave as text."""
-        domains, response = dict(self.frame.columns), self.frame.response
+        domains = dict(self.frame.columns)
+        response = self.frame.response
         if response and len(columns := fields(response.expression)) == 1:
             domains.setdefault(columns[0], response.domain if _keeps_labels(response) else Domain())
         levels: dict[str, Levels] = {

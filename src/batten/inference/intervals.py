@@ -33,7 +33,8 @@ def on_response_scale(family: Family, link_band: Columns) -> Columns:
     """Transform a band's ends. By the delta method, se(mu) = |d mu / d eta| se(eta)."""
     if family.inverse_link.is_identity:
         return link_band
-    link, eta = family.inverse_link, link_band["fit"]
+    link = family.inverse_link
+    eta = link_band["fit"]
     mu, first, second = (_mean(family, link_band[end], eta) for end in ("fit", "lower", "upper"))
     return {
         "fit": mu,
@@ -66,7 +67,8 @@ def output_bands(
     for eta_move, theta_move in zip(*cut_moves, strict=True) if cut_moves else ():
         by_cuts = family.predicted_slope(eta, theta_move)
         variance += by_cuts * (by_cuts + 2 * slopes[0] * eta_move)
-    p, se = family.predicted(eta), np.sqrt(np.maximum(variance, 0))
+    p = family.predicted(eta)
+    se = np.sqrt(np.maximum(variance, 0))
     inside = np.clip(p, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     odds = band(logit(inside), se / (inside * (1 - inside)), multiplier)
     return {
@@ -164,9 +166,11 @@ def _quantile(
     grain: Array | float | None,
 ) -> Array:
     """The least y with cdf(y) >= share, by bisection; a multiple of `grain` if there is one."""
-    low, high = centre - 3 * sd, centre + 3 * sd
+    low = centre - 3 * sd
+    high = centre + 3 * sd
     for _ in range(60):
-        below, above = cdf(low) >= share, cdf(high) < share
+        below = cdf(low) >= share
+        above = cdf(high) < share
         if not (below.any() or above.any()):
             break
         low, high = low - below * (high - low), high + above * (high - low)
@@ -175,5 +179,6 @@ def _quantile(
     for _ in range(int(min(halvings, 60)) + 2):
         middle = (low + high) / 2
         reached = cdf(middle) >= share
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        low = np.where(reached, low, middle)
+        high = np.where(reached, middle, high)
     return high if grain is None else np.floor(high / grain + 1e-9) * grain + 0.0

@@ -16,7 +16,8 @@ def matched(frame: Frame, table: Table, keys: Collection[str]) -> Block:
     """The columns that these variables need, with each level spelt as it was in training."""
     raw = table.block(frame.needs(keys))
     for name, column in raw.columns.items():
-        domain, times = frame.columns[name], table.dates.get(name)
+        domain = frame.columns[name]
+        times = table.dates.get(name)
         if (times or domain.is_date) and not is_missing(column).all():
             _require_same_kind(name, domain, column, times)
     if isinstance(table, BlockTable):  # a fold is spelt as the rest of its table is

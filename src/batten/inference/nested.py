@@ -22,7 +22,8 @@ def changes(
     A test has at least `least_df` degrees of freedom. A smooth that was shrunk to nearly nothing
     gains nearly nothing, and the ratio of the two is no evidence.
     """
-    df, change = -np.diff(df_residual, prepend=np.nan), -np.diff(deviance, prepend=np.nan)
+    df = -np.diff(df_residual, prepend=np.nan)
+    change = -np.diff(deviance, prepend=np.nan)
     testable = (abs(df) > _SAME_DF) & (df * change >= 0)
     chi = np.where(testable, abs(change) / scale, np.nan)
     rank = np.maximum(abs(df), least_df)
@@ -40,7 +41,8 @@ def sequential_table(
     fit: PenalisedFit, rows: Rows, statistics: Statistics, test_df: float
 ) -> Columns:
     """A row for the null model, then one for each term as it is added."""
-    terms, family = fit.design.terms, replace(fit.family, free=())
+    terms = fit.design.terms
+    family = replace(fit.family, free=())
     first = sum(term.is_intercept for term in terms)
     deviance = [statistics["null_deviance"]]
     for count in range(first + 1, len(terms)):

@@ -77,7 +77,8 @@ def _simulated_envelope(count: int) -> tuple[Array, Array, Array]:
         .cumsum(axis=1)
     )
     scores = special.ndtri(sums[:, :-1] / sums[:, -1:])
-    centre, sd = scores.mean(axis=0), scores.std(axis=0)
+    centre = scores.mean(axis=0)
+    sd = scores.std(axis=0)
     multiplier = np.quantile((abs(scores - centre) / sd).max(axis=1), 0.95)
     return ranks.astype(np.intp), centre - multiplier * sd, centre + multiplier * sd
 

@@ -56,5 +56,6 @@ def _require_comparable(fits: Sequence[Fit]) -> None:
 
 
 def _fingerprint(block: Block) -> Array:
-    y, weight = block[RESPONSE], block[WEIGHT]
+    y = block[RESPONSE]
+    weight = block[WEIGHT]
     return np.array([weight.sum(), (weight * abs(y)).sum(), (weight * y * y).sum()])

@@ -64,7 +64,8 @@ def _with_trend(ax: Axes, x: Array, y: Array, picked: Array | slice) -> None:
 def _quantile_plot(ax: Axes, table: Columns) -> None:
     """With the envelope, or else a line through the quartiles."""
     order = np.argsort(table["expected"])[: np.count_nonzero(~np.isnan(table["expected"]))]
-    count, values = len(order), table["standardised"]
+    count = len(order)
+    values = table["standardised"]
     quartiles = values[order[[count // 4, 3 * count // 4]]] if count else np.zeros(2)
     if count > 2000:
         ranks = np.arange(count)
@@ -85,7 +86,8 @@ def _leverage_plot(ax: Axes, hat: Array, standardised: Array, edf: float) -> Non
     style.draw_points(ax, hat, standardised)
     ax.set(xlabel="leverage", ylabel="standardised residual")
     grid = np.linspace(hat.max() / 100, min(hat.max(), 0.999), 200)
-    bound, limits = np.sqrt(0.5 * edf * (1 - grid) / grid), ax.get_ylim()
+    bound = np.sqrt(0.5 * edf * (1 - grid) / grid)
+    limits = ax.get_ylim()
     if bound[-1] < max(abs(limits[0]), limits[1]):
         ax.plot(
             grid, bound, color=style.COLOURS[1], lw=1, linestyle="--", label="Cook's distance 0.5"

@@ -82,7 +82,8 @@ def _rows(table: Columns, picked: Array) -> Columns:
 
 
 def _curves(ax: Axes, effect: Effect, table: Columns, shown: list[Shown], rug: bool) -> None:
-    axis, levels = effect.numeric[0], list(dict.fromkeys(table["level"]))
+    axis = effect.numeric[0]
+    levels = list(dict.fromkeys(table["level"]))
     for i, rows in enumerate(shown):
         if rows.partial is not None:
             colour = style.line_style(i)["color"] if len(shown) > 1 else style.GREY
@@ -106,7 +107,8 @@ def _curves(ax: Axes, effect: Effect, table: Columns, shown: list[Shown], rug: b
 
 def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> None:
     """A point and a bar for each level. One with no finite estimate is marked at the edge."""
-    labels, places = table["level"], np.arange(len(table["fit"]))
+    labels = table["level"]
+    places = np.arange(len(table["fit"]))
     vague = table["se"] > max(100, 300 * table["se"].min())
     for rows in shown:
         if rows.partial is not None and len(rows.axes) == 1:
@@ -114,7 +116,8 @@ def _levels(ax: Axes, effect: Effect, table: Columns, shown: list[Shown]) -> Non
             style.draw_points(
                 ax, style.jittered([place[label] for label in rows.axes[0]]), rows.partial
             )
-    finite, colour = _rows(table, ~vague), style.COLOURS[0]
+    finite = _rows(table, ~vague)
+    colour = style.COLOURS[0]
     ax.vlines(places[~vague], finite["lower"], finite["upper"], color=colour, lw=1.8, zorder=3)
     ax.plot(
         places[~vague], finite["fit"], "o", color=colour, ms=5 if len(labels) < 50 else 2, zorder=3
@@ -142,7 +145,8 @@ def _random_effects(ax: Axes, table: Columns) -> None:
 def _surface(
     ax: Axes, effect: Effect, table: Columns, shown: list[Shown], rug: bool, response: str | None
 ) -> None:
-    x, y = np.unique(table["x"]), np.unique(table["x2"])
+    x = np.unique(table["x"])
+    y = np.unique(table["x2"])
     z = np.full((len(y), len(x)), np.nan)
     z[y.searchsorted(table["x2"]), x.searchsorted(table["x"])] = table["fit"]
     for rows in shown:

@@ -68,7 +68,8 @@ def plot_curves(data: Scatter, curves: Sequence[Line], ax: Any) -> Figure:
 
 def _draw_data(ax: Axes, data: Scatter, ticks: list[str] | None, groups: list[str]) -> None:
     picked = style.thinned(data.y)
-    x, y = data.x[picked], data.y[picked]
+    x = data.x[picked]
+    y = data.y[picked]
     if ticks:
         place = {label: i for i, label in enumerate(ticks)}
         x = style.jittered(np.array([place.get(label, np.nan) for label in x]))

@@ -31,7 +31,8 @@ def plot_boosting(risk: Mapping[str, Array], importance: Mapping[str, Array], ax
     figure, (path, bars) = style.panels(2, ax, (4.6, 3.4))
     path.plot(risk["step"], risk["risk"], color=style.COLOURS[0], lw=1.8)
     path.set(xlabel="step", ylabel="training risk")
-    labels, shares = importance["term"][:20][::-1], importance["share"][:20][::-1]
+    labels = importance["term"][:20][::-1]
+    shares = importance["share"][:20][::-1]
     bars.barh(range(len(shares)), shares, color=style.COLOURS[0])
     bars.set_yticks(
         range(len(shares)), [style.plain(label, 24) for label in labels], fontsize="small"
@@ -89,11 +90,9 @@ def plot_tuning(
     )
     for i, group in enumerate(dict.fromkeys(groups)):
         rows = np.flatnonzero(groups == group)[np.argsort(x[groups == group], kind="stable")]
-        mean, error, colour = (
-            table["mean"][rows],
-            table["std_err"][rows],
-            style.line_style(i)["color"],
-        )
+        mean = table["mean"][rows]
+        error = table["std_err"][rows]
+        colour = style.line_style(i)["color"]
         if len(rows) > 40:
             panel.fill_between(x[rows], mean - error, mean + error, color=colour, alpha=0.2, lw=0)
         else:

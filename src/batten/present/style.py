@@ -50,7 +50,8 @@ def panels(
     from matplotlib import pyplot
 
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
-    rows, zoom = math.ceil(count / columns), 1.4 if count == 1 else 1.0
+    rows = math.ceil(count / columns)
+    zoom = 1.4 if count == 1 else 1.0
     figure = pyplot.figure(
         figsize=(zoom * size[0] * columns, zoom * size[1] * rows), layout="constrained"
     )
@@ -97,10 +98,8 @@ def label_levels(ax: Axes, labels: Sequence[object]) -> None:
     step = -(-len(labels) // MOST_NAMED)
     texts = [plain(label, 20) for label in labels[::step]]
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    crowded, size = (
-        max(map(len, texts)) * len(texts) > 36,
-        "small" if len(texts) < 14 else "x-small",
-    )
+    crowded = max(map(len, texts)) * len(texts) > 36
+    size = "small" if len(texts) < 14 else "x-small"
     ax.set_xticks(range(0, len(labels), step), texts, fontsize=size, **(slant if crowded else {}))
     ax.set_xlim(-0.5, len(labels) - 0.5)
 
@@ -109,7 +108,8 @@ def draw_rug(ax: Axes, x: Any, top: bool = False) -> None:
     """A tick for each distinct value, along the bottom or the top."""
     values = np.unique(x)
     ends = (0.975, 1.0) if top else (0.0, 0.025)
-    xs, ys = np.repeat(values, 3), np.tile([*ends, np.nan], len(values))
+    xs = np.repeat(values, 3)
+    ys = np.tile([*ends, np.nan], len(values))
     alpha = 0.6 if len(values) < 300 else 0.25
     ax.plot(
         xs, ys, transform=ax.get_xaxis_transform(), color=GREY, lw=0.6, alpha=alpha, scaley=False

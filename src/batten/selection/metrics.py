@@ -65,8 +65,10 @@ class Metric:
         """
         if self.by_row is None:
             return np.nan
-        values, shares = self.by_row(outcome), outcome.weight / outcome.weight.sum()
-        mean, n = shares @ values, len(values)
+        values = self.by_row(outcome)
+        shares = outcome.weight / outcome.weight.sum()
+        mean = shares @ values
+        n = len(values)
         return float(
             np.linalg.norm(shares * (values - mean))
             * np.sqrt(n / (n - 1))
@@ -104,7 +106,9 @@ def _auc(outcome: Outcome) -> float:
 
 def _deviance(outcome: Outcome) -> Array:
     """A family whose own parameter is estimated is judged by its likelihood instead."""
-    family, y, weight = outcome.family, outcome.y, outcome.weight
+    family = outcome.family
+    y = outcome.y
+    weight = outcome.weight
     if family.free and family.scale_known:
         constant = family.log_constant(y, weight, 1.0) / weight.sum()
         return family.loss(y, family.mean(outcome.eta), weight) / weight - 2 * constant

@@ -212,7 +212,8 @@ def as_used(recipes: Sequence[Recipe], table: Table, groups: Sequence[str] = ())
 
 def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> BlockTable:
     """The columns that any recipe uses, in the rows that all can be scored on."""
-    table, extra = as_used(recipes, table, scheme.groups), scheme.columns
+    table = as_used(recipes, table, scheme.groups)
+    extra = scheme.columns
     distinct = {(recipe.formulas, recipe.imputation): recipe for recipe in recipes}
     columns = [recipe.columns(table) for recipe in distinct.values()]
     first = recipes[0]

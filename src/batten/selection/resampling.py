@@ -88,7 +88,8 @@ def kfold(
         strata: A column's name or an array, whose distribution every fold should share.
         groups: A column's name or an array; the rows of a group stay in one fold.
     """
-    k, repeats = whole_number("The number of folds", k, 2), whole_number("repeats", repeats, 1)
+    k = whole_number("The number of folds", k, 2)
+    repeats = whole_number("repeats", repeats, 1)
     within_limit("points in a tuning grid", repeats)
     if strata is not None and groups is not None:
         raise BattenError("Give strata or groups, not both.")
@@ -194,7 +195,8 @@ def split(
     """A training set with the share `prop` of the rows, and a test set, each in the rows' order."""
     import narwhals as nw
 
-    table, scheme = as_table(data), holdout(prop, strata=strata)
+    table = as_table(data)
+    scheme = holdout(prop, strata=strata)
     rows = BlockTable(table.block(scheme.columns), table)
     (fold,) = scheme.make(rows, np.random.default_rng(seed))
     if table.kind == "pandas":

@@ -89,7 +89,8 @@ class Judge:
         matrix = HeldMatrix(linear.plan, self.rows.block)
         shares = self.weight / self.weight.sum()
         errors = self.y - matrix.times(linear.beta) - np.ravel(self.rows.offset)
-        gram, score = matrix.gram(shares), matrix.transposed_times(shares * errors)
+        gram = matrix.gram(shares)
+        score = matrix.transposed_times(shares * errors)
         start = shares @ errors**2
 
         def outcome(beta: Array, family: Family) -> Outcome:

@@ -73,10 +73,8 @@ def most_correlated(written: Written, table: Table, size: float) -> list[str]:
 
 def _variables(node: Node, learner: Learner) -> list[Column]:
     """The node's value; for a smooth or a basis, the columns that it is of."""
-    block, known = (
-        learner.rows.block,
-        {*ROW_FUNCTIONS, *LEARNT_FUNCTIONS} - {"poly", "bs", "ns", "cbind"},
-    )
+    block = learner.rows.block
+    known = {*ROW_FUNCTIONS, *LEARNT_FUNCTIONS} - {"poly", "bs", "ns", "cbind"}
     if all(part.function in known for part in walk(node) if isinstance(part, Call)):
         return [learner.freeze(node)(block)]
     return [block[name] for name in names_in(node) if name in block.columns]
@@ -109,7 +107,9 @@ def sequential(
     A floating search steps back whenever that beats the best set of that size so far (Pudil,
     Novovičová and Kittler 1994).
     """
-    forward, floating, loss = method in ("sfs", "sffs"), method in ("sffs", "sfbs"), cache(loss)
+    forward = method in ("sfs", "sffs")
+    floating = method in ("sffs", "sfbs")
+    loss = cache(loss)
     if size is not None and whole_number("size", size) > len(labels):
         raise BattenError(f"size is {size}, but the formula has {len(labels)} terms.")
 
@@ -121,7 +121,8 @@ def sequential(
         )
 
     chosen = frozenset(() if forward else labels)
-    best, idle = {len(chosen): chosen}, 0
+    best = {len(chosen): chosen}
+    idle = 0
     while len(chosen) != size and (size is not None or idle < _PATIENCE):
         if (moved := neighbour(chosen, forward)) is None:
             break

@@ -108,7 +108,8 @@ class Scores:
 
     def _chosen(self, rule: str, limit: float) -> int:
         one_of("rule", rule, RULES)
-        table, sign = self._table(), -1 if self._metric.higher_is_better else 1
+        table = self._table()
+        sign = -1 if self._metric.higher_is_better else 1
         losses = np.nan_to_num(sign * table["mean"], nan=np.inf, posinf=np.inf)
         best = int(losses.argmin())
         if not np.isfinite(losses[best]):
@@ -127,7 +128,8 @@ class Scores:
 
     def _simplest_first(self, training: Array) -> Array:
         """Along each numeric parameter, simpler is the way in which the training error grows."""
-        keys, known = [np.arange(len(training))], np.isfinite(training)
+        keys = [np.arange(len(training))]
+        known = np.isfinite(training)
         for values in reversed(self._parameters().values()):
             if values.dtype.kind in "iuf":
                 ranks = np.unique(values, return_inverse=True)[1][known]

@@ -49,7 +49,8 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
     recipe.require_filled()
     table = as_used([recipe], table)
     imputer = recipe.imputer(table)
-    filled, labels = imputer.filled(table) if imputer else table, list[str]()
+    filled = imputer.filled(table) if imputer else table
+    labels = list[str]()
     for step in recipe.choosers:
         written = Written.of(recipe.formulas[0], table.names, recipe.reserved)
         if isinstance(step, Filter):

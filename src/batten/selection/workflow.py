@@ -50,7 +50,8 @@ class Workflow:
             raise BattenError('A workflow takes a verb and a formula: Workflow(bt.lm, "y ~ x").')
         self._weights: Any = None
         if options.get("weights") is not None and not isinstance(options["weights"], str):
-            self._weights, options["weights"] = copy.deepcopy(options["weights"]), WEIGHTS
+            self._weights = copy.deepcopy(options["weights"])
+            options["weights"] = WEIGHTS
         self._recipe = Recipe(verb, tuple(formulas), options)
         self._recipe.require_known(list(options))
         self._tuning: _Tuning | None = None
@@ -188,7 +189,9 @@ class Workflow:
 
         A key fills the `{placeholder}` of that name, or else is passed to the verb.
         """
-        points, measure, recipe = self._points(grid), self._metric(metric, maximise), self._recipe
+        points = self._points(grid)
+        measure = self._metric(metric, maximise)
+        recipe = self._recipe
         inner = self._tuning.points if self._tuning else [{}]
         examples = [recipe.at(point).at(inner[0]) for point in points]
         examples += [recipe.at(points[0]).at(point) for point in inner]

@@ -69,7 +69,9 @@ class BackfitPredictor(Predictor):
         blocks: Sequence[Block],
         weights: Sequence[float],
     ) -> Estimate:
-        fit, variance, scale = straight.fit, straight.se**2, self.linear.posterior.scale
+        fit = straight.fit
+        variance = straight.se**2
+        scale = self.linear.posterior.scale
         for bend in bends:
             fit = fit + weighted_sum(bend, points_of(bend.keys, blocks), weights)
             variance = variance + scale * _bend_variance(bend, blocks, weights)

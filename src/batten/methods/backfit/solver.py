@@ -66,7 +66,10 @@ class SmoothTerm:
         smoother: Smoother,
         tune: Callable[[], None] = lambda: None,
     ) -> None:
-        self.label, self.keys, self.smoother, self.tune = label, keys, smoother, tune
+        self.label = label
+        self.keys = keys
+        self.smoother = smoother
+        self.tune = tune
         self.centre = np.array([block[key].mean() for key in keys])
         self._columns = _line_columns([block[key] for key in keys], self.centre)
         self.values = np.zeros(len(block))
@@ -127,15 +130,19 @@ class Backfitter:
     def __init__(
         self, plan: Plan, block: Block, family: Family, smooths: Sequence[SmoothTerm]
     ) -> None:
-        self.plan, self.family, self.smooths = plan, family, smooths
+        self.plan = plan
+        self.family = family
+        self.smooths = smooths
         self.matrix = HeldMatrix(plan, block)
-        self.y, self.prior = family.inside(block[RESPONSE]), block[WEIGHT]
+        self.y = family.inside(block[RESPONSE])
+        self.prior = block[WEIGHT]
         self.offset = np.ravel(offset_of(block))
         self._history: list[tuple[float, float, Array]] = []
 
     def run(self, beta: Array) -> tuple[Backfit, Array]:
         """Fit from these linear coefficients; also return the linear predictor."""
-        self.beta, self.eta = beta, self.matrix.times(beta) + self.offset
+        self.beta = beta
+        self.eta = self.matrix.times(beta) + self.offset
         self._record(math.nan)
         self._require_in_range()
         converged = False
@@ -168,7 +175,8 @@ class Backfitter:
         for halvings in range(_MOST_HALVINGS):
             if math.isfinite(self._deviance() if halvings else self._history[-1][0]):
                 return halvings > 0
-            self.beta, self.eta = (self.beta + beta) / 2, (self.eta + eta) / 2
+            self.beta = (self.beta + beta) / 2
+            self.eta = (self.eta + eta) / 2
             for smooth, before in zip(self.smooths, values, strict=True):
                 smooth.values = (smooth.values + before) / 2
         raise self._out_of_range()
@@ -229,7 +237,8 @@ class Backfitter:
 
     def _term_by_term(self, score: Array) -> Array:
         """One sweep of the textbook's backfitting: each term, with the intercept, in turn."""
-        plan, step = self.plan, np.zeros(len(score))
+        plan = self.plan
+        step = np.zeros(len(score))
         to_working = np.linalg.inv(plan.unwhitened(np.eye(plan.size)))
         constant = [i for i, term in enumerate(plan.terms) if term.is_intercept]
         for i in range(len(constant) if len(plan.terms) > 1 else 0, len(plan.terms)):

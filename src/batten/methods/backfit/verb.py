@@ -152,7 +152,8 @@ def _starting_values(
         return beta
     if not isinstance(start, Mapping):
         raise BattenError('start must be a dict by coefficient, such as {"age": 2.0}.')
-    plain, positions = plan.unwhitened(beta), dict(zip(plan.names, plan.listed, strict=True))
+    plain = plan.unwhitened(beta)
+    positions = dict(zip(plan.names, plan.listed, strict=True))
     for name, value in start.items():
         if positions.get(name, -1) < 0:
             raise unknown(

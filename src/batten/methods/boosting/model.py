@@ -87,7 +87,8 @@ class BoostedFit(LinearFit):
         }
 
     def importance(self) -> Columns:
-        chosen, count = self.path.chosen[: self.mstop], len(self.learners)
+        chosen = self.path.chosen[: self.mstop]
+        count = len(self.learners)
         by_step = -np.diff(self.path.risks[: len(chosen) + 1])
         falls = np.bincount(chosen, by_step, count).astype(float)
         order = np.argsort(-falls, kind="stable")

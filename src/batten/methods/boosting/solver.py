@@ -45,7 +45,8 @@ class Path:
     risks: Array
 
     def coefficients(self, size: int, mstop: int) -> Array:
-        beta, chosen = np.zeros(size), self.chosen[:mstop]
+        beta = np.zeros(size)
+        chosen = self.chosen[:mstop]
         for j in np.unique(chosen):
             beta[self.columns[j]] += ((chosen == j) @ self.steps[:mstop])[: len(self.columns[j])]
         return beta
@@ -74,7 +75,8 @@ def _diagonalised(learner: Learner, gram: Array) -> tuple[Array, Array, Array]:
         grid = np.linspace(low, high, 130)
         kept = shares / (shares + np.exp(grid[1:-1, None]) * (1 - shares))
         below = int(((kept * (2 - kept)).sum(axis=1) > learner.df).sum())
-        low, high = grid[below], grid[below + 1]
+        low = grid[below]
+        high = grid[below + 1]
     return whitener @ axes, shares, (shares > 0) / (shares + math.exp(high) * (1 - shares))
 
 
@@ -86,7 +88,8 @@ class Booster:
     """
 
     def __init__(self, learners: Sequence[Learner], gram: Array) -> None:
-        self.learners, self.gram = learners, gram
+        self.learners = learners
+        self.gram = gram
         each = [_diagonalised(learner, gram) for learner in learners]
         self._directions = [directions for directions, _, _ in each]
         self._ends = np.cumsum([0, *(len(shares) for _, shares, _ in each)]).tolist()
@@ -119,9 +122,13 @@ class Booster:
         gains = self._gains
         if allowed is not None:
             gains = gains * np.repeat(allowed, np.diff(self._ends))
-        sums, starts, rates = score @ self._lift, np.array(self._ends[:-1]), nu * self._rates
+        sums = score @ self._lift
+        starts = np.array(self._ends[:-1])
+        rates = nu * self._rates
         falls = rates * (2 - rates * self._shares)
-        chosen, moves, risks = [], [], [risk]
+        chosen = []
+        moves = []
+        risks = [risk]
         for _ in range(mstop if gains.any() else 0):
             squares = sums * sums
             chosen.append(int(np.add.reduceat(gains * squares, starts).argmax()))
@@ -134,18 +141,22 @@ class Booster:
     def general(self, matrix: HeldMatrix, loss: Loss, eta: Array, mstop: int, nu: float) -> Path:
         """The path for any loss. A step that would raise the risk is halved until it does not."""
         risk, gradient = loss.at(eta)
-        chosen, moves, risks = [], [], [risk]
+        chosen = []
+        moves = []
+        risks = [risk]
         for _ in range(mstop if self.learners else 0):
             sums = matrix.transposed_times(gradient) @ self._lift
             chosen.append(int(np.add.reduceat(self._gains * sums * sums, self._ends[:-1]).argmax()))
             span = self._span(chosen[-1])
             move = nu * self._rates[span] * sums[span]
-            change, share = matrix.times(self._lift[:, span] @ move), 1.0
+            change = matrix.times(self._lift[:, span] @ move)
+            share = 1.0
             for _ in range(_MOST_HALVINGS):
                 risk, gradient = loss.at(trial := eta + change)
                 if risk <= risks[-1] * (1 + 1e-12) or not loss.descends:
                     break
-                change, share = change / 2, share / 2
+                change = change / 2
+                share = share / 2
             eta = trial
             moves.append(share * move)
             risks.append(risk)

@@ -17,7 +17,8 @@ def descend(
 
     b_j <- sign(z) (|z| - lasso)_+ / (G_jj + ridge),  z = scores_j - sum_{k != j} G_jk b_k
     """
-    beta, gradient = start.copy(), scores.copy()
+    beta = start.copy()
+    gradient = scores.copy()
     for j in range(len(beta)):
         for k in range(len(beta)):
             gradient[k] -= gram[j, k] * beta[j]

@@ -38,7 +38,8 @@ class ElasticNet:
 
     def __init__(self, terms: Sequence[Term], family: Family, rows: Rows, alpha: float) -> None:
         self.plan: Plan = standardised(terms, rows)
-        self.matrix, self.alpha = ModelMatrix(self.plan, rows, reused=True), alpha
+        self.matrix = ModelMatrix(self.plan, rows, reused=True)
+        self.alpha = alpha
         null = fit_penalised(compile_terms([plain_term(())], family, rows), family)[0]
         self.family = family.nudged(null.response.mean)
         self.weight = null.response.weight
@@ -149,7 +150,8 @@ class ElasticNet:
 
         (G + lam (1 - alpha) I) b = scores - lam alpha s
         """
-        active, exact = np.flatnonzero(guess), np.zeros(len(guess))
+        active = np.flatnonzero(guess)
+        exact = np.zeros(len(guess))
         system = squares[np.ix_(active, active)] + (lam * (1 - self.alpha) + 1e-13) * np.eye(
             len(active)
         )

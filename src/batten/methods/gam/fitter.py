@@ -64,7 +64,8 @@ class Attempt:
             route = approach(self.compiled, fit.family, fit.method, fit.gamma, ridge)
             fit, eta = finish(self.compiled, route, ridge)
             notes = [*notes, _HELD]
-        judged, fitted = self.training.rows, self.weighted
+        judged = self.training.rows
+        fitted = self.weighted
         if judged is not fitted:
             sums = final_pass(ModelMatrix(fit.plan, judged), fit.family, fit.beta)[0]
             fit = replace(fit, sums=sums)

@@ -45,7 +45,8 @@ class Tree:
         return ((points >= low) & (points <= high)).all(axis=0)
 
     def _leaves(self, points: Array) -> Array:
-        nodes, each = np.zeros(points.shape[1], dtype=np.intp), np.arange(points.shape[1])
+        nodes = np.zeros(points.shape[1], dtype=np.intp)
+        each = np.arange(points.shape[1])
         cuts = self.boxes[self.children, 1, self.axes]
         while (split := (axes := self.axes[nodes]) >= 0).any():
             nodes = np.where(
@@ -61,7 +62,8 @@ class Tree:
             weights = _hermite(points[0], knots[left], knots[left + 1])
             return 2 * left + np.arange(4)[:, None], weights.reshape(4, -1)
         leaves = self._leaves(points)
-        boxes, numbers = self.boxes[leaves], self._numbered[1][leaves]
+        boxes = self.boxes[leaves]
+        numbers = self._numbered[1][leaves]
         cubics = [_hermite(x, *boxes[:, :, axis].T) for axis, x in enumerate(points)]
         terms = []
         for corner, vertex in zip(self._corners, numbers.T, strict=True):
@@ -82,7 +84,8 @@ class Tree:
                 weights = _hermite(points[0], *self.vertices[first : first + 2, 0])
                 return 2 * first + np.arange(4), weights.reshape(4, -1)
         index, weights = self.interpolation(points)
-        drawn_on, count = np.bincount(index.ravel()) > 0, points.shape[1]
+        drawn_on = np.bincount(index.ravel()) > 0
+        count = points.shape[1]
         cells = ((drawn_on.cumsum() - 1) * count).take(index) + np.arange(count)
         dense = np.bincount(cells.ravel(), weights.ravel(), drawn_on.sum() * count)
         return np.flatnonzero(drawn_on), dense.reshape(-1, count)
@@ -111,7 +114,8 @@ def _hermite(x: Array, left: Array, right: Array) -> Array:
     """The weights of the value and the slope at each end, (2 ends, 2, n)."""
     offset = x - left
     u = offset / (right - left)
-    rest, far = 1 - u, u * u * (3 - 2 * u)
+    rest = 1 - u
+    far = u * u * (3 - 2 * u)
     return np.array([[1 - far, offset * rest * rest], [far, -offset * u * rest]])
 
 
@@ -129,10 +133,13 @@ def _tensor_terms(vertex: Array, factors: list[Array]) -> list[tuple[Array, Arra
 
 def build_tree(points: Array, most: int) -> Tree:
     """Split at the median of the widest coordinate until no cell has more than `most` points."""
-    low, high = points.min(axis=1), points.max(axis=1)
+    low = points.min(axis=1)
+    high = points.max(axis=1)
     margin = _MARGIN * (high - low)
-    boxes, members = [np.array([low - margin, high + margin])], [points]
-    axes, children = [], []
+    boxes = [np.array([low - margin, high + margin])]
+    members = [points]
+    axes = []
+    children = []
     for box, inside in zip(boxes, members, strict=True):  # both grow as cells are split
         axis, cut = _split(inside) if inside.shape[1] > max(most, 1) else (-1, np.nan)
         if axis < 0 or cut in box[:, axis]:
@@ -155,6 +162,7 @@ def _split(points: Array) -> tuple[int, float]:
     axis = int(np.ptp(points, axis=1).argmax()) if len(points) > 1 else 0
     values = points[0] if axis == 0 else np.sort(points[axis])
     middle = (len(values) - 1) // 2
-    first, after = values.searchsorted(values[middle]), values.searchsorted(values[middle], "right")
+    first = values.searchsorted(values[middle])
+    after = values.searchsorted(values[middle], "right")
     downward = first > 0 and (after == len(values) or middle - first + 1 < after - 1 - middle)
     return axis, float(values[first - 1 if downward else middle])

@@ -61,14 +61,17 @@ class Cloud:
         )
 
     def _along_line(self, centres: Array) -> tuple[Array, Array]:
-        x, q = self.points[0], self.neighbours
-        low, high = np.zeros(len(centres), dtype=np.intp), np.full(len(centres), len(x) - q)
+        x = self.points[0]
+        q = self.neighbours
+        low = np.zeros(len(centres), dtype=np.intp)
+        high = np.full(len(centres), len(x) - q)
         for _ in range((len(x) - q).bit_length()):
             middle = (low + high) // 2
             rightward = (low < high) & (
                 centres - x[middle] > x.take(middle + q, mode="clip") - centres
             )
-            low, high = np.where(rightward, middle + 1, low), np.where(rightward, high, middle)
+            low = np.where(rightward, middle + 1, low)
+            high = np.where(rightward, high, middle)
         beside = x.take(x.searchsorted(centres) - np.array([[0], [1]]), mode="clip")
         return abs(beside - centres).min(axis=0), np.maximum(
             centres - x[low], x[low + q - 1] - centres
@@ -171,7 +174,8 @@ def _inverses(lower: Array) -> tuple[Array, Array]:
         slack = np.where(usable, 1 / matrices[:, k, k], 0.0)
         row = matrices[:, k] * slack[:, None]
         matrices -= matrices[:, :, k, None] * row[:, None, :]
-        matrices[:, k], matrices[:, :, k] = row, row
+        matrices[:, k] = row
+        matrices[:, :, k] = row
         matrices[:, k, k] = -slack
     return -matrices, full_rank
 

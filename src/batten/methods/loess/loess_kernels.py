@@ -29,19 +29,24 @@ def _fill(
     local: Array,
 ) -> None:
     """The monomials, and the tricube weights times the prior ones, of `count` rows from `start`."""
-    rate, prior = 1 / radius, weights[start : start + count]
+    rate = 1 / radius
+    prior = weights[start : start + count]
     for i in range(count):
         local[i] = 0.0
     for j in range(len(points)):
-        x, middle = points[j, start : start + count], centre[j]
+        x = points[j, start : start + count]
+        middle = centre[j]
         for i in range(count):
             local[i] += (x[i] - middle) ** 2
     for i in range(count):
         inside = max(1 - local[i] * np.sqrt(local[i]) * rate**3, 0.0)
         local[i] = prior[i] * inside * inside * inside
     for k in range(1, len(recipe)):
-        monomial, parent, j = monomials[k], monomials[recipe[k, 0]], recipe[k, 1]
-        x, middle = points[j, start : start + count], origin[j]
+        monomial = monomials[k]
+        parent = monomials[recipe[k, 0]]
+        j = recipe[k, 1]
+        x = points[j, start : start + count]
+        middle = origin[j]
         for i in range(count):
             monomial[i] = parent[i] * (x[i] - middle) * rate
 
@@ -60,7 +65,9 @@ def moments(
 ) -> None:
     """out[v] += [X'WX | X'Wy] for each centre; only the lower triangle of X'WX."""
     terms = len(recipe)
-    monomials, local, weighted = np.ones((terms, _CHUNK)), np.empty(_CHUNK), np.empty(_CHUNK)
+    monomials = np.ones((terms, _CHUNK))
+    local = np.empty(_CHUNK)
+    weighted = np.empty(_CHUNK)
     for v in range(len(centres)):
         for start in range(reach[v, 0], reach[v, 1], _CHUNK):
             count = min(_CHUNK, reach[v, 1] - start)
@@ -104,7 +111,8 @@ def operator(
     out: Array,
 ) -> None:
     """out[v, j, i] += the weight of row `first` + i in centre v's solvers[v, j] @ X'W."""
-    monomials, local = np.ones((len(recipe), _CHUNK)), np.empty(_CHUNK)
+    monomials = np.ones((len(recipe), _CHUNK))
+    local = np.empty(_CHUNK)
     for v in range(len(centres)):
         stop = min(reach[v, 1], first + out.shape[2])
         for start in range(max(reach[v, 0], first), stop, _CHUNK):
@@ -124,6 +132,7 @@ def operator(
             for j in range(out.shape[1]):
                 row = out[v, j, start - first : start - first + count]
                 for k in range(len(recipe)):
-                    factor, monomial = solvers[v, j, k], monomials[k]
+                    factor = solvers[v, j, k]
+                    monomial = monomials[k]
                     for i in range(count):
                         row[i] += factor * local[i] * monomial[i]

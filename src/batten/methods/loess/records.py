@@ -41,7 +41,9 @@ def _check_points(cloud: Cloud, scope: Scope) -> None:
 
 
 def _check_loess(surface: LoessSurface, scope: Scope) -> None:
-    cloud, tree, fits = surface.cloud, surface.tree, surface.vertex_fits
+    cloud = surface.cloud
+    tree = surface.tree
+    fits = surface.vertex_fits
     if tree is None or fits is None:
         require(tree is None and fits is None, "a tree and its fits go together")
         return

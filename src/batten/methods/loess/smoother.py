@@ -38,7 +38,8 @@ def _blocks(count: int, size: int) -> list[slice]:
 
 def _sorting_order(x: Array) -> Array:
     """argsort. NumPy sorts integers far faster, so rough ranks are sorted with the row numbers."""
-    bits, low = len(x).bit_length(), x.min()
+    bits = len(x).bit_length()
+    low = x.min()
     keys = ((x - low) * (2.0 ** (62 - bits) / (x.max() - low or 1.0))).astype(np.int64)
     keys <<= bits
     keys |= np.arange(len(x))
@@ -53,7 +54,8 @@ def _sorting_order(x: Array) -> Array:
 
 def _merge_near_ties(x: Array, ordered: Array) -> None:
     """Give values that differ only by rounding the least of them. `ordered` is x sorted."""
-    gaps, tie = np.diff(ordered), TIE * (ordered[3 * len(x) // 4] - ordered[len(x) // 4])
+    gaps = np.diff(ordered)
+    tie = TIE * (ordered[3 * len(x) // 4] - ordered[len(x) // 4])
     if np.count_nonzero(gaps[gaps <= tie]) > len(x) // 1000:  # a few are chance, and harmless
         starts = ordered[np.append(True, gaps > tie)]
         x[:] = starts[starts.searchsorted(x, side="right") - 1]
@@ -146,7 +148,8 @@ class LoessSurface:
         if self.tree:
             return _low_rank_traces(*self._products[:2])
         centres, numbers = _distinct(self.cloud.points)
-        hat, squares = np.empty(len(numbers)), np.empty(len(centres))
+        hat = np.empty(len(numbers))
+        squares = np.empty(len(centres))
         for chosen, start, rows in self._direct_rows(centres):
             squares[chosen] = np.einsum("ij,ij->i", rows, rows)
             members = np.flatnonzero((numbers >= chosen.start) & (numbers < chosen.stop))
@@ -169,7 +172,8 @@ class LoessSurface:
         """If direct, strip by strip; for many rows, its excess over the first is a fine tree's."""
         if self.tree:
             return self.traces.second()
-        n, first = len(self.y), self.traces.first
+        n = len(self.y)
+        first = self.traces.first
         if n > _MOST_EXACT:
             tree = build_tree(self.cloud.points, math.floor(n * self.cloud.span * _CELL / 2))
             near = _low_rank_traces(
@@ -259,8 +263,10 @@ def interpolate(tree: Tree, vertex_values: Array, points: Array) -> Array:
 def _vertex_products(cloud: Cloud, tree: Tree, fits: LocalFits) -> tuple[Array, Array, Array]:
     """The hat matrix's diagonal, U'U for U = [B, L'], and L W^-1 L'."""
     prior = fits.weights
-    width, reach = fits.values.shape[1], fits.neighbourhoods.reach
-    size, weighted = fits.values.size, prior.min() != prior.max()
+    width = fits.values.shape[1]
+    reach = fits.neighbourhoods.reach
+    size = fits.values.size
+    weighted = prior.min() != prior.max()
 
     def block(part: slice) -> tuple[Array, ...]:
         used, b = tree.dense_interpolation(cloud.points[:, part])
@@ -268,14 +274,14 @@ def _vertex_products(cloud: Cloud, tree: Tree, fits: LocalFits) -> tuple[Array, 
         reaches[used // width] = True
         reached = np.flatnonzero(reaches.repeat(width))
         local = fits.operator(reaches, part.start, part.stop, width)
-        hat, both = (
-            np.einsum("ki,ki->i", b, local[reached.searchsorted(used)]),
-            np.vstack([b, local]),
-        )
+        hat = np.einsum("ki,ki->i", b, local[reached.searchsorted(used)])
+        both = np.vstack([b, local])
         scaled = local / np.sqrt(prior[part]) if weighted else np.empty((0, 0))
         return hat, np.append(used, size + reached), both @ both.T, reached, scaled @ scaled.T
 
-    hats, products, covariance = [], np.zeros((2 * size, 2 * size)), np.zeros((size, size))
+    hats = []
+    products = np.zeros((2 * size, 2 * size))
+    covariance = np.zeros((size, size))
     rows = int(np.clip(2**17 // size, 2048, _BLOCK))
     for hat, where, square, reached, noise in in_parallel(block, _blocks(len(prior), rows)):
         hats.append(hat)
@@ -291,7 +297,8 @@ def _vertex_products(cloud: Cloud, tree: Tree, fits: LocalFits) -> tuple[Array, 
 
 def _low_rank_traces(hat: Array, products: Array) -> Traces:
     size = len(products) // 2
-    upper, lower = products[:size], products[size:]
+    upper = products[:size]
+    lower = products[size:]
     first = float(len(hat) - 2 * hat.sum() + np.vdot(upper[:, :size], lower[:, size:]))
     return Traces(hat, first, products)
 
@@ -308,8 +315,10 @@ class LoessSmoother:
             raise BattenError(
                 f"span = {span:g} leaves fewer than two of {len(columns[0])} points to a fit."
             )
-        span, degree = float(span), int(degree)
-        self.order, self._columns = _sorting_order(columns[0]), columns
+        span = float(span)
+        degree = int(degree)
+        self.order = _sorting_order(columns[0])
+        self._columns = columns
         points = np.empty((len(columns), len(self.order)))
         for column, row in zip(columns, points, strict=True):
             column.take(self.order, out=row, mode="clip")
@@ -362,7 +371,8 @@ class LoessSmoother:
         weights = self._prior if robustness is None else self._prior * robustness.take(self.order)
         ordered = y.take(self.order)
         fits = self._fit(weights, ordered)
-        values, fitted = fits.values, np.empty(len(y))
+        values = fits.values
+        fitted = np.empty(len(y))
         if self.tree and len(self._columns) == 1:
             fitted = interpolate(self.tree, values.ravel(), self._columns[0][None] - self._centre)
         elif self.tree:
@@ -396,7 +406,8 @@ class TiedLoessSmoother(LoessSmoother):
         super().__init__(list(points.T), span, degree)
 
     def reweight(self, weights: Array) -> None:
-        self._row_weights, self._totals = weights, np.bincount(self._groups, weights)
+        self._row_weights = weights
+        self._totals = np.bincount(self._groups, weights)
         super().reweight(self._totals)
 
     def smooth(self, y: Array, robustness: Array | None = None) -> tuple[LoessSurface, Array]:

@@ -35,7 +35,8 @@ def candidate_starts(start: Mapping[str, Any]) -> Array:
     starts = np.array(list(itertools.product(*axes))).repeat(
         -(-_RANDOM_STARTS // count) if ranged else 1, axis=0
     )
-    random, bounds = np.random.default_rng(0), list(grids.values())
+    random = np.random.default_rng(0)
+    bounds = list(grids.values())
     for j in ranged:
         starts[:, j] = random.uniform(min(bounds[j]), max(bounds[j]), len(starts))
     return starts
@@ -115,7 +116,8 @@ def minimise_loss(
     def safe(point: Array) -> float:
         return value if math.isfinite(value := loss(point)) else math.inf
 
-    point, size = min(starts, key=safe), len(axes)
+    point = min(starts, key=safe)
+    size = len(axes)
     if not math.isfinite(best := safe(point)):
         raise BattenError("The loss is not finite at the starting values.")
     for attempt in range(_MOST_RESTARTS):
@@ -133,7 +135,9 @@ def minimise_loss(
             method="Nelder-Mead",
             options=options,
         )
-        gain, best, point = best - result.fun, result.fun, point + axes @ result.x
+        gain = best - result.fun
+        best = result.fun
+        point = point + axes @ result.x
         if attempt and gain <= 1e-10 * abs(best):
             return point, Convergence(True, "a restart found no lower loss", attempt + 1)
     return point, Convergence(False, "every restart found a lower loss", attempt + 1)

@@ -52,21 +52,25 @@ def nls(
         weights: As for `lm`. They multiply each row's loss.
         missing: As for `lm`.
     """
-    written, row_loss = parse(formula), _row_loss(loss)
+    written = parse(formula)
+    row_loss = _row_loss(loss)
     if not isinstance(start, Mapping) or not start:
         raise BattenError('nls() needs a start for each parameter, such as start={"a": 0, "b": 1}.')
     require_known_functions(formula, [*LEARNT_FUNCTIONS, *ROW_FUNCTIONS])
-    names, starts = list(start), solver.candidate_starts(start)
+    names = list(start)
+    starts = solver.candidate_starts(start)
     builder = _frame_builder(written, names, data, weights)
     with concerning(written.predictors):
         expression = Learner(builder.learner.rows, names).freeze(written.predictors)
     for node in builder.variable_nodes():
         builder.add_node(node)
     training = builder.finish(resolve("gaussian"), missing)
-    block, count = training.rows.block, len(names)
+    block = training.rows.block
+    count = len(names)
     if len(block) < count:
         raise BattenError(f"{count} parameters cannot be estimated from {len(block)} rows.")
-    y, weight = block[RESPONSE], block[WEIGHT]
+    y = block[RESPONSE]
+    weight = block[WEIGHT]
     roots = np.sqrt(weight)
     function = FormulaPredictor(
         expression=expression, names=tuple(names), estimates=starts[0], sizes=np.ones(count)

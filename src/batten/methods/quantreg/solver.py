@@ -76,7 +76,8 @@ def _exact_quantile(
     The programme is solved only to a share of its largest error. But a far row counts by its side
     alone, so it is brought in, and the programme is solved again until the scale has settled.
     """
-    errors, reach = y - x @ beta, _FARTHEST
+    errors = y - x @ beta
+    reach = _FARTHEST
     unit = _typical_size(errors, y) or float(abs(errors).max())
     for _ in range(_MOST_RESCALINGS):
         near = np.clip(errors / unit, -reach, reach)

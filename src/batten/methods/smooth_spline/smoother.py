@@ -141,7 +141,8 @@ def spar_unit(cells: Cells, rows: Array) -> float:
     """R's r in lam = r 256^(3 spar - 1): the ratio of two traces on the inner B-splines."""
     h = cells.widths[:, None]
     table = tabulate(clamped(np.append(0.0, np.cumsum(h)), 3), 3, False).table[1:-1]
-    left, right = 2 * table[:, 2] / h**2, (2 * table[:, 2] + 6 * table[:, 3]) / h**2
+    left = 2 * table[:, 2] / h**2
+    right = (2 * table[:, 2] + 6 * table[:, 3]) / h**2
     states = np.stack([table[:, 0], table[:, 1] / h, left, right], axis=1)
     spline = np.arange(len(h))[:, None] + np.arange(4)
     inner = (spline >= 2) & (spline < max(len(h), 3))
@@ -155,15 +156,18 @@ class SplineSmoother:
     """Smooths any response against one x. Set the weights and `lam`, then call `smooth`."""
 
     def __init__(self, x: Array, knots: Array) -> None:
-        self.x, self.cells = x, Cells(knots)
+        self.x = x
+        self.cells = Cells(knots)
         self._located = self.cells.widths, *self.cells.locate(x)
-        self._gains, self._states = np.empty((len(knots) - 1, 5)), np.empty((len(knots) - 1, 4))
+        self._gains = np.empty((len(knots) - 1, 5))
+        self._states = np.empty((len(knots) - 1, 4))
         self.lam = math.nan
         self.convergence = DIRECT  # unless a search for lam runs out of steps
         self.notes: list[Note] = []
 
     def reweight(self, weights: Array) -> None:
-        self.weights, self.rows = np.ascontiguousarray(weights), np.zeros((len(self._gains), 4, 4))
+        self.weights = np.ascontiguousarray(weights)
+        self.rows = np.zeros((len(self._gains), 4, 4))
         kernels().add_gram(*self._located, self.weights, self.rows)
         _solver().factorise(self.rows)
         total = float(self.rows[:, 0, 0].sum())
@@ -183,7 +187,8 @@ class SplineSmoother:
         """The fitted curve, and its values at x."""
         low, high = self.log_bounds
         lam = min(max(self.lam, math.exp(low - 6)), math.exp(high + 30))
-        edf, fitted = self._solve(self._sums(y), lam)[0], np.empty(len(y))
+        edf = self._solve(self._sums(y), lam)[0]
+        fitted = np.empty(len(y))
         kernels().evaluate(*self._located, self._states, fitted)
         curve = SplineCurve(
             cells=self.cells, states=self._states.copy(), rows=self.rows, lam=lam, edf=edf
@@ -206,7 +211,8 @@ class SplineSmoother:
             return math.log(max(trace - 2, 1e-14) / (edf - 2))
 
         at = math.log(self.lam) if 0 < self.lam < math.inf else high - 17 - 4 * math.log(edf)
-        at, slope = min(max(at, low), high), -0.3
+        at = min(max(at, low), high)
+        slope = -0.3
         value = excess(at)
         for _ in range(_MOST_STEPS):
             low, high = (at, high) if value > 0 else (low, at)
@@ -224,8 +230,10 @@ class SplineSmoother:
 
     def lam_by_gcv(self, y: Array) -> float:
         """Minimise RSS / (1 - edf / n)^2."""
-        errors, n = self._detrended(y), len(y)
-        sums, total = self._sums(errors), float(errors @ (self.weights * errors))
+        errors = self._detrended(y)
+        n = len(y)
+        sums = self._sums(errors)
+        total = float(errors @ (self.weights * errors))
 
         def gcv(lam: float) -> tuple[float, float]:
             edf, explained = self._solve(sums, lam)
@@ -235,11 +243,13 @@ class SplineSmoother:
 
     def lam_by_cv(self, y: Array) -> float:
         """Minimise sum(w ((y - f) / (1 - h))^2). As in R, rows that share an x go out together."""
-        errors, values = self._detrended(y), Numbers.of(self.x).distinct
+        errors = self._detrended(y)
+        values = Numbers.of(self.x).distinct
         groups = values[1:].searchsorted(self.x, side="right")
         weights = np.bincount(groups, self.weights)
         means = np.bincount(groups, self.weights * errors) / weights
-        sums, rows = self._sums(errors), (self.cells.widths, *self.cells.locate(values))
+        sums = self._sums(errors)
+        rows = (self.cells.widths, *self.cells.locate(values))
         roots = np.empty(self.rows.shape)
         fitted, variance = np.empty((2, len(values)))
 
@@ -258,7 +268,8 @@ class SplineSmoother:
 
     def _detrended(self, y: Array) -> Array:
         """y less its straight line, so that sums of squares do not cancel."""
-        errors, fitted = y - y.mean(), np.empty(len(y))
+        errors = y - y.mean()
+        fitted = np.empty(len(y))
         self._solve(self._sums(errors), math.exp(self.log_bounds[1] + 30))
         kernels().evaluate(*self._located, self._states, fitted)
         errors -= fitted
@@ -269,11 +280,10 @@ class SplineSmoother:
         from scipy.optimize import minimize_scalar
 
         low, high = self.log_bounds
-        stride, most = (
-            1.5 if len(self._gains) < 20_000 else 2.5,
-            _INTERPOLATING * len(self.cells.knots),
-        )
-        log_lams, values = [high], [criterion(math.exp(high))[0]]
+        stride = 1.5 if len(self._gains) < 20_000 else 2.5
+        most = _INTERPOLATING * len(self.cells.knots)
+        log_lams = [high]
+        values = [criterion(math.exp(high))[0]]
         if not values[0] > 0:
             return math.inf
         for log_lam in np.arange(high - _LOG_MARGIN, low, -stride).tolist():

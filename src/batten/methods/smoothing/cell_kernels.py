@@ -54,7 +54,8 @@ def evaluate(widths: Array, cells: Array, places: Array, states: Array, out: Arr
 @kernel(VECTOR, INTS, VECTOR, CUBE, REAL[::1])
 def variances(widths: Array, cells: Array, places: Array, roots: Array, out: Array) -> None:
     for i in range(len(cells)):
-        cell, total = np.uintp(cells[i]), 0.0
+        cell = np.uintp(cells[i])
+        total = 0.0
         f, g, c, d = _basis(widths[cell], places[i])
         for k in range(4):
             root = roots[cell, k]

@@ -43,15 +43,19 @@ class Cells:
 
     def through(self, values: Array, slopes: Array) -> Array:
         """The states of the piecewise cubic with these values and slopes at the knots."""
-        h, slopes = self.widths, slopes * (self.knots[-1] - self.knots[0])
-        secants, left, right = np.diff(values) / h, slopes[:-1], slopes[1:]
+        h = self.widths
+        slopes = slopes * (self.knots[-1] - self.knots[0])
+        secants = np.diff(values) / h
+        left = slopes[:-1]
+        right = slopes[1:]
         bends = (6 * secants - 4 * left - 2 * right) / h, (2 * left + 4 * right - 6 * secants) / h
         return np.column_stack([values[:-1], left, *bends])
 
     def evaluate(self, states: Array, x: Array, order: int = 0) -> Array:
         """The piecewise cubic, or a derivative, at x."""
         cells, places = self.locate(x)
-        values, odd = np.empty(len(x)), np.flatnonzero((places < 0) | (places > 1) | (order > 0))
+        values = np.empty(len(x))
+        odd = np.flatnonzero((places < 0) | (places > 1) | (order > 0))
         kernels().evaluate(self.widths, cells, places, states, values)
         if len(odd):
             values[odd] = (self.rows(cells[odd], x[odd], order) * states[cells[odd]]).sum(axis=1)
@@ -59,9 +63,13 @@ class Cells:
 
     def rows(self, cells: Array, x: Array, order: int = 0) -> Array:
         """What multiplies a cell's state to give f(x) or a derivative; straight past the ends."""
-        inside, span = np.clip(x, *self.knots[[0, -1]]), self.knots[-1] - self.knots[0]
-        h, u, beyond = self.widths[cells], self.places(cells, inside), (x - inside) / span
-        t, zero = h * u, np.zeros(len(x))
+        inside = np.clip(x, *self.knots[[0, -1]])
+        span = self.knots[-1] - self.knots[0]
+        h = self.widths[cells]
+        u = self.places(cells, inside)
+        beyond = (x - inside) / span
+        t = h * u
+        zero = np.zeros(len(x))
         slope = np.array([zero, zero + 1, t * (1 - u / 2), t * u / 2])
         if order == 0:
             return (

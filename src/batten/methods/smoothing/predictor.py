@@ -50,7 +50,8 @@ class SmootherPredictor(Predictor):
     def curve(
         self, blocks: Sequence[Block], weights: Sequence[float], predictor: int = 0
     ) -> Estimate:
-        points, scale = points_of(self.variables, blocks), self.dispersion()
+        points = points_of(self.variables, blocks)
+        scale = self.dispersion()
         fit = weighted_sum(self.smoother, points, weights)
         error = np.sqrt(np.maximum(scale * self.smoother.variance(points, weights), 0))
         return Estimate(

@@ -66,7 +66,8 @@ def read_scatter(
     if not isinstance(formula, str) and np.ndim(formula) in (1, 2) and np.ndim(data) == 1:
         columns = [formula] if np.ndim(formula) == 1 else list(np.asarray(formula).T)
         names = ["x"] if len(columns) == 1 else [f"x{j + 1}" for j in range(len(columns))]
-        formula, data = f"y ~ {' + '.join(names)}", dict(zip(names, columns, strict=True), y=data)
+        formula = f"y ~ {' + '.join(names)}"
+        data = dict(zip(names, columns, strict=True), y=data)
     builder = FrameBuilder([formula], data, weights)
     nodes = builder.variable_nodes()
     if not 1 <= len(nodes) <= most:
@@ -77,7 +78,8 @@ def read_scatter(
     for key in keys:
         training.varying(key)
     block = training.rows.block
-    y, weight = block[RESPONSE] - np.ravel(offset_of(block)), block[WEIGHT]
+    y = block[RESPONSE] - np.ravel(offset_of(block))
+    weight = block[WEIGHT]
     start = float(y[0])  # taken off first, so that a constant leaves exact zeros
     y -= start
     mean = float(y.mean() if are_unit(weight) else weight @ y / weight.sum())

@@ -34,7 +34,8 @@ def forward(squares: Array, most: int) -> Best:
     chosen: list[int] = []
     while len(chosen) < most and (usable := squares.diagonal()[:-1] > _DEPENDENT).any():
         j = int(np.where(usable, squares[-1, :-1] ** 2 / squares.diagonal()[:-1], -1).argmax())
-        squares, chosen = _explain(squares, j), [*chosen, j]
+        squares = _explain(squares, j)
+        chosen = [*chosen, j]
         best[len(chosen)] = float(squares[-1, -1]), chosen
     return best
 
@@ -64,7 +65,8 @@ def backward(squares: Array, most: int) -> Best:
         rises = beta**2 / inverse.diagonal()
         j = int(rises.argmin())
         inverse, beta = _drop(inverse, beta, j, np.delete(np.arange(len(columns)), j))
-        rss, columns = rss + rises[j], columns[:j] + columns[j + 1 :]
+        rss = rss + rises[j]
+        columns = columns[:j] + columns[j + 1 :]
     return {size: subset for size, subset in best.items() if size <= most}
 
 
@@ -74,7 +76,8 @@ def exhaustive(squares: Array, most: int) -> Best:
     A node keeps its `fixed` columns and may drop any of its `free` ones. No subset fits better
     than the node itself, which prunes the branches that cannot improve on any size.
     """
-    columns, best = independent_columns(squares), forward(squares, most)
+    columns = independent_columns(squares)
+    best = forward(squares, most)
     best |= {
         size: subset
         for size, subset in backward(squares, most).items()
@@ -84,11 +87,9 @@ def exhaustive(squares: Array, most: int) -> Best:
     def visit(fixed: list[int], free: Array, inverse: Array, beta: Array, rss: float) -> None:
         rises = beta**2 / inverse.diagonal()
         order = np.argsort(-rises)
-        ranked, losses, size = (
-            free[order].tolist(),
-            (rss + rises[order]).tolist(),
-            len(fixed) + len(free) - 1,
-        )
+        ranked = free[order].tolist()
+        losses = (rss + rises[order]).tolist()
+        size = len(fixed) + len(free) - 1
         if size in best and losses[-1] < best[size][0]:
             best[size] = losses[-1], fixed + ranked[:-1]
         for i in range(len(ranked) - 2, -1, -1):

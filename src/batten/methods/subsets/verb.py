@@ -58,7 +58,8 @@ def regsubsets(
     training, terms = parametric_training(formula, data, resolve("gaussian"), weights, missing)
     if len(terms) < 2 or not terms[0].is_intercept:
         raise BattenError("regsubsets() needs an intercept and at least one term.")
-    plan, n = standardised(terms, training.rows), len(training.rows)
+    plan = standardised(terms, training.rows)
+    n = len(training.rows)
     within_limit(
         "columns in an exhaustive search"
         if method == "exhaustive"
@@ -103,7 +104,8 @@ def regsubsets(
 
 def _correlations(plan: Plan, training: Training) -> Array:
     """[X y]'W[X y], centred and with a unit diagonal; zero for a column that is constant."""
-    response, flat = summarise_response(training.rows), np.zeros(plan.size)
+    response = summarise_response(training.rows)
+    flat = np.zeros(plan.size)
     flat[0] = response.mean - response.offset[0]
     sums = least_squares_pass(
         ModelMatrix(plan, training.rows), training.family, flat, response.mean
@@ -127,7 +129,8 @@ def _variables(
     chosen: set[int], written: Sequence[tuple[Node, ...]], terms: Sequence[Term], frame: Frame
 ) -> Variables:
     """A term whose columns are all chosen is written whole."""
-    texts, start = [], 0
+    texts = []
+    start = 0
     for nodes, term in zip(written, terms, strict=True):
         kept = [
             text for j, text in enumerate(_column_texts(nodes, term, frame), start) if j in chosen
