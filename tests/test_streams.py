@@ -17,7 +17,8 @@ from numpy.testing import assert_allclose
 from samples import reference_data
 
 import batten as bt
-from batten.data.sources import LocalReader, as_table
+from batten.data.opening import as_table
+from batten.data.sources import LocalReader
 from batten.data.summaries import Numbers
 
 DATA = reference_data("simulated").sort_values("id", ignore_index=True)

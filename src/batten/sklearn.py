@@ -23,8 +23,8 @@ from sklearn.utils.validation import (
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing
 from batten.data.frames import Table
+from batten.data.opening import as_table
 from batten.data.series import require_same_index
-from batten.data.sources import as_table
 from batten.data.threads import computing
 from batten.errors import NEW_GROUPS, BattenError, MissingValues, silently, warn
 from batten.families import Family, resolve

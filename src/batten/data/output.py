@@ -21,8 +21,9 @@ from batten.data.files.file import File
 from batten.data.files.formats import FOREIGN_ENDINGS, holds_parquet, is_parquet
 from batten.data.files.table import FileTable
 from batten.data.frames import Levels, Table
+from batten.data.opening import as_table
 from batten.data.series import arrow_of_polars
-from batten.data.sources import Mapper, as_table
+from batten.data.sources import Mapper
 from batten.data.writing import replacing, require_apart
 from batten.errors import BattenError
 

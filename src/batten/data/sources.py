@@ -1,9 +1,8 @@
-"""What users may pass as data, and which of those are read block by block."""
+"""Tables that are read block by block."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,33 +10,21 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor
-from batten.data.files.file import File
 from batten.data.frames import (
     Levels,
     Table,
-    is_records,
     make_table,
-    table_of_mapping,
-    table_of_records,
 )
 from batten.data.progress import tracked
 from batten.data.rows import Block, Rows
 from batten.data.spool import Spool
 from batten.data.streams import Reader, StreamRows
 from batten.data.threads import in_parallel
-from batten.errors import BattenError, unknown, warning_once
-from batten.limits import whole_number
+from batten.errors import unknown, warning_once
 
 _CHUNK_ROWS = 2**18
-_LOADABLE = 8  # times the size for streaming, which a verb that needs all rows will still load
 Work = Callable[[Iterable[Block]], Any]
 Mapper = Callable[[Table], Mapping[str, Array]]
-
-
-def _memory_bytes() -> int:
-    """Files larger than this are streamed."""
-    setting = os.environ.get("BATTEN_MEMORY_MB", "128")
-    return whole_number("BATTEN_MEMORY_MB", int(setting) if setting.isdigit() else setting) * 2**20
 
 
 class Source(Table):
@@ -166,74 +153,3 @@ class PolarsSource(Source):
             ("predicate_pushdown", "projection_pushdown", "slice_pushdown"), False
         )
         return chosen.map_batches(part, schema=schema, streamable=True, **pushdowns)
-
-
-def _from_file(file: File, streams: bool) -> Table:
-    from batten.data.files.formats import contents_of
-    from batten.data.files.table import loaded
-    from batten.data.streamed_files import FileSource
-
-    contents = contents_of(file)
-    if contents.size <= _memory_bytes():
-        return loaded(contents)
-    if streams:
-        return FileSource(contents)
-    names = contents.names
-    if not contents.sep and file.wanted and "." not in file.wanted:  # Parquet reads only these
-        names = [name for name in names if name in file.wanted] or names[:1]
-    if contents.size * len(names) <= _LOADABLE * _memory_bytes() * len(contents.names):
-        return loaded(contents, names)
-    raise _needs_all_rows(f"{file.path!r} is large", "batten.read(path)")
-
-
-def _needs_all_rows(what: str, remedy: str) -> BattenError:
-    return BattenError(
-        f"This needs all rows in memory at once, and {what}. Only lm, glm and gam, and "
-        "prediction, work "
-        f"block by block. If the rows do fit in memory, pass {remedy}; or else a sample of them."
-    )
-
-
-def as_table(
-    data: Any,
-    wanted: Sequence[str] = (),
-    streams: bool = False,
-    text: Mapping[str, Levels] | None = None,
-) -> Table:
-    """Wrap the user's data. The result is a `Source` only if the caller `streams`.
-
-    `wanted` are the names that a formula or model uses, and `text` those that it uses as levels.
-    """
-    if isinstance(data, str | os.PathLike | File):
-        file = data if isinstance(data, File) else File(os.path.expanduser(data))
-        data = _from_file(replace(file, wanted=tuple(wanted), text=text or {}), streams)
-    table = _wrapped(data, streams)
-    return table.using(wanted, text or {}) if wanted else table
-
-
-def _wrapped(data: Any, streams: bool) -> Table:
-    if isinstance(data, Table) and (streams or not isinstance(data, Source)):
-        return data
-    if isinstance(data, pd.DataFrame):
-        return Table(data, "pandas")
-    if isinstance(data, Mapping):
-        return table_of_mapping(data)
-    if is_records(data):
-        return table_of_records(data)
-    import narwhals.dependencies as known
-
-    if known.is_polars_dataframe(data) or known.is_pyarrow_table(data):
-        return Table(data, "polars" if known.is_polars_dataframe(data) else "pyarrow")
-    if known.is_polars_lazyframe(data) or known.is_dask_dataframe(data):
-        from batten.data.cluster import DaskSource
-
-        if not streams:
-            raise _needs_all_rows(
-                "the frame is lazy",
-                "data.collect()" if known.is_polars_lazyframe(data) else "data.compute()",
-            )
-        return PolarsSource(data) if known.is_polars_lazyframe(data) else DaskSource(data)
-    raise BattenError(
-        "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of arrays, a "
-        f"list of dicts or a path, not {type(data).__name__}."
-    )

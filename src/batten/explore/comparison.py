@@ -10,7 +10,7 @@ from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.columns import Factor
 from batten.data.frames import Table
-from batten.data.sources import as_table
+from batten.data.opening import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, listing, silently, unknown
 from batten.explore.grids import data_grid, seq_range

@@ -9,8 +9,8 @@ import pandas as pd
 from batten.arrays import Array
 from batten.data.columns import Factor, is_missing
 from batten.data.frames import Table, from_pandas
+from batten.data.opening import as_table
 from batten.data.series import ZONED_TIME, arrow_of_polars, pandas_series, read_series
-from batten.data.sources import as_table
 from batten.data.summaries import level_counts
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit

@@ -10,9 +10,9 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, as_factor, is_complete, is_missing
 from batten.data.frames import Table
+from batten.data.opening import as_table
 from batten.data.rows import Block, Rows
 from batten.data.series import EXACT_INTEGERS
-from batten.data.sources import as_table
 from batten.data.summaries import Numbers, level_counts
 from batten.errors import BattenError, concerning, listing
 from batten.families import Family

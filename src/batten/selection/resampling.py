@@ -9,7 +9,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import Column, Factor, as_factor, is_missing
 from batten.data.frames import BlockTable
-from batten.data.sources import as_table
+from batten.data.opening import as_table
 from batten.errors import BattenError
 from batten.limits import number_between, whole_number, within_limit
 from batten.tables import Data, UserTable

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from batten.data.frames import Table
-from batten.data.sources import as_table
+from batten.data.opening import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.model.model import Model

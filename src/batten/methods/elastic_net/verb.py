@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batten.data.frames import Table
-from batten.data.sources import as_table
+from batten.data.opening import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, silently
 from batten.families import Family, resolve
