@@ -80,3 +80,8 @@ MODELS = GAUSSIAN | {
 @cache
 def fitted(name):
     return MODELS[name](small_table())
+
+
+def operator(fit, n):
+    """The matrix that takes a response to its fit."""
+    return np.column_stack([fit(y) for y in np.eye(n)])

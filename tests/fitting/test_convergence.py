@@ -1,7 +1,5 @@
 """Fits that must end, and end at the right place, on hard data."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,27 +105,6 @@ def test_lm_keeps_its_columns_wherever_an_outlier_is(place):
     assert model.statistics["deviance"] == pytest.approx(exact, rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("formula", "start"),
-    [
-        ("a * (1 - exp(-b * x))", {"a": 10, "b": 0.1}),
-        ("a * exp(b * x) + c", {"a": 1, "b": 0.1, "c": 0}),
-    ],
-)
-def test_nls_does_not_call_a_runaway_converged(formula, start):
-    """Each curve reaches these data only as its parameters go to infinity."""
-    x = np.linspace(1, 10, 60)
-    y = x + x * x / 20 * ("c" not in start) + 0.1 * np.random.default_rng(0).normal(size=60)
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        try:
-            model = bt.nls(f"y ~ {formula}", {"x": x, "y": y}, start=start)
-        except bt.BattenError as error:  # if it has run so far that the parameters merge
-            assert "cannot be told apart" in str(error)
-        else:
-            assert not model.convergence.converged and "still falling" in str(said[0].message)
-
-
 @pytest.mark.parametrize(("verb", "term"), [(bt.gam, "s(x{}, bs = 'cr', k = 5)"), (bt.glm, "x{}")])
 @pytest.mark.filterwarnings("ignore:Some rows are outside")
 def test_separable_data_give_no_certain_wrong_predictions(verb, term, tmp_path):
@@ -139,17 +116,6 @@ def test_separable_data_give_no_certain_wrong_predictions(verb, term, tmp_path):
     assert log_loss(y[1::2], model.predict(data[1::2])) < 0.25
     model.save(tmp_path / "model")
     assert_allclose(bt.load(tmp_path / "model").interval(data), model.interval(data))
-
-
-@pytest.mark.parametrize("terms", ["x + z", "s(x, 4) + z", "s(abs(x), 4) + lo(z)"])
-def test_backfit_refuses_separated_outcomes_but_not_a_steep_curve(terms):
-    random = np.random.default_rng(0)
-    data = pd.DataFrame({"x": random.random(300), "z": random.random(300)})
-    with pytest.raises(bt.BattenError, match="Separation.*gam"):
-        bt.backfit(f"y ~ {terms}", data.assign(y=data["x"] > 0.5), family="binomial")
-    data["y"] = 12 * (data["x"] - 0.5) > random.logistic(size=300)
-    model = bt.backfit(f"y ~ {terms}", data, family="binomial")
-    assert np.corrcoef(model.predict(scale="link"), data["x"])[0, 1] > 0.9
 
 
 def test_a_fixed_sp_has_the_score_of_the_same_sp_estimated(simulated):

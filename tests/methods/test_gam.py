@@ -1,4 +1,4 @@
-"""Shapes, quantiles, changing spread and categorical outcomes."""
+"""`gam` with shapes, quantiles, changing spread and categorical outcomes."""
 
 import numpy as np
 import pandas as pd

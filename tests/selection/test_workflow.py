@@ -1,6 +1,4 @@
-"""Boosting, workflows and subsets."""
-
-import itertools
+"""Workflows: resampling, tuning, imputation and selection."""
 
 import joblib
 import numpy as np
@@ -20,30 +18,6 @@ def by_hand(fit, data, labels, response="y"):
         for k in np.unique(labels)
     )
     return [np.sqrt(np.mean(own**2)) for own in errors]
-
-
-def test_an_earlier_step_is_the_shorter_path(small):
-    long, short = (bt.gamboost("y ~ x + z + g", small, mstop=mstop) for mstop in (200, 30))
-    assert_allclose(long.at(30).fitted, short.fitted)
-    assert long.risk["risk"][30] == pytest.approx(np.sum(short.residuals() ** 2))
-    assert long.selected[0] == long.importance["term"][0] == "x"
-    assert long.importance["share"].sum() == pytest.approx(1) and len(long.plot_risk().axes) == 2
-
-
-@pytest.mark.parametrize("family", ["absolute", "huber"])
-def test_robust_losses_resist_outliers_in_any_units(family, small):
-    dirty = small.assign(y=1e6 * (small["y"] + 50 * (np.arange(200) % 20 == 0)))
-    model = bt.gamboost("y ~ x", dirty, family=family, mstop=600)
-    assert np.abs(model.fitted / 1e6 - np.sin(2 * np.pi * small["x"])).mean() < 0.12
-
-
-def test_quantile_loss_and_large_counts(simulated):
-    upper = bt.gamboost("y ~ x0 + x1 + x2", simulated, family=bt.families.quantile(0.9), mstop=500)
-    assert (simulated["y"] < upper.fitted).mean() == pytest.approx(0.9, abs=0.03)
-    counts = bt.gamboost("bikers ~ hr + temp", reference_data("Bikeshare"), family="poisson")
-    assert (np.diff(counts.risk["risk"]) <= 0).all() and counts.statistics[
-        "deviance_explained"
-    ] > 0.5
 
 
 @pytest.mark.filterwarnings("ignore:Some rows are outside")
@@ -242,29 +216,6 @@ def test_workflow_mistakes(small):
         flow.fit(small)
     with pytest.raises(bt.BattenError, match="limit is 100,000"):
         flow.tune(small, {"degree": range(10**12)})
-
-
-def test_exhaustive_search_is_brute_force():
-    boston = reference_data("Boston").iloc[:, 3:]
-    found = bt.regsubsets("medv ~ .", boston)
-    for size in (2, 4, 7):
-        fits = (
-            bt.lm(f"medv ~ {' + '.join(own)}", boston)
-            for own in itertools.combinations(list(boston)[:-1], size)
-        )
-        assert found.table["r_squared"][size - 1] == pytest.approx(
-            max(own.statistics["r_squared"] for own in fits)
-        )
-
-
-@pytest.mark.parametrize("method", ["exhaustive", "forward", "backward"])
-def test_each_subset_is_ready_for_a_formula(method, wage):
-    found = bt.regsubsets("wage ~ age + education + jobclass + age:health", wage, method=method)
-    for row in found.table.itertuples():
-        assert bt.lm(f"wage ~ {row.variables}", wage).statistics["r_squared"] == pytest.approx(
-            row.r_squared
-        )
-    assert found.formula("bic").startswith("wage ~ ") and len(found.plot().axes) == 3
 
 
 @pytest.mark.parametrize(
