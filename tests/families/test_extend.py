@@ -287,3 +287,15 @@ def test_large_counts_give_the_built_in_fit():
     data["y"] = np.random.default_rng(0).poisson(1e5 * np.exp(np.sin(6 * data.x)))
     ours, known = (bt.gam("y ~ s(x)", data, family=name) for name in ("my_poisson", "poisson"))
     assert_allclose(ours.interval(), known.interval(), rtol=1e-4)
+    assert ours.glance().null_deviance[0] == pytest.approx(known.glance().null_deviance[0])
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-5])
+def test_a_strong_signal_gives_the_built_in_fit(noise):
+    data = simulated("my_normal", 300)
+    data["y"] = data.x + noise * np.random.default_rng(0).normal(0, np.exp(data.z))
+    ours, known = (
+        bt.gam(["y ~ s(x)", "~ z"], data, family=f) for f in ("my_normal", "gaussian_ls")
+    )
+    assert len(ours.coef) == len(known.coef)
+    assert_allclose(ours.predict(), known.predict(), atol=noise / 100)

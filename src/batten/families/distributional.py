@@ -13,8 +13,8 @@ from batten.families.family import Family
 from batten.families.links import LINKS, Link
 from batten.families.support import Support
 
-# The least eigenvalue of a row's information for scoring, once |information| + score^2 has a unit
-# diagonal. It limits the step that a row on a straight part of the log density asks for.
+# The least eigenvalue of a row's information for scoring, in units of `_curvature_scale`. It limits
+# the step that a row on a straight part of the log density asks for.
 _LEAST_CURVATURE = 0.01
 _NEGLIGIBLE_GAIN = 1e-13  # in a row's log density, on the way to its greatest
 _MOST_NEWTON_STEPS = 60  # a count of zero gains a factor of e in each
@@ -136,9 +136,8 @@ class DistributionFamily(Family):
             point = eta[:, rows]
             gradient, hessian = derivatives(log_density, given[rows], point, self._reach(point))
             score = gradient[0]
-            step = (
-                length[rows] * score / np.maximum(abs(hessian[0, 0]), _LEAST_CURVATURE * score**2)
-            )
+            least = _LEAST_CURVATURE * _curvature_scale(best[rows], gradient, hessian)[0]
+            step = length[rows] * score / np.maximum(abs(hessian[0, 0]), least)
             reached = log_density(given[rows], point + step)
             gains = reached > best[rows]
             eta[0, rows[gains]] += step[gains]
@@ -202,12 +201,17 @@ class DistributionFamily(Family):
         That is far cheaper than its expectation. It is first scaled, so that units do not matter.
         """
         gradient, hessian = self._derivatives(y, eta)
-        size = np.sqrt(abs(hessian.diagonal().T) + np.square(gradient))
+        size = np.sqrt(_curvature_scale(self._log_density(y, eta), gradient, hessian))
         sizes = size * size[:, None]
         values, vectors = np.linalg.eigh(np.nan_to_num(hessian / sizes, posinf=0, neginf=0).T)
         values = np.maximum(abs(values), _LEAST_CURVATURE)
         positive = np.einsum("nji,ni,nki->jkn", vectors, values, vectors, order="C")
         return weight * gradient, weight * positive * sizes
+
+
+def _curvature_scale(log_density: Array, gradient: Array, hessian: Array) -> Array:
+    """|l''| + l'^2 / (1 + |l|) in each eta: about l'' far out on a parabola, and not zero."""
+    return abs(hessian.diagonal().T) + np.square(gradient) / (1 + abs(log_density))
 
 
 def family_of(cls: type[Distribution]) -> DistributionFamily:
