@@ -122,3 +122,36 @@ def test_a_fixed_sp_has_the_score_of_the_same_sp_estimated(simulated):
     model = bt.gam("count ~ s(x2) + poly(x1, 2)", simulated, family="quasipoisson")
     fixed = bt.gam(model.formula, simulated, family="quasipoisson", sp=model.sp)
     assert fixed.statistics["score"] == pytest.approx(model.statistics["score"], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "fit", "reason"),
+    [
+        (
+            "elastic_net.solver._MOST_SWEEPS",
+            lambda d: bt.glmnet("y ~ x + z", d, lam=0.05),
+            "the descent did not settle",
+        ),
+        (
+            "elastic_net.solver._MOST_STEPS",
+            lambda d: bt.glmnet("high ~ x + z", d, family="binomial", lam=0.05),
+            "too many steps",
+        ),
+        (
+            "quantreg.solver._MOST_RESCALINGS",
+            lambda d: bt.quantreg("y ~ x", d),
+            "the errors' scale did not settle",
+        ),
+        (
+            "smooth_spline.smoother._MOST_STEPS",
+            lambda d: bt.smooth_spline("y ~ x", d, df=6),
+            "no lam was found for this df",
+        ),
+    ],
+)
+def test_a_method_that_runs_out_of_steps_says_so(limit, fit, reason, small, monkeypatch):
+    assert fit(small).convergence.converged
+    monkeypatch.setattr(f"batten.methods.{limit}", 0)
+    with pytest.warns(bt.BattenWarning, match="did not converge"):
+        model = fit(small)
+    assert model.convergence.reason == reason and not model.statistics["converged"]

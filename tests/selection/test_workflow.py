@@ -235,3 +235,19 @@ def test_scores_from_cross_products_are_those_from_rows(verb, formula, grid):
         flow.tune(data, {key: [v]}, folds=3, metric="mse").mean for key in grid for v in grid[key]
     ]
     assert_allclose(quick, plain, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Some rows are outside")
+@pytest.mark.parametrize(
+    ("verb", "options", "metric"),
+    [
+        (bt.lm, {}, "rmse"),
+        (bt.glm, {"family": "student_t"}, "deviance"),
+        (bt.quantreg, {}, "deviance"),
+        (bt.loess, {"family": "symmetric"}, "rmse"),
+        (bt.gamboost, {"family": "huber"}, "rmse"),
+        (bt.gamboost, {"family": "absolute"}, "deviance"),
+    ],
+)
+def test_the_default_metric_suits_the_method(verb, options, metric, small):
+    assert bt.Workflow(verb, "y ~ x", **options).cross_validate(small, folds=2).metric == metric

@@ -33,7 +33,7 @@ def _table_for(data: Data, models: Mapping[str, Any]) -> Table:
         raise BattenError(
             f"{strange[0]}= is not a fitted model, nor one of this function's options."
         )
-    inputs = [model._fit.fitted().inputs for model in models.values()]
+    inputs = [model._fit.inputs for model in models.values()]
     text = {name: levels for each in inputs for name, levels in each.text_columns.items()}
     return as_table(data, [name for each in inputs for name in each.wanted], text=text)
 

@@ -114,7 +114,7 @@ def data_grid(data: Data, /, *columns: str, model: Model | None = None, **values
         model: Its other predictors are added, at their median or their commonest level.
         **values: Columns that take the values given, such as those of `seq_range`.
     """
-    inputs = model._fit.fitted().inputs if model else None
+    inputs = model._fit.inputs if model else None
     wanted = [*columns, *values, *(inputs.wanted if inputs else ())]
     table = as_table(data, wanted, text=inputs.text_columns if inputs else None)
     axes = {name: _values(table, name, False, False) for name in columns}

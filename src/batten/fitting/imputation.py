@@ -61,8 +61,8 @@ class Imputer:
         """The table with no gaps in the columns that this knows."""
         block = table.block(filler.name for filler in self.fillers if filler.name in table.names)
         changed = {}
-        for filler in (filler for filler in self.fillers if filler.name in block.columns):
-            if (gaps := is_missing(block[filler.name])).any():
+        for filler in self.fillers:
+            if filler.name in block.columns and (gaps := is_missing(block[filler.name])).any():
                 guesses = np.zeros((1, gaps.sum()))
                 if filler.name in self.trees:
                     guesses = self.trees[filler.name](
@@ -99,7 +99,9 @@ def learn_imputer(table: Table, names: Sequence[str], method: str) -> Imputer:
     block = table.block(names)
     fillers = tuple(_filler(name, block, method) for name in names)
     trees = {}
-    for filler in fillers if method == "tree" and len(fillers) > 1 else ():
+    if method != "tree" or len(fillers) < 2:
+        return Imputer(fillers, {})
+    for filler in fillers:
         known = ~is_missing(block[filler.name])
         if len(fillers) <= _MOST_COLUMNS or not known.all():
             rows = Rows(block.take(known)).sample(_MOST_ROWS)

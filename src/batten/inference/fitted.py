@@ -13,7 +13,6 @@ from batten.data.rows import Block
 from batten.data.sources import Source
 from batten.errors import BattenError, one_of
 from batten.families import Family
-from batten.fitting.imputation import Imputer
 from batten.fitting.posterior import Variants
 from batten.frame.expressions import fields
 from batten.frame.frame import RESPONSE, TRIALS, WEIGHT, Frame, checked_numbers, unit_weights
@@ -35,7 +34,7 @@ class Fitted:
     dispersion: Callable[[], float]  # these two can be costly, and prediction needs neither
     test_df: Callable[[], float]
     sample: Sample | None
-    imputer: Imputer | None
+    inputs: Inputs
     strict: bool  # whether a level that was not seen is an error
     has_every_term: bool = True
 
@@ -66,10 +65,6 @@ class Fitted:
 
     def are_used(self, rows: Prepared) -> bool:
         return self.sample is not None and rows is self.used
-
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs(self.frame, self.imputer)
 
     def table(self, new: Data) -> Table:
         return self.training.table if new is None else self.inputs.table(new)

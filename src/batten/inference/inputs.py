@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ class Inputs:
     frame: Frame
     imputer: Imputer | None
 
-    @property
+    @cached_property
     def wanted(self) -> list[str]:
         """Every column that new data may usefully have."""
         response = fields(self.frame.response.expression) if self.frame.response else []
@@ -34,7 +35,7 @@ class Inputs:
             )
         )
 
-    @property
+    @cached_property
     def text_columns(self) -> dict[str, Levels]:
         """Those that held levels in training, which a file must leave as text."""
         domains = dict(self.frame.columns)

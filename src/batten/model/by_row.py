@@ -65,7 +65,7 @@ def _streamed(
         with computing():
             return compute(light, part)
 
-    wanted = [name for name in light.fitted().inputs.wanted if name in source.names]
+    wanted = [name for name in light.inputs.wanted if name in source.names]
     return source.mapped(columns, wanted, keep, as_array)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ from batten.frame.frame import Frame
 from batten.inference.checks import Finding
 from batten.inference.coefficients import coefficient_table
 from batten.inference.fitted import Fitted
+from batten.inference.inputs import Inputs
 from batten.inference.nested import changes
 from batten.inference.predictor import Predictor
 from batten.inference.sample import Sample
@@ -148,6 +150,10 @@ class Fit(ABC):
     def lacks(self, member: str, instead: str) -> BattenError:
         return BattenError(f"{member} has no meaning for a model from {self.verb}(). {instead}")
 
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.frame, self.workflow.imputer if self.workflow else None)
+
     def fitted(self, unconditional: bool = False, allowance: Allowance = MEAN) -> Fitted:
         """The fit as inference takes it."""
         return Fitted(
@@ -157,7 +163,7 @@ class Fit(ABC):
             dispersion=lambda: self.statistics.get("scale", np.nan),
             test_df=lambda: self.test_df,
             sample=self.sample,
-            imputer=self.workflow.imputer if self.workflow else None,
+            inputs=self.inputs,
             strict=self.strict,
         )
 

@@ -175,7 +175,7 @@ class Model:
                 values = {"fit": by_row.predicted(self._fit, rows, scale=scale, exclude=exclude)}
             return by_row.as_added(self.family, values, len(rows), scale)
 
-        self._fit.fitted().inputs.copy_with(data, path, columns)
+        self._fit.inputs.copy_with(data, path, columns)
 
     @computing()
     def residuals(self, kind: str = "response") -> Array:

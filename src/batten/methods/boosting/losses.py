@@ -87,5 +87,5 @@ def loss_of(family: Family, name: str, used: Prepared) -> Loss:
     y = used.block[RESPONSE]
     weight = used.block[WEIGHT]
     if isinstance(family, Quantile):
-        return CheckLoss(family, y, weight, tau=family.taus[0])
-    return (HuberLoss if name == HUBER else Loss)(family, y, weight)
+        return CheckLoss(family=family, y=y, weight=weight, tau=family.taus[0])
+    return (HuberLoss if name == HUBER else Loss)(family=family, y=y, weight=weight)

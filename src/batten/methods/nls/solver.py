@@ -101,10 +101,10 @@ def at_minimum(errors: Array, slopes: Array, negligible: float, evaluations: int
     explained = np.square(errors @ np.linalg.qr(slopes)[0]).sum()
     variance = (errors @ errors + negligible) / max(rows - count, 1)
     offset = float(np.sqrt(explained / count / variance)) if explained > negligible else 0.0
-    if offset < _MOST_OFFSET:
-        return Convergence(True, "the sum of squares is at a minimum", evaluations, offset)
-    reason = "the sum of squares was still falling; try other starting values"
-    return Convergence(False, reason, evaluations, offset)
+    converged = offset < _MOST_OFFSET
+    state = "is at a minimum" if converged else "was still falling; try other starting values"
+    reason = f"the sum of squares {state}"
+    return Convergence(converged=converged, reason=reason, iterations=evaluations, gradient=offset)
 
 
 def minimise_loss(

@@ -30,6 +30,10 @@ _EDF_TOLERANCE = 1e-9  # in log(edf - 2)
 _MOST_STEPS = 60  # towards an edf; bisection alone would need fewer
 _LOG_MARGIN = 14  # in log(lam), past the values at which the fit is all but a line or interpolates
 _INTERPOLATING = 0.998  # share of the knots, in edf, at which the walk down in lam ends
+_LOG_LINE = 30  # past the upper bound of log(lam), where the fit is a line to rounding
+_DIP = 0.2  # of the best valley, which a criterion at interpolation must undercut to be chosen
+_HOPELESS = 2000  # over n: a relative rise in the criterion that no further valley makes good
+_SAME_X = 1e-6  # of the interquartile range, as in R
 _UNPREDICTABLE = 0.999  # a leverage under the straight line, above which a value is not judged
 
 
@@ -53,7 +57,7 @@ def distinct_values(x: Array) -> Array:
     """Sorted values; as in R, those within a millionth of the interquartile range are one."""
     values = np.sort(x)
     iqr = np.diff(sorted_quantiles(values, np.array([0.25, 0.75])))[0]
-    ticks = np.rint((values - values.mean()) / (1e-6 * (iqr or values[-1] - values[0])))
+    ticks = np.rint((values - values.mean()) / (_SAME_X * (iqr or values[-1] - values[0])))
     kept = values[np.concatenate([[True], ticks[1:] > ticks[:-1]])]
     kept = kept[np.concatenate([[True], np.diff(kept) > TIE * iqr])]
     kept[-1] = values[-1]
@@ -186,7 +190,7 @@ class SplineSmoother:
     def smooth(self, y: Array) -> tuple[SplineCurve, Array]:
         """The fitted curve, and its values at x."""
         low, high = self.log_bounds
-        lam = min(max(self.lam, math.exp(low - 6)), math.exp(high + 30))
+        lam = min(max(self.lam, math.exp(low - 6)), math.exp(high + _LOG_LINE))
         edf = self._solve(self._sums(y), lam)[0]
         fitted = np.empty(len(y))
         kernels().evaluate(*self._located, self._states, fitted)
@@ -270,7 +274,7 @@ class SplineSmoother:
         """y less its straight line, so that sums of squares do not cancel."""
         errors = y - y.mean()
         fitted = np.empty(len(y))
-        self._solve(self._sums(errors), math.exp(self.log_bounds[1] + 30))
+        self._solve(self._sums(errors), math.exp(self.log_bounds[1] + _LOG_LINE))
         kernels().evaluate(*self._located, self._states, fitted)
         errors -= fitted
         return errors * (abs(errors).max() > 1e-14 * abs(y).max())
@@ -289,15 +293,15 @@ class SplineSmoother:
         for log_lam in np.arange(high - _LOG_MARGIN, low, -stride).tolist():
             value, edf = criterion(math.exp(log_lam))
             log_lams.append(log_lam)
-            values.append(value if value == value else math.inf)
-            hopeless = edf > 50 and value > min(values) * (1 + 2000 / len(self.x))
+            values.append(math.inf if math.isnan(value) else value)
+            hopeless = edf > 50 and value > min(values) * (1 + _HOPELESS / len(self.x))
             if edf > most or hopeless:
                 break
         valleys = [
             i for i in range(len(values) - 1) if values[i] <= min(values[max(i - 1, 0) : i + 2])
         ]
         best = min(valleys, key=values.__getitem__, default=len(values) - 1)
-        if values[-1] < 0.2 * values[best] or (edf < most and values[-1] < values[best]):
+        if values[-1] < _DIP * values[best] or (edf < most and values[-1] < values[best]):
             best = len(values) - 1
         bounds = log_lams[min(best + 1, len(log_lams) - 1)], log_lams[max(best - 1, 0)]
         refined = minimize_scalar(
