@@ -76,8 +76,7 @@ def with_options(*groups: Options) -> Callable[[Any], Any]:
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
                 annotation=Annotated[
-                    value_type | None,
-                    typer.Option(_flag(name), help=text, show_default=False),
+                    value_type | None, typer.Option(_flag(name), help=text, show_default=False)
                 ],
             )
             for group in groups

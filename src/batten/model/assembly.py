@@ -59,11 +59,7 @@ def parametric_training(
 
 
 def common_fields(
-    verb: str,
-    training: Training,
-    eta: Array,
-    notes: Sequence[Note],
-    convergence: Convergence,
+    verb: str, training: Training, eta: Array, notes: Sequence[Note], convergence: Convergence
 ) -> dict[str, Any]:
     """The fields of every `Fit`. Loud notes are given as warnings now."""
     notes = list(dict.fromkeys(notes))

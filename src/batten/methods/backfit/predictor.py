@@ -32,9 +32,8 @@ class BackfitPredictor(Predictor):
         return self.linear.curved_keys
 
     def eta(self, block: Block) -> Array:
-        return self.linear.eta(block) + sum(
-            bend(*(block[k] for k in bend.keys)) for bend in self.bends
-        )
+        curved = sum(bend(*(block[key] for key in bend.keys)) for bend in self.bends)
+        return self.linear.eta(block) + curved
 
     def variance(self, block: Block) -> Array:
         curved = sum(_bend_variance(bend, [block], [1.0]) for bend in self.bends)
@@ -81,10 +80,9 @@ class BackfitPredictor(Predictor):
             rows, covariance = straight.joint()
             total = rows @ covariance @ rows.T
             for bend in bends:
-                line = weighted_sum(bend.line_rows, points_of(bend.keys, blocks), weights)
-                total += scale * (
-                    bend.curve.covariance(points_of(bend.keys, blocks), weights) - line @ line.T
-                )
+                points = points_of(bend.keys, blocks)
+                line = weighted_sum(bend.line_rows, points, weights)
+                total += scale * (bend.curve.covariance(points, weights) - line @ line.T)
             return np.eye(len(total)), total
 
         return Estimate(fit, np.sqrt(variance), joint)
@@ -98,11 +96,6 @@ class BackfitPredictor(Predictor):
 
 def _bend_variance(bend: Bend, blocks: Sequence[Block], weights: Sequence[float]) -> Array:
     """The smoother's variance less that of its line (Chambers and Hastie 1992, section 7.4)."""
-    whole = bend.curve.variance(points_of(bend.keys, blocks), weights)
-    return np.maximum(
-        whole
-        - np.square(weighted_sum(bend.line_rows, points_of(bend.keys, blocks), weights)).sum(
-            axis=1
-        ),
-        0,
-    )
+    points = points_of(bend.keys, blocks)
+    of_line = np.square(weighted_sum(bend.line_rows, points, weights)).sum(axis=1)
+    return np.maximum(bend.curve.variance(points, weights) - of_line, 0)

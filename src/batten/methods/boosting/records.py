@@ -43,12 +43,7 @@ RECORDS = (
         null_risk=NUMBER,
     ),
     Record(
-        "learner",
-        Learner,
-        label=TEXT,
-        columns=Columns(),
-        root=Maybe(Floats(None, None)),
-        df=NUMBER,
+        "learner", Learner, label=TEXT, columns=Columns(), root=Maybe(Floats(None, None)), df=NUMBER
     ),
     Record(
         "boosting_path",

@@ -30,6 +30,7 @@ _HALVINGS = (0.5,) * 30
 _TOLERANCE = 1e-8  # a step's fall in the objective, as a share of it
 _SWEEP_TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-10)  # rough sweeps mostly find the right signs
 _CONSTANT = 1e-7  # a column whose sd is a smaller share of its size does not vary
+_JITTER = 1e-13  # lets repeated columns be solved for
 _LEAST_ALPHA = 1e-3  # glmnet's stand-in for ridge's, where no lam takes the slopes to zero
 
 
@@ -55,6 +56,7 @@ class ElasticNet:
         scores = abs(self._work.score[self._varies]) / (self._sds * self.weight)
         self.largest = float(scores.max(initial=0)) / max(alpha, _LEAST_ALPHA) or 1.0
         self._lam = self.largest
+        self._move_to(self._work)
 
     def default_path(self) -> Array:
         """glmnet's 100 values, down from the least that leaves every slope at zero."""
@@ -68,7 +70,7 @@ class ElasticNet:
 
     def solve(self, lam: float) -> tuple[Array, float]:
         """The coefficients and their deviance. `convergence` then says how they were reached."""
-        while self.alpha and 0 < lam < self._lam / 10:
+        while self.alpha and 0 < lam < self._lam / 10:  # the lasso is quickest from a near start
             self._solve(self._lam / 5)
         return self._solve(lam)
 
@@ -77,7 +79,7 @@ class ElasticNet:
         work = self._work
         self._lam = lam
         if self.family.is_linear:
-            self.beta, settled = self._on_quadratic(work, lam)
+            self.beta, settled = self._on_quadratic(lam)
             self.convergence = _after_descent(settled, 1)
             step = self.beta - work.beta
             return self.beta, work.loss + step @ (work.gram @ step - 2 * work.score)
@@ -85,7 +87,7 @@ class ElasticNet:
         objective = partial(self._objective, lam=lam)
         self.convergence = Convergence(False, "too many steps", _MOST_STEPS)
         for count in range(1, _MOST_STEPS + 1):
-            target, settled = self._on_quadratic(work, lam)
+            target, settled = self._on_quadratic(lam)
             before = objective(work)
             allowed = before * (1 + 1e-12)
             trial = shortened_step(
@@ -93,6 +95,7 @@ class ElasticNet:
             )
             step = (trial.beta if trial else target) - work.beta
             work = trial or work
+            self._move_to(work)
             self.beta = work.beta
             if step @ (work.gram @ step) < _TOLERANCE * self.weight * min(before, 1.0):
                 self.convergence = _after_descent(settled, count)
@@ -100,38 +103,40 @@ class ElasticNet:
             if trial is None:
                 self.convergence = Convergence(False, "no step lowered the objective", count)
                 break
-        self._work = work
         return work.beta, work.loss
 
-    def _on_quadratic(self, work: Working, lam: float) -> tuple[Array, bool]:
-        """The minimiser with the loss replaced by its quadratic model, and whether it settled.
-
-        The intercept is eliminated, which centres the other columns.
-        """
+    def _move_to(self, work: Working) -> None:
+        """Standardise the quadratic model. Eliminating the intercept centres the other columns."""
+        self._work = work
         gram = work.gram.core
         varies = self._varies
-        units = self._sds * self._unit**-1
         target = work.score + gram @ work.beta
-        centres = gram[0, varies] / gram[0, 0]
-        centred = gram[np.ix_(varies, varies)] - np.outer(centres, gram[0, varies])
-        squares = centred / np.outer(self._sds, self._sds) / self.weight
-        scores = (target[varies] - centres * target[0]) / (self._sds * self._unit) / self.weight
-        beta = np.zeros(len(gram))
+        self._mean = target[0] / gram[0, 0]
+        self._centres = gram[0, varies] / gram[0, 0]
+        centred = gram[np.ix_(varies, varies)] - np.outer(self._centres, gram[0, varies])
+        self._squares = centred / np.outer(self._sds, self._sds) / self.weight
+        scores = target[varies] - self._centres * target[0]
+        self._scores = scores / (self._sds * self._unit) / self.weight
+
+    def _on_quadratic(self, lam: float) -> tuple[Array, bool]:
+        """The minimiser with the loss replaced by its quadratic model, and whether it settled."""
+        varies = self._varies
+        units = self._sds * self._unit**-1
+        beta = np.zeros(len(self.beta))
         settled = True
         if len(varies):
-            start = self.beta[varies] * units
-            slopes, settled = self._descend(squares, scores, lam / self._unit, start)
+            slopes, settled = self._descend(lam / self._unit, self.beta[varies] * units)
             beta[varies] = slopes / units
-        beta[0] = target[0] / gram[0, 0] - centres @ beta[varies]
+        beta[0] = self._mean - self._centres @ beta[varies]
         return beta, settled
 
-    def _descend(
-        self, squares: Array, scores: Array, lam: float, beta: Array
-    ) -> tuple[Array, bool]:
+    def _descend(self, lam: float, beta: Array) -> tuple[Array, bool]:
+        squares = self._squares
+        scores = self._scores
         lasso = lam * self.alpha
         if not lasso:
             return np.linalg.lstsq(squares + lam * np.eye(len(beta)), scores, rcond=1e-13)[0], True
-        if (exact := self._same_signs(squares, scores, lam, beta)) is not None:
+        if (exact := self._same_signs(lam, beta)) is not None:
             return exact, True
         from batten.methods.elastic_net.descent import descend
 
@@ -139,26 +144,26 @@ class ElasticNet:
         ridge = lam * (1 - self.alpha)
         for tolerance in _SWEEP_TOLERANCES:
             beta, settled = descend(squares, scores, lasso, ridge, beta, tolerance, _MOST_SWEEPS)
-            if (exact := self._same_signs(squares, scores, lam, beta)) is not None:
+            if (exact := self._same_signs(lam, beta)) is not None:
                 return exact, True
             if not settled:
                 break
         return beta, settled
 
-    def _same_signs(self, squares: Array, scores: Array, lam: float, guess: Array) -> Array | None:
+    def _same_signs(self, lam: float, guess: Array) -> Array | None:
         """The exact solution, if it has the signs s of `guess`. On the active columns:
 
         (G + lam (1 - alpha) I) b = scores - lam alpha s
         """
         active = np.flatnonzero(guess)
         exact = np.zeros(len(guess))
-        system = squares[np.ix_(active, active)] + (lam * (1 - self.alpha) + 1e-13) * np.eye(
-            len(active)
-        )
+        lasso = lam * self.alpha
+        ridge = (lam * (1 - self.alpha) + _JITTER) * np.eye(len(active))
+        system = self._squares[np.ix_(active, active)] + ridge
         exact[active] = np.linalg.solve(
-            system, scores[active] - lam * self.alpha * np.sign(guess[active])
+            system, self._scores[active] - lasso * np.sign(guess[active])
         )
-        inactive = abs(scores - squares @ exact)[guess == 0] <= lam * self.alpha * (1 + 1e-9)
+        inactive = abs(self._scores - self._squares @ exact)[guess == 0] <= lasso * (1 + 1e-9)
         return exact if inactive.all() and (exact * guess >= 0).all() else None
 
 

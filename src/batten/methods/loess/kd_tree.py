@@ -71,9 +71,8 @@ class Tree:
                 vertex, [cubic[end] for cubic, end in zip(cubics, corner, strict=True)]
             )
         if len(points) == 2:
-            terms = [(index, -weight) for index, weight in terms] + self._edge_terms(
-                points, boxes, cubics
-            )
+            terms = [(index, -weight) for index, weight in terms]
+            terms += self._edge_terms(points, boxes, cubics)
         return np.array([index for index, _ in terms]), np.array([weight for _, weight in terms])
 
     def dense_interpolation(self, points: Array) -> tuple[Array, Array]:

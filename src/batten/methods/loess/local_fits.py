@@ -73,9 +73,8 @@ class Cloud:
             low = np.where(rightward, middle + 1, low)
             high = np.where(rightward, high, middle)
         beside = x.take(x.searchsorted(centres) - np.array([[0], [1]]), mode="clip")
-        return abs(beside - centres).min(axis=0), np.maximum(
-            centres - x[low], x[low + q - 1] - centres
-        )
+        radii = np.maximum(centres - x[low], x[low + q - 1] - centres)
+        return abs(beside - centres).min(axis=0), radii
 
     def _in_space(self, centres: Array) -> tuple[Array, Array]:
         def distances(part: Array) -> Array:
