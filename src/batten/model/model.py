@@ -360,7 +360,7 @@ class Model:
         figures: dict[str, Callable[[], object]] = {"Effects": self.plot}
         if self._fit.sample:
             figures["Diagnostics"] = self.plot_diagnostics
-        check = self.check().document() if self._fit.sample else None
+        check = self.check()._document() if self._fit.sample else None
         write_report(path, self.summary(), check, figures)
 
     def save(self, path: str | os.PathLike[str]) -> None:

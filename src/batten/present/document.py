@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -33,6 +34,19 @@ class Document:
 
     def _repr_html_(self) -> str:
         return render("document.html", document=self)
+
+
+class Printed(ABC):
+    """A result that prints, and shows in a notebook, as a document."""
+
+    @abstractmethod
+    def _document(self) -> Document: ...
+
+    def __repr__(self) -> str:
+        return str(self._document())
+
+    def _repr_html_(self) -> str:
+        return self._document()._repr_html_()
 
 
 @cache

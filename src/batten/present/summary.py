@@ -9,7 +9,7 @@ from batten.data.frames import make_table
 from batten.families import Family
 from batten.inference.checks import Finding
 from batten.inference.statistics import Statistics
-from batten.present.document import Document, Section, degrees, number, p_value, text_table
+from batten.present.document import Document, Printed, Section, degrees, number, p_value, text_table
 from batten.tables import Columns, UserTable
 
 SIGNIFICANCE = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -99,7 +99,7 @@ _CHECK_TABLES = {
 
 
 @dataclass(frozen=True, repr=False)
-class Check:
+class Check(Printed):
     """The result of `check()`. Print it to read it; its attributes are tables."""
 
     _findings: Sequence[Finding]
@@ -137,7 +137,7 @@ class Check:
     def _table(self, name: str) -> UserTable:
         return make_table(self._tables.get(name, {}), self._library)
 
-    def document(self) -> Document:
+    def _document(self) -> Document:
         sections = [
             Section(heading, lines=lines)
             for heading, ok in (("Needs attention", False), ("In order", True))
@@ -148,9 +148,3 @@ class Check:
                 table = text_table(self._tables[name], {"term": ""} | headings)
                 sections.append(Section(heading, table))
         return Document("Model check", sections)
-
-    def __repr__(self) -> str:
-        return str(self.document())
-
-    def _repr_html_(self) -> str:
-        return self.document()._repr_html_()

@@ -53,10 +53,8 @@ class Metric:
         if self.by_row is None:
             assert self.whole
             return float(self.whole(outcome))
-        return (
-            float((outcome.weight * self.by_row(outcome)).sum() / outcome.weight.sum())
-            ** self.power
-        )
+        mean = (outcome.weight * self.by_row(outcome)).sum() / outcome.weight.sum()
+        return float(mean) ** self.power
 
     def standard_error(self, outcome: Outcome) -> float:
         """Of the metric over independent rows, where it is a mean m. By the delta method:
@@ -69,12 +67,8 @@ class Metric:
         shares = outcome.weight / outcome.weight.sum()
         mean = shares @ values
         n = len(values)
-        return float(
-            np.linalg.norm(shares * (values - mean))
-            * np.sqrt(n / (n - 1))
-            * self.power
-            * mean ** (self.power - 1)
-        )
+        se = np.linalg.norm(shares * (values - mean)) * np.sqrt(n / (n - 1))
+        return float(se * self.power * mean ** (self.power - 1))
 
 
 def _r_squared(outcome: Outcome) -> float:

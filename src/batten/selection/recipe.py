@@ -217,22 +217,14 @@ def scored_rows(recipes: Sequence[Recipe], table: Table, scheme: Resampling) -> 
     distinct = {(recipe.formulas, recipe.imputation): recipe for recipe in recipes}
     columns = [recipe.columns(table) for recipe in distinct.values()]
     first = recipes[0]
-    needed = {
-        name
-        for response, terms, rest in columns
-        for name in (*response, *rest, *([] if first.imputation else terms))
-    }
-    mentioned = {
-        name
-        for recipe in distinct.values()
-        for text in recipe.formulas
-        for name in names_in(parse(text).predictors)
-    }
-    used = {*needed, *extra, *mentioned, *(name for _, terms, _ in columns for name in terms)}
-    block = table.block(
-        [name for name in table.names if name in used]
-        + [name for name in extra if name not in table.names]
-    )
+    in_terms = {name for used in columns for name in used.terms}
+    needed = {name for used in columns for name in (*used.response, *used.rest)}
+    if not first.imputation:
+        needed |= in_terms
+    texts = {text for recipe in distinct.values() for text in recipe.formulas}
+    kept = {*needed, *in_terms, *extra, *names_in(*(parse(text).predictors for text in texts))}
+    absent = [name for name in extra if name not in table.names]  # reading these names the error
+    block = table.block([name for name in table.names if name in kept] + absent)
     gaps = {name: is_missing(block[name]) for name in block.columns if name in needed}
     lost = np.logical_or.reduce([np.zeros(len(block), dtype=bool), *gaps.values()])
     if lost.any():

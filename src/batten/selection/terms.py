@@ -51,11 +51,8 @@ def most_correlated(written: Written, table: Table, size: float) -> list[str]:
     For a factor this is the correlation ratio. A term counts as its strongest variable.
     """
     labels = written.labels
-    count = (
-        max(1, round(size * len(labels)))
-        if 0 < number_between("size", size, -1) < 1
-        else whole_number("size", size)
-    )
+    is_share = 0 < number_between("size", size, -1) < 1
+    count = max(1, round(size * len(labels))) if is_share else whole_number("size", size)
     nodes = written.terms.variables
     learner = Learner(
         table.rows(name for name in names_in(written.terms.response, *nodes) if name in table.names)
@@ -135,11 +132,8 @@ def sequential(
         ):
             chosen = best[len(back)] = back
         idle = 0 if min(map(loss, best.values())) < record or loss(chosen) <= record else idle + 1
-    winner = (
-        best[size]
-        if size is not None
-        else min(best.values(), key=lambda terms: (loss(terms), len(terms)))
-    )
+    finalists = best.values() if size is None else [best[size]]
+    winner = min(finalists, key=lambda terms: (loss(terms), len(terms)))
     if not math.isfinite(loss(winner)):
         return []
     return [label for label in labels if label in winner]

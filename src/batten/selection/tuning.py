@@ -11,7 +11,7 @@ from batten.data.frames import columns_of, make_table
 from batten.errors import BattenError, one_of
 from batten.limits import number_between
 from batten.model.model import Model
-from batten.present.document import Document, Section, text_table
+from batten.present.document import Document, Printed, Section, text_table
 from batten.selection.metrics import Metric
 from batten.tables import Columns, UserTable
 
@@ -22,7 +22,7 @@ RULES = ("best", "one_se", "pct_loss")
 
 
 @dataclass(frozen=True, repr=False)
-class Scores:
+class Scores(Printed):
     """The result of `tune` or `cross_validate`. A candidate that failed in any fold has no mean."""
 
     _points: Sequence[dict[str, Any]]
@@ -49,11 +49,9 @@ class Scores:
 
     def _table(self) -> Columns:
         count = self._test.shape[1]
-        errors = (
-            self._test.std(axis=1, ddof=1) / np.sqrt(count)
-            if count > 1
-            else np.nan * self._test[:, 0]
-        )
+        errors = np.full(len(self._points), np.nan)
+        if count > 1:
+            errors = self._test.std(axis=1, ddof=1) / np.sqrt(count)
         return self._parameters() | {
             "mean": self._test.mean(axis=1),
             "std_err": errors if self._pooled_errors is None else self._pooled_errors,
@@ -77,12 +75,8 @@ class Scores:
         """A row for each candidate and `fold`, with its `score` and its `training` score."""
         count = self._test.shape[1]
         scores = {"score": self._test.flatten(), "training": self._training.flatten()}
-        return make_table(
-            self._parameters(count)
-            | {"fold": np.tile(np.arange(count) + 1, len(self._points))}
-            | scores,
-            self._library,
-        )
+        folds = {"fold": np.tile(np.arange(count) + 1, len(self._points))}
+        return make_table(self._parameters(count) | folds | scores, self._library)
 
     @property
     def failures(self) -> UserTable:
@@ -168,9 +162,3 @@ class Scores:
             "leave-one-out" if self._pooled_errors is not None else f"{self._test.shape[1]} folds"
         )
         return Document(f"{self.metric}, {folds}", [Section(table=text_table(table, shown))])
-
-    def __repr__(self) -> str:
-        return str(self._document())
-
-    def _repr_html_(self) -> str:
-        return self._document()._repr_html_()

@@ -11,6 +11,9 @@ from batten.methods.robust.fit import RobustEstimate
 _SOLVED = Convergence(True, "the linear programme was solved")
 _MOST_RESCALINGS = 20
 _FARTHEST = 1e3  # typical errors, to which a far row is first brought in
+_SETTLED = 0.01  # errors that shrink to less of their unit were solved too roughly
+_MOST_SIMPLEX = 2000  # rows, past which the interior point method is quicker
+_MOST_REPAIRS = 5  # of rows put on the wrong side, before the band of near rows is doubled
 _GAUSSIAN_IQR = 1.34  # in standard deviations, to the digits that R uses
 
 
@@ -22,7 +25,7 @@ def _linear_programme(x: Array, y: Array, tau: float, outside: Array | float = 0
     from scipy.optimize import linprog
 
     target = np.broadcast_to(-outside, x.shape[1:])
-    method = "highs-ds" if len(y) < 2000 else "highs-ipm"
+    method = "highs-ds" if len(y) < _MOST_SIMPLEX else "highs-ipm"
     solution = linprog(
         -y, A_eq=x.T, b_eq=target, bounds=(tau - 1, tau), method=method, options={"presolve": False}
     )
@@ -40,14 +43,13 @@ def quantile_coefficients(x: Array, y: Array, tau: float) -> Array:
     if size < n / 2:
         rows = np.random.default_rng(0).choice(n, size // 2, replace=False)
         beta = quantile_coefficients(x[rows], y[rows], tau)
-        reach = np.sqrt(
-            np.einsum("ij,ij->i", x @ np.linalg.pinv(x[rows].T @ x[rows] + 1e-6 * np.eye(p)), x)
-        )
+        inverse = np.linalg.pinv(x[rows].T @ x[rows] + 1e-6 * np.eye(p))
+        se = np.sqrt(np.einsum("ij,ij->i", x @ inverse, x))
         errors = y - x @ beta
-        distance = abs(errors) / (reach + 1e-300)
+        distance = abs(errors) / (se + 1e-300)
         while size < n / 2:
             near = distance <= np.partition(distance, size)[size]
-            for _ in range(5):
+            for _ in range(_MOST_REPAIRS):
                 outside = np.where(near, 0.0, tau - (errors < 0)) @ x
                 if (step := _linear_programme(x[near], errors[near], tau, outside)) is None:
                     break
@@ -87,7 +89,7 @@ def _exact_quantile(
         beta = beta + unit * step
         errors = y - x @ beta
         size = _typical_size(errors, y)
-        if kept_sides and not 0 < size < 0.01 * unit:
+        if kept_sides and not 0 < size < _SETTLED * unit:
             return beta, unit, _SOLVED
         unit = size or unit
         if not kept_sides:

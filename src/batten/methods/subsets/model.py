@@ -9,7 +9,7 @@ import numpy as np
 from batten.data.frames import make_table
 from batten.errors import BattenError, one_of
 from batten.limits import whole_number
-from batten.present.document import Document, Section, text_table
+from batten.present.document import Document, Printed, Section, text_table
 from batten.tables import Columns, UserTable
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Variables(tuple[str, ...]):
 
 
 @dataclass(frozen=True, repr=False)
-class Subsets:
+class Subsets(Printed):
     """The best subset of each size."""
 
     _columns: Columns
@@ -69,9 +69,3 @@ class Subsets:
         )
         chosen = Section(lines=[f"Best by BIC: {self.formula()}"])
         return Document(f"regsubsets: {self._method}", [Section(table=table), chosen])
-
-    def __repr__(self) -> str:
-        return str(self._document())
-
-    def _repr_html_(self) -> str:
-        return self._document()._repr_html_()

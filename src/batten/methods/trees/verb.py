@@ -131,8 +131,8 @@ def _family(builder: FrameBuilder) -> Family:
     if response is None or not builder.is_factor(response):
         return resolve("gaussian")
     levels = builder.learner.levels(builder.freeze(response))
-    spelt = ~np.isnan(Factor(np.empty(0), levels).level_numbers)
-    if spelt.sum() >= max(5, 3 * (~spelt).sum()) and not spelt.all():
+    are_numbers = ~np.isnan(Factor(np.empty(0), levels).level_numbers)
+    if are_numbers.sum() >= max(5, 3 * (~are_numbers).sum()) and not are_numbers.all():
         return resolve("gaussian")  # numbers with a stray cell, which is then refused by name
     return resolve("binomial" if len(levels) <= 2 else "multinomial")
 
