@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache, wraps
 from types import FrameType
 from typing import Any
@@ -26,6 +27,14 @@ class MissingValues(BattenError):
     def __init__(self, problem: str, remedy: str = "") -> None:
         super().__init__(f"{problem}. {remedy}" if remedy else problem)
         self.problem = problem
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something done on the user's behalf. The summary lists it; a `loud` one also warns."""
+
+    text: str
+    loud: bool = True
 
 
 class NotRegistered(BattenError):

@@ -8,8 +8,9 @@ from samples import reference_data
 
 from batten.data.threads import computing
 from batten.families import resolve
-from batten.fitting.criteria import Line
-from batten.fitting.penalised import approach, compile_terms
+from batten.fitting.compiling import compile_terms
+from batten.fitting.criteria.surrogate import Line
+from batten.fitting.penalised import approach
 from batten.fitting.search import Search
 from batten.methods.gam.additive import Additive
 

@@ -20,7 +20,7 @@ from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.convergence import Convergence
-from batten.fitting.criteria import Problem
+from batten.fitting.criteria.surrogate import Problem
 from batten.fitting.irls import Irls, is_valid
 from batten.fitting.search import Search, Solution, middling_rho
 from batten.frame.frame import RESPONSE, WEIGHT

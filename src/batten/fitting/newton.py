@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from batten.arrays import Array
-from batten.fitting.criteria import Line, Point, Surrogate
+from batten.fitting.criteria.surrogate import Line, Point, Surrogate
 
 _LONGEST_STEP = 5.0  # in any variable, as in mgcv
 _MOST_STEPS = 200

@@ -10,7 +10,9 @@ from batten.engine.matrices import Arrow
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.convergence import DIRECT, Convergence
-from batten.fitting.criteria import Marginal, Point, Prediction, Problem, Surrogate
+from batten.fitting.criteria.marginal import Marginal
+from batten.fitting.criteria.prediction import Prediction
+from batten.fitting.criteria.surrogate import Point, Problem, Surrogate
 from batten.fitting.irls import Irls, is_valid
 from batten.fitting.newton import held_at_bounds, minimise, other_basins
 from batten.fitting.trust_region import TrustRegion

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batten.arrays import Array
-from batten.fitting.criteria import Point, Surrogate
+from batten.fitting.criteria.surrogate import Point, Surrogate
 from batten.fitting.newton import minimise
 
 _THETA_SHARE = 0.25  # of the radius, for a family's parameter

@@ -6,7 +6,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
-from batten.fitting.penalised import PenalisedFit, compile_terms, fit_penalised
+from batten.fitting.compiling import compile_terms
+from batten.fitting.penalised import PenalisedFit, fit_penalised
 from batten.inference.distributions import chi_squared_p
 from batten.inference.statistics import Statistics
 from batten.tables import Columns

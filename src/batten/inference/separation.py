@@ -6,13 +6,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
-from batten.engine.model_matrix import Batch
 from batten.families import Family
-from batten.fitting.penalised import Compiled, PenalisedFit
 from batten.frame.frame import RESPONSE, Frame
 from batten.terms.term import Indicator, Term
 
-PRIOR_SD = 2.5  # of the effect of one standard deviation, in log odds (Gelman et al. 2008)
 _EDGE = 1e-4  # a probability this near to 0 or 1 is a claim of certainty
 _MOST_UNFOUNDED = 0.03  # share of the rows
 
@@ -62,26 +59,3 @@ def is_separated(
     """
     in_levels = sum(separated_levels(terms, frame, family, rows).values())
     return unfounded_rows - in_levels > _MOST_UNFOUNDED * (len(rows) - in_levels)
-
-
-def holding_ridge(fit: PenalisedFit, compiled: Compiled, frame: Frame) -> Array | None:
-    """A weak prior on the unpenalised slopes, if the fit `is_separated`."""
-    family = fit.family
-    design = fit.design
-    matrix = compiled.matrix
-    if not (family.takes_levels and fit.sums.at_boundary):
-        return None
-    scale = 1.0 if family.scale_known else fit.response.weight / fit.response.rows
-    beta = matrix.layout.scatter_vector(fit.beta)
-    inverse = matrix.layout.scatter_matrix(fit.inverse.arrow())
-
-    def count(batch: Batch) -> int:
-        return unfounded(family, batch.eta(beta), scale * batch.x.quadratic(inverse).diagonal().T)
-
-    if not is_separated(matrix.batches.reduce(count), design.terms, frame, family, matrix.rows):
-        return None
-    slopes = ~design.penalised
-    slopes[design.positions([i for i, term in enumerate(design.terms) if term.is_intercept])] = (
-        False
-    )
-    return scale * slopes * compiled.mean_squares.diagonal() / PRIOR_SD**2 if slopes.any() else None

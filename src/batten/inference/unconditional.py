@@ -18,7 +18,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.engine.likelihood import Working, plain_sensitivity
 from batten.engine.matrices import Symmetric
-from batten.fitting.criteria import Line, Marginal, Problem, free_and_fixed
+from batten.fitting.criteria.marginal import Marginal
+from batten.fitting.criteria.surrogate import Line, Problem, free_and_fixed
 from batten.fitting.penalised import PenalisedFit
 
 _SHIFTS = np.arange(0, -30, -0.1)  # of a log smoothing parameter

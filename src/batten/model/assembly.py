@@ -5,7 +5,7 @@ from typing import Any
 
 from batten.arrays import Array
 from batten.engine.fit_sums import summarise_response
-from batten.errors import BattenError, warn
+from batten.errors import BattenError, Note, warn
 from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import null_deviance
@@ -17,7 +17,6 @@ from batten.inference.sample import Sample
 from batten.model.method import METHODS
 from batten.tables import Data, Weights
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
-from batten.terms.smooths.margins import Note
 from batten.terms.term import Term
 
 

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from batten.data.rows import Block
-from batten.errors import listing
+from batten.errors import Note, listing
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.frame.training import Training
 from batten.inference.separation import separated_levels
 from batten.terms.design import Design
-from batten.terms.smooths.margins import Note
 from batten.terms.term import Term
 
 _NOT_WHOLE = 1e-3  # a count further from a whole number is no rounding of one

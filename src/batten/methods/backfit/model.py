@@ -9,7 +9,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.frames import columns_of
 from batten.engine.matrices import Arrow
-from batten.fitting.penalised import column_centres
+from batten.fitting.compiling import column_centres
 from batten.fitting.posterior import Aliasing, Posterior
 from batten.inference.diagnostics import used_leverages
 from batten.inference.distributions import chi_squared_p

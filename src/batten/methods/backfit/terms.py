@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batten.bases.polynomial import Coordinates
-from batten.errors import BattenError, concerning
+from batten.errors import BattenError, Note, concerning
 from batten.formula.syntax import Call, Literal
 from batten.frame.learning import Arguments
 from batten.frame.training import FrameBuilder, Training
@@ -13,7 +13,6 @@ from batten.limits import number_between, whole_number
 from batten.methods.backfit.solver import SmoothTerm
 from batten.methods.loess.smoother import TiedLoessSmoother
 from batten.methods.smooth_spline.smoother import spline_smoother
-from batten.terms.smooths.margins import Note
 from batten.terms.term import Expansion, Term, plain_term
 
 SMOOTHS = ("s", "lo")

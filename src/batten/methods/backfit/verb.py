@@ -7,11 +7,12 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.threads import computing
 from batten.engine.fit_sums import FitSums, ResponseSummary, fit_sums_of, log_likelihood
-from batten.errors import BattenError, concerning, unknown
+from batten.errors import BattenError, Note, concerning, unknown
 from batten.families import Family, resolve
 from batten.families.mean import MeanFamily
+from batten.fitting.compiling import Compiled, compile_terms
 from batten.fitting.convergence import Convergence
-from batten.fitting.penalised import Compiled, compile_terms, fit_penalised, null_deviance
+from batten.fitting.penalised import fit_penalised, null_deviance
 from batten.fitting.posterior import Posterior
 from batten.formula.terms import special_call
 from batten.frame.training import FrameBuilder, Training
@@ -40,7 +41,6 @@ from batten.model.method import Method, register
 from batten.model.notes import fit_notes
 from batten.tables import Data, Weights
 from batten.terms.parametric import parametric_terms, request_ingredients
-from batten.terms.smooths.margins import Note
 from batten.terms.term import Term
 
 

@@ -8,7 +8,8 @@ from batten.arrays import Array
 from batten.data.rows import Rows
 from batten.families import Family
 from batten.families.quantile import Quantile
-from batten.fitting.penalised import compile_terms, fit_penalised
+from batten.fitting.compiling import compile_terms
+from batten.fitting.penalised import fit_penalised
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
 from batten.inference.new_data import Prepared
 from batten.methods.robust.quantiles import weighted_quantile

@@ -13,7 +13,7 @@ from batten.families.binomial import Binomial
 from batten.families.gaussian import Gaussian
 from batten.families.poisson import Poisson
 from batten.families.quantile import Quantile
-from batten.fitting.penalised import column_centres
+from batten.fitting.compiling import column_centres
 from batten.formula.terms import term_label
 from batten.frame.training import FrameBuilder, Training
 from batten.inference.new_data import split_offset

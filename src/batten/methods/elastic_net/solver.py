@@ -19,9 +19,10 @@ from batten.engine.likelihood import Working, working_pass
 from batten.engine.model_matrix import ModelMatrix
 from batten.engine.plan import Plan
 from batten.families import Family
+from batten.fitting.compiling import compile_terms
 from batten.fitting.convergence import Convergence
 from batten.fitting.irls import shortened_step
-from batten.fitting.penalised import compile_terms, fit_penalised
+from batten.fitting.penalised import fit_penalised
 from batten.terms.term import Term, plain_term
 
 _MOST_SWEEPS = 100_000

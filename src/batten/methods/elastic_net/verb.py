@@ -13,7 +13,7 @@ from batten.families import Family, resolve
 from batten.families.binomial import Binomial
 from batten.families.gaussian import Gaussian
 from batten.families.poisson import Poisson
-from batten.fitting.penalised import column_centres
+from batten.fitting.compiling import column_centres
 from batten.fitting.posterior import Posterior
 from batten.formula.parser import parse
 from batten.formula.syntax import names_in

@@ -11,7 +11,7 @@ from batten.arrays import Array
 from batten.bases.shaped import slack
 from batten.data.frames import read_vector
 from batten.engine.model_matrix import column_means
-from batten.errors import BattenError, concerning, unknown
+from batten.errors import BattenError, Note, concerning, unknown
 from batten.families import Family
 from batten.fitting.penalised import PenalisedFit
 from batten.fitting.shaped_sums import require_shapes_can_hold
@@ -21,7 +21,6 @@ from batten.frame.training import FrameBuilder, Training
 from batten.model.assembly import require_something_varies
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.terms.smooths.construction import BuiltSmooth, request_smooth, smooth_term
-from batten.terms.smooths.margins import Note
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothData, SmoothSpec
 from batten.terms.term import Term
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.engine.cells import cell_pass
+from batten.errors import Note
 from batten.fitting.iteration import Route
 from batten.fitting.probes import Probe, probes
 from batten.methods.gam.additive import Additive, Built
 from batten.methods.gam.fitter import Attempt, Fitter
 from batten.terms.smooths.construction import BuiltSmooth
-from batten.terms.smooths.margins import BuiltMargin, Note
+from batten.terms.smooths.margins import BuiltMargin
 from batten.terms.smooths.spec import SmoothSpec
 from batten.terms.term import Indicator
 

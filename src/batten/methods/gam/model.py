@@ -12,7 +12,8 @@ from batten.data.threads import computing
 from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
-from batten.fitting.penalised import PenalisedFit, approach, compile_terms, finish
+from batten.fitting.compiling import compile_terms
+from batten.fitting.penalised import PenalisedFit, approach, finish
 from batten.fitting.probes import probes
 from batten.inference import checks, patterns
 from batten.inference.checks import Finding

@@ -22,7 +22,8 @@ from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import resolve
 from batten.families.quantile import Quantile, Tuning
-from batten.fitting.penalised import approach, compile_terms
+from batten.fitting.compiling import compile_terms
+from batten.fitting.penalised import approach
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of, unit_weights
 from batten.terms.term import Term
 

@@ -15,13 +15,12 @@ import numpy as np
 from batten.arrays import Array, are_unit
 from batten.data.summaries import TIE
 from batten.data.threads import in_parallel
-from batten.errors import BattenError
+from batten.errors import BattenError, Note
 from batten.limits import number_between, whole_number
 from batten.methods.loess.kd_tree import Tree, build_tree
 from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods
 from batten.methods.smoothing.cells import Cells
 from batten.methods.smoothing.smoother import Points
-from batten.terms.smooths.margins import Note
 
 _CELL = 0.2  # the most points in a cell, as a share of a neighbourhood
 _MOST_TIED = 2_000  # distinct points for which the direct surface stands in when ties are heavy

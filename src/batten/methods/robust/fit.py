@@ -7,8 +7,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.engine.matrices import Dense
 from batten.families import Family, resolve
+from batten.fitting.compiling import column_centres, compile_terms
 from batten.fitting.convergence import Convergence
-from batten.fitting.penalised import column_centres, compile_terms
 from batten.fitting.posterior import Posterior
 from batten.frame.frame import RESPONSE, offset_of
 from batten.inference.linear import LinearPredictor

@@ -15,13 +15,12 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.spline import clamped, tabulate
 from batten.data.summaries import TIE, Numbers, sorted_quantiles
-from batten.errors import BattenError
+from batten.errors import BattenError, Note
 from batten.fitting.convergence import DIRECT, Convergence
 from batten.frame.training import Training
 from batten.limits import number_between
 from batten.methods.smoothing.cells import Cells, kernels
 from batten.methods.smoothing.smoother import Points
-from batten.terms.smooths.margins import Note
 
 _NO_ROOTS = np.empty((0, 4, 4))
 _NO_PULSE = np.full(5, -1.0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array, are_unit
-from batten.errors import BattenError
+from batten.errors import BattenError, Note
 from batten.families import resolve
 from batten.fitting.convergence import Convergence
 from batten.frame.frame import RESPONSE, WEIGHT, offset_of
@@ -15,7 +15,6 @@ from batten.frame.training import FrameBuilder, Training
 from batten.methods.smoothing.fit import Squares
 from batten.model.assembly import common_fields
 from batten.tables import Data, Weights
-from batten.terms.smooths.margins import Note
 
 
 @dataclass(frozen=True, kw_only=True)

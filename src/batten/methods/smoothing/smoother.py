@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 from batten.arrays import Array
-from batten.terms.smooths.margins import Note
+from batten.errors import Note
 
 Points: TypeAlias = Sequence[Sequence[Array]]  # sets of points, each as a column for each variable
 

@@ -11,7 +11,7 @@ from batten.bases.registry import BASES
 from batten.bases.spline import Spline, clamped
 from batten.bases.thin_plate import null_size, penalty_order
 from batten.data.summaries import Numbers, sorted_quantiles
-from batten.errors import BattenError
+from batten.errors import BattenError, Note
 from batten.formula.syntax import Node
 from batten.frame.learning import Arguments
 from batten.frame.training import FrameBuilder, Training
@@ -22,14 +22,6 @@ from batten.terms.term import Expansion, Margin
 # up less than this share of it, the bulk is lost, and knots at quantiles do far better.
 _LEAST_BULK = 0.015
 _WIGGLY_FUNCTIONS = (8, 27, 100)  # mgcv's default for a thin plate of 1, 2, or more variables
-
-
-@dataclass(frozen=True)
-class Note:
-    """Something done on the user's behalf. The summary lists it; a `loud` one also warns."""
-
-    text: str
-    loud: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

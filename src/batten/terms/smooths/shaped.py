@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass, replace
 
 from batten.bases.shaped import BENDS, SLOPES, shaped_spline
-from batten.errors import BattenError, one_of
+from batten.errors import BattenError, Note, one_of
 from batten.limits import within_limit
 from batten.terms.smooths.margins import (
     BuiltMargin,
     MarginSpec,
-    Note,
     at_least,
     bulk_is_narrow,
     read_margin,
