@@ -74,7 +74,7 @@ def silently() -> Iterator[dict[str, str]]:
 def one_call(said: dict[str, object] | None = None) -> Iterator[None]:
     """Within the outermost of these, each topic gets one warning."""
     outer = _SAID.get()
-    token = _SAID.set(next((own for own in (said, outer) if own is not None), {}))
+    token = _SAID.set(next((topics for topics in (said, outer) if topics is not None), {}))
     try:
         yield
     finally:

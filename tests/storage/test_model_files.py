@@ -159,7 +159,7 @@ def test_no_field_is_left_out_of_its_record_by_mistake():
         saved = {key.attribute or name for name, key in record.keys.items()}
         left_out |= {name for name in fields if name not in saved}
     in_another_form = {"theta", "free", "link", "distribution", "cells", "reported", "written"}
-    not_of_a_saved_model = {"sample", "strict", "muted", "nudge"}
+    not_of_a_saved_model = {"sample", "strict", "muted", "boundary_shift"}
     assert left_out == in_another_form | not_of_a_saved_model
 
 

@@ -85,7 +85,9 @@ def _sums(family: Family, block: Block, eta: Array) -> Array:
     deviance = family.deviance(y, mu, weight).sum()
     same = type(family).loss is Family.loss
     loss = deviance if same else family.loss(y, mu, weight).sum()
-    pearson = (weight * error * error / family.variance(mu)).sum()
+    pearson = np.nan
+    if family.has_variance_function:
+        pearson = (weight * error * error / family.variance(mu)).sum()
     skew = 0.0 if family.scale_known else (error * family.variance_slope(mu)).sum()
     return np.array([loss, deviance, pearson, skew, squares, total, family.at_edge(mu)])
 

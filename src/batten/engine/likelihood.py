@@ -247,7 +247,9 @@ def _information_slope(
     if family.is_canonical and family.boundaries:  # the information is w mu'(eta)
         mu = family.mean(eta)
         link = family.inverse_link
-        return leverage[0] * (weight * link.slope(eta[0], mu) * link.bend(eta[0], mu))
+        return leverage[0] * (
+            weight * link.slope(eta[0], mu) * link.log_slope_derivative(eta[0], mu)
+        )
     slopes = np.empty(eta.shape)
     for k in range(len(eta)):
         step = _STEP * np.minimum(np.sqrt(abs(leverage[k, k])), 1 + abs(eta[k]))

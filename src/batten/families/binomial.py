@@ -10,7 +10,7 @@ from batten.arrays import Array
 from batten.errors import BattenError, listing
 from batten.families.distribution import Distribution, Parameter
 from batten.families.family import quasi_constant
-from batten.families.likelihood import NUDGE
+from batten.families.likelihood import BOUNDARY_SHIFT
 from batten.families.mean import MeanFamily
 from batten.families.special import x_log_ratio
 from batten.families.support import Support
@@ -68,11 +68,11 @@ class Binomial(MeanFamily):
         """As if each row had one more trial, with the mean outcome."""
         return (weight * y + np.clip(mean, 1e-6, 1 - 1e-6)) / (weight + 1)
 
-    def nudged(self, mean: float) -> Self:
-        return replace(self, nudge=NUDGE)
+    def for_fitting(self, mean: float) -> Self:
+        return replace(self, boundary_shift=BOUNDARY_SHIFT)
 
     def inside(self, y: Array) -> Array:
-        return np.clip(y, self.nudge, 1 - self.nudge)
+        return np.clip(y, self.boundary_shift, 1 - self.boundary_shift)
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
         return 2 * weight * (x_log_ratio(y, mu) + x_log_ratio(1 - y, 1 - mu))

@@ -8,7 +8,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.errors import BattenError, listing
 from batten.families.family import Family
-from batten.families.likelihood import NUDGE
+from batten.families.likelihood import BOUNDARY_SHIFT
 
 MOST_LEVELS = 100
 
@@ -37,8 +37,8 @@ class Categorical(Family):
             )
         return replace(self, levels=levels)
 
-    def nudged(self, mean: float) -> Self:
-        return replace(self, nudge=NUDGE)
+    def for_fitting(self, mean: float) -> Self:
+        return replace(self, boundary_shift=BOUNDARY_SHIFT)
 
     def probabilities(self, mu: Array) -> Array:
         """Each level's, (levels, n)."""
@@ -60,5 +60,5 @@ class Categorical(Family):
         below = self.probabilities(mu).cumsum(axis=0)[:-1]
         return (random.random(len(weight)) > below).sum(axis=0).astype(float)
 
-    def _no_distribution(self) -> BattenError:
+    def no_distribution(self) -> BattenError:
         return BattenError("A response of levels has no prediction interval. Use predict().")

@@ -32,6 +32,7 @@ class DistributionFamily(Family):
     links = tuple(LINKS)
     fits_the_mean = False
     reports_observed = True
+    has_variance_function = False
 
     @cached_property
     def name(self) -> str:  # type: ignore[override]
@@ -179,7 +180,7 @@ class DistributionFamily(Family):
         gradient = written[0] * slopes
         hessian = written[1] * slopes * slopes[:, None]
         for k, link in enumerate(links):
-            hessian[k, k] += gradient[k] * link.bend(eta[k], values[k])
+            hessian[k, k] += gradient[k] * link.log_slope_derivative(eta[k], values[k])
         return gradient, hessian
 
     def working(

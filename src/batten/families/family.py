@@ -32,6 +32,8 @@ class Family(Reported):
     models_spread: ClassVar[bool] = False  # they are a Gaussian's mean and log(sd)
     predicts_with_theta: ClassVar[bool] = False  # so its errors are part of every error
 
+    has_variance_function: ClassVar[bool] = True  # if not, `variance` is costly quadrature
+
     # What checks suggest instead
     overdispersed_alternatives: ClassVar[tuple[str, ...]] = ()  # if its variance is set by its mean
     fractional_alternative: ClassVar[str | None] = None  # if it is for whole counts
@@ -108,7 +110,7 @@ class Family(Reported):
     def cdf(self, y: Array, mu: Array, weight: Array, scale: float) -> Array:
         """The probability of a response at or below y."""
         if self.distribution is None:
-            raise self._no_distribution()
+            raise self.no_distribution()
         return cdf_anywhere(self.distribution, y, *self.row_parameters(mu, weight, scale))
 
     def cdf_range(self, y: Array, mu: Array, weight: Array, scale: float) -> Array | None:
@@ -126,11 +128,11 @@ class Family(Reported):
     def draw(self, random: np.random.Generator, mu: Array, weight: Array, scale: float) -> Array:
         """Random responses."""
         if self.distribution is None:
-            raise self._no_distribution()
+            raise self.no_distribution()
         drawn = self.distribution.draw(random, *self.row_parameters(mu, weight, scale))
         return np.asarray(drawn, dtype=float)
 
-    def _no_distribution(self) -> BattenError:
+    def no_distribution(self) -> BattenError:
         return BattenError(
             f"The {self.name} family gives a mean and a variance but no distribution. Use a "
             "confidence interval, or a family such as 'negative_binomial', 'tweedie' or 'beta'."

@@ -11,7 +11,7 @@ from batten.families.support import REAL, Support
 
 # How far a response on a boundary is moved inside for fitting. Separated data then have a finite
 # fit, near eta = -21, and any other fit moves by less than its tolerance.
-NUDGE = 1e-9
+BOUNDARY_SHIFT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class Likelihood:
 
     where mu = mean(eta). `theta` holds parameters that all rows share, on an unbounded scale, and
     `free` lists those to estimate. The solver finds derivatives in theta, and third derivatives in
-    eta, by differences. `nudge` is zero except while fitting.
+    eta, by differences. `boundary_shift` is zero except while fitting.
     """
 
     link: str
     theta: tuple[float, ...] = ()
     free: tuple[int, ...] = ()
-    nudge: float = 0.0
+    boundary_shift: float = 0.0
 
     # Ranges
     support: ClassVar[Support] = REAL
@@ -130,12 +130,12 @@ class Likelihood:
         """The responses that only an infinite eta fits."""
         return self.support.ends
 
-    def nudged(self, mean: float) -> Self:
-        """The likelihood for fitting, with a `nudge` that suits the mean response."""
+    def for_fitting(self, mean: float) -> Self:
+        """The likelihood for fitting, with a `boundary_shift` that suits the mean response."""
         return self
 
     def inside(self, y: Array) -> Array:
-        """y moved off the `boundaries` by the nudge."""
+        """y moved off the `boundaries` by the shift."""
         return y
 
     def at_edge(self, mu: Array, within: float = 1e-8) -> int:

@@ -18,13 +18,13 @@ class Link:
     """eta = forward(mu) and mu = inverse(eta).
 
     slope(eta, mu) = d mu / d eta
-    bend(eta, mu)  = d log|slope| / d eta
+    log_slope_derivative(eta, mu)  = d log|slope| / d eta
     """
 
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
     slope: Callable[[Array, Array], Array | float]
-    bend: Callable[[Array, Array], Array | float]
+    log_slope_derivative: Callable[[Array, Array], Array | float]
     increasing: bool = True
     is_identity: bool = False
     ends_at_zero: bool = False  # eta cannot cross zero
@@ -52,44 +52,44 @@ LINKS = {
         forward=lambda mu: mu,
         inverse=lambda eta: eta,
         slope=lambda eta, mu: 1.0,
-        bend=lambda eta, mu: 0.0,
+        log_slope_derivative=lambda eta, mu: 0.0,
         is_identity=True,
     ),
     "log": Link(
         forward=np.log,
         inverse=lambda eta: np.exp(np.maximum(eta, _LEAST_LOG)),
         slope=lambda eta, mu: mu,
-        bend=lambda eta, mu: 1.0,
+        log_slope_derivative=lambda eta, mu: 1.0,
     ),
     "logit": Link(
         forward=special.logit,
         inverse=_logistic,
         slope=lambda eta, mu: mu * (1 - mu),
-        bend=lambda eta, mu: 1 - 2 * mu,
+        log_slope_derivative=lambda eta, mu: 1 - 2 * mu,
     ),
     "probit": Link(
         forward=special.ndtri,
         inverse=lambda eta: _probability(special.ndtr(eta)),
         slope=lambda eta, mu: np.maximum(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _EPS),
-        bend=lambda eta, mu: -np.clip(eta, -_PROBIT_REACH, _PROBIT_REACH),
+        log_slope_derivative=lambda eta, mu: -np.clip(eta, -_PROBIT_REACH, _PROBIT_REACH),
     ),
     "cloglog": Link(
         forward=lambda mu: np.log(-np.log1p(-mu)),
         inverse=lambda eta: _probability(-np.expm1(-np.exp(eta))),
         slope=lambda eta, mu: (mu - 1) * np.log1p(-mu),
-        bend=lambda eta, mu: 1 + np.log1p(-mu),
+        log_slope_derivative=lambda eta, mu: 1 + np.log1p(-mu),
     ),
     "cauchit": Link(
         forward=lambda mu: np.tan(np.pi * (mu - 0.5)),
         inverse=lambda eta: _probability(np.arctan2(1, -eta) / np.pi),
         slope=lambda eta, mu: 1 / (np.pi * (1 + eta**2)),
-        bend=lambda eta, mu: -2 * eta / (1 + eta**2),
+        log_slope_derivative=lambda eta, mu: -2 * eta / (1 + eta**2),
     ),
     "inverse": Link(
         forward=lambda mu: np.divide(1, mu),
         inverse=lambda eta: 1 / eta,
         slope=lambda eta, mu: -(mu**2),
-        bend=lambda eta, mu: -2 * mu,
+        log_slope_derivative=lambda eta, mu: -2 * mu,
         increasing=False,
         ends_at_zero=True,
         has_pole=True,
@@ -98,7 +98,7 @@ LINKS = {
         forward=lambda mu: np.divide(1, mu**2),
         inverse=lambda eta: 1 / np.sqrt(eta),
         slope=lambda eta, mu: -(mu**2) * mu / 2,
-        bend=lambda eta, mu: -1.5 / eta,
+        log_slope_derivative=lambda eta, mu: -1.5 / eta,
         increasing=False,
         ends_at_zero=True,
         has_pole=True,
@@ -107,7 +107,7 @@ LINKS = {
         forward=np.sqrt,
         inverse=lambda eta: np.where(eta > 0, eta**2, np.nan),
         slope=lambda eta, mu: 2 * eta,
-        bend=lambda eta, mu: 1 / eta,
+        log_slope_derivative=lambda eta, mu: 1 / eta,
         ends_at_zero=True,
     ),
 }

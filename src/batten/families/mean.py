@@ -58,7 +58,7 @@ class MeanFamily(Family):
         score, information = self.in_mean(y, mu, expected)
         information = information * slope
         if not expected:
-            information = information - score * link.bend(eta[0], mu)
+            information = information - score * link.log_slope_derivative(eta[0], mu)
         slope = slope * weight
         return (score * slope)[None], (information * slope)[None, None]
 

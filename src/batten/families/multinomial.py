@@ -26,9 +26,11 @@ class Multinomial(Categorical):
         return self.levels[1:]
 
     def _shares(self, y: Array) -> Array:
-        """The indicator of each level, (levels, n), moved off 0 and 1 by the nudge."""
+        """The indicator of each level, (levels, n), moved off 0 and 1 by the shift."""
         count = len(self.levels)
-        return (y == np.arange(count)[:, None]) * (1 - count * self.nudge) + self.nudge
+        return (y == np.arange(count)[:, None]) * (
+            1 - count * self.boundary_shift
+        ) + self.boundary_shift
 
     def flat_eta(self, mean: float, variance: float) -> Array:
         return np.zeros(self.predictors)

@@ -11,8 +11,8 @@ from batten.arrays import Array
 from batten.errors import BattenError, listing
 from batten.families.categorical import MOST_LEVELS, Categorical
 
-# The loss gains nudge * eta^2 / _RIDGE_DIVISOR. Its slope balances a separated row's near
-# |eta| = 20, which is where the nudge holds a separated binomial fit.
+# The loss gains shift * eta^2 / _RIDGE_DIVISOR. Its slope balances a separated row's near
+# |eta| = 20, which is where the shift holds a separated binomial fit.
 _RIDGE_DIVISOR = 20
 
 
@@ -85,7 +85,9 @@ class Ordinal(Categorical):
         return -2 * weight * np.log(probability + 1e-300)
 
     def loss(self, y: Array, mu: Array, weight: Array) -> Array:
-        return self.deviance(y, mu, weight) + self.nudge * weight * mu * mu / _RIDGE_DIVISOR
+        return (
+            self.deviance(y, mu, weight) + self.boundary_shift * weight * mu * mu / _RIDGE_DIVISOR
+        )
 
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
@@ -96,6 +98,8 @@ class Ordinal(Categorical):
         information = w (b (1 - b) + a (1 - a))
         """
         below, above = self._edges(y, mu)
-        score = below - above - self.nudge * mu / _RIDGE_DIVISOR
-        information = below * (1 - below) + above * (1 - above) + self.nudge / _RIDGE_DIVISOR
+        score = below - above - self.boundary_shift * mu / _RIDGE_DIVISOR
+        information = (
+            below * (1 - below) + above * (1 - above) + self.boundary_shift / _RIDGE_DIVISOR
+        )
         return (weight * score)[None], (weight * information)[None, None]

@@ -9,7 +9,7 @@ from scipy.special import betainc, gammaincc
 from batten.arrays import Array
 from batten.families.distribution import Distribution, Parameter
 from batten.families.family import quasi_constant
-from batten.families.likelihood import NUDGE
+from batten.families.likelihood import BOUNDARY_SHIFT
 from batten.families.mean import START_SHIFT, MeanFamily
 from batten.families.special import LOG_2PI, over_counts, stirling_error, x_log_ratio
 from batten.families.support import COUNTS, NOT_NEGATIVE
@@ -44,11 +44,11 @@ class NonNegative(MeanFamily):
     def first_mean(self, y: Array, weight: Array, mean: float) -> Array:
         return y + START_SHIFT * (mean or 1.0)
 
-    def nudged(self, mean: float) -> Self:
-        return replace(self, nudge=NUDGE * (min(mean, mean**0.5) or 1.0))
+    def for_fitting(self, mean: float) -> Self:
+        return replace(self, boundary_shift=BOUNDARY_SHIFT * (min(mean, mean**0.5) or 1.0))
 
     def inside(self, y: Array) -> Array:
-        return y + self.nudge
+        return y + self.boundary_shift
 
 
 @dataclass(frozen=True)

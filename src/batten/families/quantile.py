@@ -21,12 +21,12 @@ _LEAST_CURVATURE = 1e-6  # of the mean curvature, so that rows far from the corn
 
 class Tuning(NamedTuple):
     """For one quantile. `centre` is that quantile of weight * (y - mean); `level` is tau, moved to
-    undo the bias of the rounding; `bend` is the loss's mean curvature, times sigma."""
+    undo the bias of the rounding; `curvature` is the loss's mean curvature, times sigma."""
 
     centre: float
     level: float
     width: float
-    bend: float
+    curvature: float
     sigma: float
 
 
@@ -108,7 +108,7 @@ class Quantile(Family):
         information = np.eye(len(tau))[:, :, None] * (weight**2 * curvature / sigma)
         return weight * (tau - 1 + above) / sigma, information
 
-    def _no_distribution(self) -> BattenError:
+    def no_distribution(self) -> BattenError:
         return BattenError(
             "A quantile fit has no distribution. For a prediction interval, fit its two ends: "
             "quantile([0.025, 0.975])."

@@ -9,7 +9,7 @@ from scipy.special import expit, gammainc, gammaln, logit, ndtr
 
 from batten.arrays import Array
 from batten.families.distribution import Distribution, Parameter
-from batten.families.likelihood import NUDGE
+from batten.families.likelihood import BOUNDARY_SHIFT
 from batten.families.poisson import NonNegative
 from batten.families.special import LOG_2PI, stirling_error
 from batten.families.support import NOT_NEGATIVE
@@ -72,7 +72,7 @@ def _compound(mu: Array, dispersion: Array, p: Array) -> tuple[Array, Array, Arr
 def _half_deviance(observed: Array, y: Array, mu: Array, p: Array | float) -> Array:
     """y^(2-p) / ((1-p) (2-p)) + mu^(2-p) / (2-p) + y mu^(1-p) / (p-1).
 
-    The first term has y as `observed`, before any nudge.
+    The first term has y as `observed`, before any shift.
     """
     first = np.exp((2 - p) * np.log(observed + 1e-300)) * (observed > 0) / ((1 - p) * (2 - p))
     return first + np.exp((1 - p) * np.log(mu)) * (mu / (2 - p) + y / (p - 1))
@@ -104,11 +104,11 @@ class Tweedie(NonNegative):
     def parameters(self) -> dict[str, float]:
         return {"p": self.power}
 
-    def nudged(self, mean: float) -> Self:
-        return replace(self, nudge=NUDGE * (mean or 1.0))
+    def for_fitting(self, mean: float) -> Self:
+        return replace(self, boundary_shift=BOUNDARY_SHIFT * (mean or 1.0))
 
     def deviance(self, y: Array, mu: Array, weight: Array) -> Array:
-        return 2 * weight * _half_deviance(y - self.nudge, y, mu, self.power)
+        return 2 * weight * _half_deviance(y - self.boundary_shift, y, mu, self.power)
 
     def variance(self, mu: Array) -> Array:
         return np.exp(self.power * np.log(mu))

@@ -76,7 +76,7 @@ class Irls:
             work, step = self.newton_step(family, work, penalty)
             gain = step @ (work.score - penalty @ work.beta) / self.scale(family, work)
             moves = step @ (self.mean_squares @ step)
-            drifting = family.nudge and moves > _DRIFT and not self.rough
+            drifting = family.boundary_shift and moves > _DRIFT and not self.rough
             if gain < self.tolerance(family, work) and not drifting:
                 return work, True
             if (better := self.advance(family, work, step, penalty)) is None:

@@ -130,7 +130,7 @@ def approach(
         floor=_negligible_loss(compiled),
     )
     irls = Irls(compiled.matrix, compiled.mean_squares, problem.floor)
-    return begin(irls, problem, family.nudged(compiled.response.mean), compiled.first)
+    return begin(irls, problem, family.for_fitting(compiled.response.mean), compiled.first)
 
 
 def finish(
@@ -144,19 +144,19 @@ def finish(
     plan = route.plan
     irls = route.irls
     problem = route.problem
-    solution, nudged = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
-    family = replace(nudged, nudge=0.0)
+    solution, shifted = route.finish(bool(np.any(ridge)) or route.family.has_rough_information)
+    family = replace(shifted, boundary_shift=0.0)
     point = solution.point
     surrogate = solution.surrogate
     work = surrogate.working
     beta = point.beta
     convergence = solution.convergence
     if shapes := Shapes.of(plan, family):
-        work, beta, active, shapes_hold = shapes.fit(irls, nudged, work, point.penalty)
+        work, beta, active, shapes_hold = shapes.fit(irls, shifted, work, point.penalty)
         if not shapes_hold:
             convergence = convergence.failed("the shape constraints did not settle")
     if not (family.is_canonical or family.reports_observed):
-        fisher = working_pass(matrix, nudged, beta, "expected")
+        fisher = working_pass(matrix, shifted, beta, "expected")
         work = fisher if is_valid(fisher) else work
     inverse = point.inverse if work is surrogate.working else irls.inverse(work, point.penalty)
     sums, eta = final_pass(matrix, family, beta)

@@ -243,7 +243,7 @@ def _slope_of_mean(
     eta = (up.fit + down.fit) / 2
     mu = link.inverse(eta)
     mu_slope = link.slope(eta, mu)
-    weight = link.bend(eta, mu) * slope.fit
+    weight = link.log_slope_derivative(eta, mu) * slope.fit
     covariance = (up.se**2 - down.se**2) / (4 * step)
     variance = slope.se**2 + 2 * weight * covariance + np.square(weight * up.se)
     se = abs(mu_slope) * np.sqrt(np.maximum(variance, 0))

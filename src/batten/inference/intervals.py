@@ -90,7 +90,7 @@ def prediction_band(
 ) -> Columns:
     """Quantiles of a new response, averaged over the uncertainty in its linear predictor."""
     if not family.has_distribution:
-        raise family._no_distribution()
+        raise family.no_distribution()
     mean = on_response_scale(family, band(eta, se, 0.0))
     mu = mean["fit"]
     sd = np.sqrt(mean["se"] ** 2 + scale * family.variance(mu) / weight)

@@ -105,7 +105,7 @@ def _fit(
             smooths.append(smooth)
     compiled = compile_terms(terms, family, rows)
     plan = compiled.matrix.plan
-    solver = Backfitter(plan, rows.block, family.nudged(compiled.response.mean), smooths)
+    solver = Backfitter(plan, rows.block, family.for_fitting(compiled.response.mean), smooths)
     solution, eta = solver.run(_starting_values(compiled, family, start))
     sums = fit_sums_of(rows.block, family, eta[None])
     if family.takes_levels and sums.at_boundary > len(rows) / 2:

@@ -43,7 +43,7 @@ class ElasticNet:
         self.matrix = ModelMatrix(self.plan, rows, reused=True)
         self.alpha = alpha
         null = fit_penalised(compile_terms([plain_term(())], family, rows), family)[0]
-        self.family = family.nudged(null.response.mean)
+        self.family = family.for_fitting(null.response.mean)
         self.weight = null.response.weight
         self.null_deviance = null.sums.deviance
         self.beta = np.append(null.beta, np.zeros(self.plan.size - 1))

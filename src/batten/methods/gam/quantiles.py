@@ -159,6 +159,6 @@ def _tuning(errors: Numbers, tau: float, edf_per_row: float) -> Tuning:
         centre=centre,
         level=1 - mean,
         width=width,
-        bend=1 / sparsity,
+        curvature=1 / sparsity,
         sigma=score_variance * sparsity,
     )

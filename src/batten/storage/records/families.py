@@ -23,7 +23,7 @@ from batten.families.quantile import Quantile, Tuning
 from batten.families.registry import FAMILIES, REGISTERED, resolve
 from batten.families.student_t import StudentT
 from batten.families.tweedie import Tweedie
-from batten.storage.schema import Record, Scope, Tagged, Type
+from batten.storage.schema import Key, Record, Scope, Tagged, Type
 from batten.storage.tree import Node, require
 from batten.storage.types import (
     FINITE,
@@ -174,7 +174,7 @@ RECORDS = (
         centre=NUMBER,
         level=NUMBER,
         width=NUMBER,
-        bend=NUMBER,
+        bend=Key(NUMBER, "curvature"),
         sigma=NUMBER,
     ),
 )
