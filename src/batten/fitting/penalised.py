@@ -78,6 +78,10 @@ class PenalisedFit:
     def design(self) -> Design:
         return self.plan
 
+    @property
+    def free_and_fixed(self) -> tuple[Penalties, PenaltyMatrix]:
+        return free_and_fixed(self.plan, self.ridge)
+
     def plain_gram(self, rows: Rows) -> Arrow:
         """X'X for these rows."""
         return ModelMatrix(self.plan, rows).plain_gram()

@@ -4,7 +4,7 @@ This is the way back from the solver's working coordinates, which stay behind it
 because an error worked out from raw columns, such as powers of a year, is lost to cancellation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from batten.arrays import Array
 from batten.data.rows import Block, Rows
 from batten.engine.matrices import Symmetric
-from batten.engine.model_matrix import ModelMatrix
+from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.engine.plan import Plan
 from batten.fitting.estimate import Estimate
 from batten.limits import within_limit
@@ -99,6 +99,32 @@ class Posterior:
     def variants(self, betas: Array) -> "Variants":
         """Other coefficients for the same terms, a row for each, as the solver gave them."""
         return Variants(self.plan, betas * self._kept)
+
+    def eta_function(self, block: Block) -> Callable[[Array], Array]:
+        """From other coefficients, as the solver gives them, to `eta` for these rows."""
+        return ModelMatrix(self.plan, Rows(block), reused=True).eta
+
+    def is_tall(self, rows: int) -> bool:
+        """Whether X'WX for so many rows is cheaper to work with than X."""
+        return rows > 2000 + 20 * self.plan.size and not self.plan.grouped
+
+    def mean_square(self, block: Block, y: Array, weight: Array) -> Callable[[Array], float]:
+        """From other coefficients to the mean squared error of y, with no further pass:
+
+        MSE(beta + d) = MSE(beta) - 2 d'X'We + d'X'WXd
+        """
+        matrix = HeldMatrix(self.plan, block)
+        shares = weight / weight.sum()
+        errors = y - matrix.times(self.beta)
+        gram = matrix.gram(shares)
+        score = matrix.transposed_times(shares * errors)
+        start = shares @ errors**2
+
+        def at(beta: Array) -> float:
+            step = beta - self.beta
+            return max(start + step @ (gram @ step - 2 * score), 0.0)
+
+        return at
 
     def without(self, muted: Array) -> "Posterior":
         """With the coefficients that this marks left out."""

@@ -19,7 +19,7 @@ from batten.arrays import Array
 from batten.engine.likelihood import Working, plain_sensitivity
 from batten.engine.matrices import Symmetric
 from batten.fitting.criteria.marginal import Marginal
-from batten.fitting.criteria.surrogate import Line, Problem, free_and_fixed
+from batten.fitting.criteria.surrogate import Line, Problem
 from batten.fitting.penalised import PenalisedFit
 
 _SHIFTS = np.arange(0, -30, -0.1)  # of a log smoothing parameter
@@ -59,7 +59,7 @@ def unconditional_inverse(fit: PenalisedFit, scale: float, allowance: Allowance)
     estimated = np.isnan(fit.design.sp)
     if not estimated.any() or not scale > 0:
         return fit.inverse
-    free, fixed = free_and_fixed(fit.plan, fit.ridge)
+    free, fixed = fit.free_and_fixed
     problem = Problem(
         free=free,
         fixed=fixed,

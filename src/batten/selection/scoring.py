@@ -12,13 +12,10 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.frames import Table
 from batten.data.progress import tracked
-from batten.data.rows import Rows
 from batten.data.threads import computing, thread_count
-from batten.engine.model_matrix import HeldMatrix, ModelMatrix
 from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
 from batten.families.registry import REGISTERED, add_family
-from batten.fitting.posterior import Posterior
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.new_data import Prepared
 from batten.model.fit import Fit
@@ -74,31 +71,18 @@ class Judge:
     def for_refits(self, squares: bool) -> Callable[[Array, Family], Outcome]:
         """The outcome of other coefficients. With `squares`, only its mean square must be right."""
         assert isinstance(self.fit, LinearFit)
-        linear = self.fit.linear.posterior
-        tall = len(self.y) > 2000 + 20 * linear.plan.size and not linear.plan.grouped
-        if squares and tall and self.fit.family.is_linear:
-            return self._by_cross_products(linear)
-        matrix = ModelMatrix(linear.plan, Rows(self.rows.block), reused=True)
-        return lambda beta, family: self._at(family, matrix.eta(beta) + self.rows.offset)
+        posterior = self.fit.linear.posterior
+        if squares and self.fit.family.is_linear and posterior.is_tall(len(self.y)):
+            y = self.y - np.ravel(self.rows.offset)
+            mean_square = posterior.mean_square(self.rows.block, y, self.weight)
 
-    def _by_cross_products(self, linear: Posterior) -> Callable[[Array, Family], Outcome]:
-        """One row stands for all, so that a refit is scored without a pass:
+            def one_row_for_all(beta: Array, family: Family) -> Outcome:
+                error = np.sqrt([mean_square(beta)])
+                return Outcome(family=family, y=error, weight=np.ones(1), eta=np.zeros((1, 1)))
 
-        MSE(beta + d) = MSE(beta) - 2 d'X'We + d'X'WXd
-        """
-        matrix = HeldMatrix(linear.plan, self.rows.block)
-        shares = self.weight / self.weight.sum()
-        errors = self.y - matrix.times(linear.beta) - np.ravel(self.rows.offset)
-        gram = matrix.gram(shares)
-        score = matrix.transposed_times(shares * errors)
-        start = shares @ errors**2
-
-        def outcome(beta: Array, family: Family) -> Outcome:
-            step = beta - linear.beta
-            error = np.sqrt([max(start + step @ (gram @ step - 2 * score), 0.0)])
-            return Outcome(family=family, y=error, weight=np.ones(1), eta=np.zeros((1, 1)))
-
-        return outcome
+            return one_row_for_all
+        eta = posterior.eta_function(self.rows.block)
+        return lambda beta, family: self._at(family, eta(beta) + self.rows.offset)
 
 
 def _within_range(fit: Fit, table: Table, rows: Prepared) -> Table:
