@@ -1,6 +1,7 @@
 """What a user adds to batten from outside it. See docs/extending.md."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from batten.bases.custom import Basis
@@ -10,6 +11,7 @@ from batten.families.distributional import family_of
 from batten.families.family import Family
 from batten.families.registry import add_family
 from batten.families.support import COUNTS, NOT_NEGATIVE, POSITIVE, REAL, Support
+from batten.registrations import REGISTRATIONS
 from batten.terms.smooths.registry import add_basis
 
 __all__ = [
@@ -42,6 +44,7 @@ def register(cls: Class) -> Class:
     for base, add in _REGISTRARS.items():
         if isinstance(cls, type) and issubclass(cls, base):
             add(cls)
+            REGISTRATIONS[base, getattr(cls, "name", "")] = partial(add, cls)
             return cls
     bases = " or ".join(base.__name__ for base in _REGISTRARS)
     raise BattenError(f"register() takes a subclass of {bases}, not {cls!r}.")

@@ -120,6 +120,13 @@ def test_it_is_saved_and_needs_its_class_to_load(term, simulated, tmp_path, monk
         bt.load(tmp_path / "model")
 
 
+def test_it_reaches_other_processes(simulated):
+    flow = bt.Workflow(bt.gam, "y ~ s(x2, bs = 'plain', k = {k})")
+    here, elsewhere = (flow.tune(simulated, {"k": [4, 12]}, jobs=jobs) for jobs in (1, 2))
+    assert here.best() == {"k": 12}
+    pd.testing.assert_frame_equal(here.table, elsewhere.table)
+
+
 def test_the_penalties_and_sp_give_the_coefficients(simulated):
     model = bt.gam("y ~ s(x2, bs = 'adaptive', k = 15)", simulated, sp=[0.1, 10, -1, 1])
     x = model.model_matrix().to_numpy()

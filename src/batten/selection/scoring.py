@@ -15,11 +15,11 @@ from batten.data.progress import tracked
 from batten.data.threads import computing, thread_count
 from batten.errors import NEW_GROUPS, BattenError, silently, warn
 from batten.families import Family
-from batten.families.registry import REGISTERED, add_family
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.new_data import Prepared
 from batten.model.fit import Fit
 from batten.model.linear import LinearFit
+from batten.registrations import REGISTRATIONS
 from batten.selection.metrics import Outcome
 
 Item = TypeVar("Item")
@@ -153,11 +153,11 @@ def _results(
             parallel = joblib.Parallel(jobs, return_as="generator")
         except ValueError:  # some backends give their results only all at once
             parallel = joblib.Parallel(jobs)
-        registered = list(REGISTERED.values())
+        registered = list(REGISTRATIONS.values())
 
         def with_registered(fold: Item) -> Result:
-            for family in registered:  # another process knows only the built-in families
-                add_family(family)
+            for register in registered:  # another process knows only what is built in
+                register()
             return task(fold)
 
         # The task is a closure, which plain pickling cannot send.

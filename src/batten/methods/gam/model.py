@@ -19,13 +19,13 @@ from batten.inference import checks, patterns
 from batten.inference.checks import Finding
 from batten.inference.diagnostics import checked_rows, used_leverages
 from batten.inference.linear import PenalisedPredictor
-from batten.inference.nested import sequential_table
 from batten.inference.residual_checks import cell_sums
 from batten.inference.row_intervals import spread_table
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import MEAN, Allowance, unconditional_inverse
 from batten.limits import number_between
 from batten.methods.gam.reporting import CONVENTIONS, Conventions, foot_lines
+from batten.methods.gam.sequential import sequential_table
 from batten.model.fit import Nested, Refit
 from batten.model.linear import LinearFit, LinearModel
 from batten.present import summary

@@ -165,7 +165,7 @@ class SplineSmoother:
         self._gains = np.empty((len(knots) - 1, 5))
         self._states = np.empty((len(knots) - 1, 4))
         self.lam = math.nan
-        self.convergence = DIRECT  # unless a search for lam runs out of steps
+        self.convergence = DIRECT  # until there is a search for lam
         self.notes: list[Note] = []
 
     def reweight(self, weights: Array) -> None:
@@ -217,9 +217,10 @@ class SplineSmoother:
         at = min(max(at, low), high)
         slope = -0.3
         value = excess(at)
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
             low, high = (at, high) if value > 0 else (low, at)
             if abs(value) < _EDF_TOLERANCE or high - low < _EDF_TOLERANCE:
+                self.convergence = Convergence(True, "lam was found for this df", step)
                 break
             guess = at - value / slope if slope < 0 else math.nan
             guess = guess if low < guess < high else (low + high) / 2
@@ -306,6 +307,7 @@ class SplineSmoother:
         refined = minimize_scalar(
             lambda at: criterion(math.exp(at))[0], bounds=bounds, options={"xatol": _LOG_STEP}
         )
+        self.convergence = Convergence(True, "the criterion is at a minimum", refined.nfev)
         if refined.status == 1:
             self.convergence = Convergence(False, "too many steps in lam", refined.nfev)
         return math.exp(refined.x if refined.fun < values[best] else log_lams[best])
