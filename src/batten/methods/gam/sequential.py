@@ -7,11 +7,9 @@ import numpy as np
 from batten.data.rows import Rows
 from batten.fitting.compiling import compile_terms
 from batten.fitting.penalised import PenalisedFit, fit_penalised
+from batten.inference.nested import changes
 from batten.inference.statistics import Statistics
 from batten.tables import Columns
-
-_SAME_DF = 1e-9  # fits whose degrees of freedom differ by less have no test between them
-from batten.inference.nested import changes
 
 
 def sequential_table(
