@@ -37,12 +37,13 @@ class PenaltyMatrix:
 
     def diagonal(self) -> Array:
         diagonal = self.values.copy()
-        diagonal[self.where] += np.square(self.root).sum(axis=0)
+        if len(self.where):
+            diagonal[self.where] += np.square(self.root).sum(axis=0)
         return diagonal
 
     def plus(self, ridge: Array | float) -> "PenaltyMatrix":
         """S + diag(ridge)."""
-        return replace(self, values=self.values + ridge)
+        return PenaltyMatrix(self.values + ridge, self.where, self.root)
 
     def inverse_with(self, gram: Arrow) -> tuple[Symmetric, float] | None:
         """(X'WX + S)^-1 and log|X'WX + S|, if that matrix is positive definite."""
@@ -124,6 +125,9 @@ class Penalties:
             owners=renumbered,
         )
 
+    def _is_dense(self, j: int) -> bool:
+        return len(self.where) > 0 and j in self.owners
+
     @cached_property
     def _membership(self) -> Array:
         """(m, rows of the root): one where the row is that penalty's."""
@@ -133,7 +137,8 @@ class Penalties:
     def supports(self) -> Array:
         """(m, p): which coefficients each penalty acts on."""
         supports = self.diagonals > 0
-        supports[:, self.where] |= self._membership @ abs(self.root) > 0
+        if len(self.where):
+            supports[:, self.where] |= self._membership @ abs(self.root) > 0
         return supports
 
     def scaled(self, sp: Array) -> "Penalties":
@@ -156,7 +161,7 @@ class Penalties:
 
     def root_of(self, j: int) -> Array:
         """A root of S_j, on the coefficients that it acts on."""
-        if j in self.owners:
+        if self._is_dense(j):
             return self.root[self.owners == j][:, self.supports[j, self.where]]
         return np.diag(np.sqrt(self.diagonals[j, self.supports[j]]))
 
@@ -207,7 +212,7 @@ class Penalties:
 
     def share_spectrum(self, j: int, sp: float, total: PenaltyMatrix) -> Array:
         """The eigenvalues of S^-1 sp S_j, where `total` is S and holds sp S_j."""
-        if j in self.owners:
+        if self._is_dense(j):
             rows = total.orthonormal_root[np.flatnonzero(self.owners == j)]
             return np.clip(np.linalg.eigvalsh(rows @ rows.T), 0, 1)
         support = self.supports[j]
@@ -220,7 +225,7 @@ class Penalties:
         for j, values in enumerate(self.diagonals):
             information = diagonal
             widest = np.inf
-            if j in self.owners:
+            if self._is_dense(j):
                 _, singular, axes = np.linalg.svd(self.root[self.owners == j], full_matrices=False)
                 values = singular**2
                 information = abs(((axes @ gram.among(self.where)) * axes).sum(axis=1))

@@ -43,7 +43,7 @@ class Penalty:
     def for_levels(self, chosen: Array) -> "Penalty":
         """For the term repeated for each level of a factor, on the levels that `chosen` marks."""
         if self.axes is None:
-            return replace(self, values=np.kron(chosen, self.values))
+            return replace(self, values=np.outer(chosen, self.values).ravel())
         picker = np.eye(len(chosen))[chosen > 0]
         values = np.tile(self.values, len(picker))
         return replace(self, values=values, axes=np.kron(picker, self.axes))

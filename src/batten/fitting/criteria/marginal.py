@@ -46,8 +46,8 @@ class Marginal(Surrogate):
         if not problem.scale_known:
             total = max(total, 0.0) + problem.floor
             log_scale = self._log_scale(total, x[-1])
-            x = np.append(x[:-1], log_scale)
-        shift = np.append(x[self.m : self.m + self.t], log_scale) - self.centre
+            x = np.concatenate([x[:-1], [log_scale]])
+        shift = self._shift(x, log_scale)
         constant = self.sensitivity.constant.moved(shift).value
         value = (total * np.exp(-log_scale) / 2 - constant) / problem.gamma
         restricted = None
@@ -67,6 +67,10 @@ class Marginal(Surrogate):
             loss=fit.loss,
             restricted=restricted,
         )
+
+    def _shift(self, x: Array, log_scale: float) -> Array:
+        """(theta, log scale) less their values at the point of expansion."""
+        return np.concatenate([x[self.m : self.m + self.t], [log_scale]]) - self.centre
 
     def _log_scale(self, total: float, proposed: float) -> float:
         """log((D + beta'S beta) / (n - gamma M)), if the log constant is linear in log scale."""
@@ -90,7 +94,7 @@ class Marginal(Surrogate):
     def trace_matrix(self, point: Point) -> Symmetric | None:
         return point.restricted
 
-    def derivatives(self, point: Point) -> tuple[Array, Array]:
+    def _derivatives(self, point: Point) -> tuple[Array, Array]:
         """The penalised deviance P is at a minimum in beta. So with J = d score / d (rho, theta):
 
         dP / d rho_j = beta'S_j beta
@@ -101,7 +105,7 @@ class Marginal(Surrogate):
         k = m + self.t  # the place of the log scale
         first = self._beta_derivatives(point)
         log_scale = 0.0 if problem.scale_known else point.x[-1]
-        shift = np.append(point.x[m:k], log_scale) - self.centre
+        shift = self._shift(point.x, log_scale)
         gradient = np.zeros(k + 1)
         hessian = np.zeros((k + 1, k + 1))
 
@@ -159,7 +163,8 @@ class Marginal(Surrogate):
         else:
             total = self._penalised_deviance(point)
             fit = total * np.exp(-point.x[-1]) / problem.gamma * np.log1p(rise / total)
-        of_h = line.stretches(line.spectrum(point.restricted)[0])
+        is_whole = point.restricted is point.inverse
+        of_h = line.stretches(line.shares if is_whole else line.spectrum(point.restricted)[0])
         sp = np.exp(point.x[line.j])
         of_s = line.stretches(problem.free.share_spectrum(line.j, sp, point.penalty))
         through_w = line.steps @ (self.sensitivity.trace_in_beta @ line.directions)

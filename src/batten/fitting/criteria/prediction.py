@@ -49,7 +49,7 @@ class Prediction(Surrogate):
     def trace_matrix(self, point: Point) -> Symmetric:
         return point.penalty.between(point.counted)
 
-    def derivatives(self, point: Point) -> tuple[Array, Array]:
+    def _derivatives(self, point: Point) -> tuple[Array, Array]:
         """With V = H^-1, M = V S V and beta_j = d beta / d rho_j, apart from the change in W:
 
         dD / d beta = -2 S beta, and its Hessian is 2 (H - S)

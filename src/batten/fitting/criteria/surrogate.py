@@ -107,13 +107,19 @@ class Surrogate:
         self.expected = expected
         self.m = len(problem.free)
         self.t = sensitivity.score_in_theta.shape[1]
+        self._last: tuple[Point, tuple[Array, Array]] | None = None
 
     def at(self, x: Array) -> Point | None:
         """The criterion at x, or None where it is not defined."""
         raise NotImplementedError
 
     def derivatives(self, point: Point) -> tuple[Array, Array]:
-        """The gradient and the Hessian in x."""
+        """The gradient and the Hessian in x. The last are kept, as a search asks again."""
+        if self._last is None or self._last[0] is not point:
+            self._last = point, self._derivatives(point)
+        return self._last[1]
+
+    def _derivatives(self, point: Point) -> tuple[Array, Array]:
         raise NotImplementedError
 
     def trace_matrix(self, point: Point) -> Symmetric | None:
@@ -189,11 +195,11 @@ class Line:
         self.factors = factors
         self._support = np.flatnonzero(problem.free.supports[j])
         self._root = np.exp(point.x[j] / 2) * problem.free.root_of(j)
-        shares, axes = self.spectrum(point.inverse)
+        self.shares, axes = self.spectrum(point.inverse)
         lifted = self._root.T @ axes
         self.directions = point.inverse.columns(self._support) @ lifted
         self.loadings = point.beta[self._support] @ lifted
-        self.gains = (factors[:, None] - 1) / self.stretches(shares)
+        self.gains = (factors[:, None] - 1) / self.stretches(self.shares)
         self.steps = -self.gains * self.loadings
 
     def spectrum(self, inverse: Symmetric) -> tuple[Array, Array]:
