@@ -165,7 +165,7 @@ def test_parquet_files_that_declare_their_levels_differently(tmp_path, monkeypat
     "lazy", [lambda d: pl.from_pandas(d).lazy(), lambda d: dd.from_pandas(d, 3)]
 )
 def test_long_identifiers_in_a_late_part(lazy, monkeypatch):
-    monkeypatch.setattr("batten.data.sources._CHUNK_ROWS", 10)
+    monkeypatch.setattr("batten.data.streams.sources._CHUNK_ROWS", 10)
     frame = small_table(30)[["y"]].assign(g=[1, 2] * 5 + [2**60, 2**60 + 1] * 10)
     model = bt.lm("y ~ factor(g)", lazy(frame))
     assert_allclose(model.predict(frame), frame.groupby("g")["y"].transform("mean"))

@@ -18,7 +18,7 @@ from samples import reference_data
 
 import batten as bt
 from batten.data.opening import as_table
-from batten.data.sources import LocalReader
+from batten.data.streams.sources import LocalReader
 from batten.data.summaries import Numbers
 
 DATA = reference_data("simulated").sort_values("id", ignore_index=True)
@@ -29,7 +29,7 @@ CUTS = [0, 0, 25, 25, 310, 600]  # some parts are empty, and most levels of id a
 @pytest.fixture(autouse=True)
 def stream_everything(monkeypatch):
     monkeypatch.setenv("BATTEN_MEMORY_MB", "0")
-    monkeypatch.setattr("batten.data.sources._CHUNK_ROWS", 160)
+    monkeypatch.setattr("batten.data.streams.sources._CHUNK_ROWS", 160)
     monkeypatch.setattr("batten.data.files.delimited.CHUNK_ROWS", 160)
     monkeypatch.setattr("batten.data.files.parquet.PIECE_ROWS", 200)
 
@@ -184,7 +184,7 @@ def test_a_verb_that_needs_all_rows_says_so(source, sources):
 def test_a_cluster_survives_a_killed_worker(sources, monkeypatch):
     from distributed import Client, LocalCluster
 
-    from batten.data.cluster import DaskReader
+    from batten.data.streams.cluster import DaskReader
 
     formula, calls, reduce = "binary ~ s(x1) + s(x2) + g", [], DaskReader.reduce
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from batten.data.files.file import File
 from batten.data.frames import Levels, Table, is_records, table_of_mapping, table_of_records
-from batten.data.sources import PolarsSource, Source
+from batten.data.streams.sources import PolarsSource, Source
 from batten.errors import BattenError
 from batten.limits import whole_number
 
@@ -25,7 +25,7 @@ def _memory_bytes() -> int:
 def _from_file(file: File, streams: bool) -> Table:
     from batten.data.files.formats import contents_of
     from batten.data.files.table import loaded
-    from batten.data.streamed_files import FileSource
+    from batten.data.streams.large_files import FileSource
 
     contents = contents_of(file)
     if contents.size <= _memory_bytes():
@@ -79,7 +79,7 @@ def _wrapped(data: Any, streams: bool) -> Table:
     if known.is_polars_dataframe(data) or known.is_pyarrow_table(data):
         return Table(data, "polars" if known.is_polars_dataframe(data) else "pyarrow")
     if known.is_polars_lazyframe(data) or known.is_dask_dataframe(data):
-        from batten.data.cluster import DaskSource
+        from batten.data.streams.cluster import DaskSource
 
         if not streams:
             raise _needs_all_rows(

@@ -23,7 +23,7 @@ from batten.data.files.table import FileTable
 from batten.data.frames import Levels, Table
 from batten.data.opening import as_table
 from batten.data.series import arrow_of_polars
-from batten.data.sources import Mapper
+from batten.data.streams.sources import Mapper
 from batten.data.writing import replacing, require_apart
 from batten.errors import BattenError
 

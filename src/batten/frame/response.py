@@ -6,7 +6,7 @@ from batten.arrays import Array
 from batten.data.columns import Column, Factor
 from batten.data.frames import Table
 from batten.data.rows import Block, Rows
-from batten.data.sources import Source
+from batten.data.streams.sources import Source
 from batten.errors import BattenError
 from batten.families import Family
 from batten.families.support import REAL

@@ -10,7 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.frames import Table
 from batten.data.rows import Block
-from batten.data.sources import Source
+from batten.data.streams.sources import Source
 from batten.errors import BattenError, one_of
 from batten.families import Family
 from batten.fitting.posterior import Variants

@@ -11,7 +11,7 @@ import pandas as pd
 from batten.data.columns import LOGICAL_LEVELS
 from batten.data.frames import Levels, Table, is_records
 from batten.data.opening import as_table
-from batten.data.sources import Source
+from batten.data.streams.sources import Source
 from batten.fitting.imputation import Imputer
 from batten.frame.codings import Relevel
 from batten.frame.expressions import Coded, Field, fields

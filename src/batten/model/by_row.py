@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from batten.arrays import Array
 from batten.data.frames import Table, make_table
-from batten.data.sources import Source
+from batten.data.streams.sources import Source
 from batten.data.threads import computing
 from batten.families import Family
 from batten.inference.diagnostics import augmented, influence_columns

@@ -11,7 +11,7 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.frames import Table, make_table
-from batten.data.sources import Source
+from batten.data.streams.sources import Source
 from batten.data.threads import computing
 from batten.errors import BattenError
 from batten.families import Family

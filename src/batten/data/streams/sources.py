@@ -17,8 +17,8 @@ from batten.data.frames import (
 )
 from batten.data.progress import tracked
 from batten.data.rows import Block, Rows
-from batten.data.spool import Spool
-from batten.data.streams import Reader, StreamRows
+from batten.data.streams.passes import Reader, StreamRows
+from batten.data.streams.spool import Spool
 from batten.data.threads import in_parallel
 from batten.errors import unknown, warning_once
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from batten.data.frames import Levels, Table, make_table
 from batten.data.progress import is_watched
-from batten.data.sources import FramePart, Mapper, Source, Work, block_of, with_identifiers
-from batten.data.streams import Reader
+from batten.data.streams.passes import Reader
+from batten.data.streams.sources import FramePart, Mapper, Source, Work, block_of, with_identifiers
 from batten.data.threads import computing
 from batten.errors import BattenError, warning_once
 

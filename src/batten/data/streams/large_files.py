@@ -9,8 +9,8 @@ from batten.data.files.table import FileTable, Surveys
 from batten.data.frames import Table
 from batten.data.progress import tracked
 from batten.data.rows import Block, Result
-from batten.data.sources import LocalReader, Source, block_of
-from batten.data.streams import Reader
+from batten.data.streams.passes import Reader
+from batten.data.streams.sources import LocalReader, Source, block_of
 from batten.errors import BattenError
 
 
