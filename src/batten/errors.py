@@ -101,7 +101,9 @@ def warning_once(task: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def warn(message: str, topic: str | None = None) -> None:
     """Warn at the line of the caller's own code. A message is its own `topic` by default."""
-    held, said, mark = _HELD.get(), _SAID.get(), object()
+    held = _HELD.get()
+    said = _SAID.get()
+    mark = object()
     if held is not None:
         held.setdefault(topic or message, message)
         return
@@ -113,7 +115,8 @@ def warn(message: str, topic: str | None = None) -> None:
         "batten",
         "contextlib",
     ):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, BattenWarning, stacklevel=level)
 
 

@@ -25,7 +25,8 @@ class BetaDistribution(Distribution):
     support = Support(0.0, 1.0, advice="with exact zeros or ones, use 'quasibinomial'")
 
     def log_density(self, y: Array, mu: Array, precision: Array | float) -> Array:
-        a, b = mu * precision, (1 - mu) * precision
+        a = mu * precision
+        b = (1 - mu) * precision
         log_beta = gammaln(a) + gammaln(b) - gammaln(precision)
         return (a - 1) * np.log(y) - log_beta + (b - 1) * np.log1p(-y)
 
@@ -85,7 +86,8 @@ class Beta(MeanFamily):
         u = theta (logit(y) - digamma(a) + digamma(b))
         i = theta^2 (trigamma(a) + trigamma(b))
         """
-        a, b = mu * self.precision, (1 - mu) * self.precision
+        a = mu * self.precision
+        b = (1 - mu) * self.precision
         score = self.precision * (np.log(y / (1 - y)) - digamma(a) + digamma(b))
         return score, self.precision**2 * (trigamma(a) + trigamma(b))
 

@@ -61,7 +61,8 @@ def _is_text(column: Column) -> bool:
 def _comparison(compare: Callable[[Array, Array], Array]) -> RowFunction:
     def apply(left: Column, right: Column) -> Factor:
         if compare in (np.equal, np.not_equal) and (_is_text(left) or _is_text(right)):
-            first, second = as_factor(left), as_factor(right)
+            first = as_factor(left)
+            second = as_factor(right)
             truth = compare(first.codes, second.recoded(first.levels))
         else:
             truth = compare(numbers(left), numbers(right))
@@ -74,7 +75,8 @@ def _connective(decisive: bool) -> RowFunction:
     """`|` (decided by one TRUE) or `&` (by one FALSE), even beside a missing value."""
 
     def apply(left: Column, right: Column) -> Factor:
-        a, b = numbers(left), numbers(right)
+        a = numbers(left)
+        b = numbers(right)
         decided = ((abs(a) > 0) | (abs(b) > 0)) if decisive else ((a == 0) | (b == 0))
         return logical(decided == decisive, ~decided & (np.isnan(a) | np.isnan(b)))
 

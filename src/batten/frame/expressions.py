@@ -129,11 +129,13 @@ def not_numbers(column: Factor, block: Block, label: str) -> BattenError:
     stray = np.append(np.isnan(column.level_numbers), False)[column.codes]
     advice = "Correct that cell or make it missing."
     if isinstance(column, AlmostNumbers):
-        row, cell = f"row {column.row + 1}", column.cell
+        row = f"row {column.row + 1}"
+        cell = column.cell
         advice += " Leave out notes below the table with --footer (footer= in batten.read)."
     elif stray.any():
         first = int(stray.argmax())
-        row, cell = block.row_name(first), column.levels[column.codes[first]]
+        row = block.row_name(first)
+        cell = column.levels[column.codes[first]]
     else:
         return BattenError(
             f"{label!r} holds numbers stored as text or as a factor. Convert the column, or "

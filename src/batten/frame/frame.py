@@ -15,7 +15,10 @@ from batten.errors import BattenError, concerning, listing
 from batten.frame.expressions import Expression, Field, as_numbers, fields
 
 # Columns of an evaluated block besides the variables. No formula can spell these.
-RESPONSE, WEIGHT, TRIALS, OFFSET = "~response", "~weight", "~trials", "~offset"
+RESPONSE = "~response"
+WEIGHT = "~weight"
+TRIALS = "~trials"
+OFFSET = "~offset"
 RAW = "~column "  # prefix of the data's own columns, where they ride along with the variables
 
 

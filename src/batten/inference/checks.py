@@ -15,6 +15,7 @@ from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import PenalisedFit
 from batten.frame.frame import Frame
+from batten.tables import Columns
 
 _PINNED = 0.99  # a leverage that is one for all purposes
 _INFLUENTIAL = 0.5  # Cook's distance at which one row moves the fit by about its error
@@ -43,7 +44,7 @@ def convergence(record: Convergence) -> Finding:
     return Finding("convergence", False, message)
 
 
-def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], dict[str, Any]]:
+def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], Columns]:
     """The share of each smooth that the other terms can mimic over the rows: as fitted, at worst.
 
     Random effects are not among the other terms, since they are there to be shrunk.
@@ -141,7 +142,7 @@ def _levene(groups: Array, sizes: Array) -> tuple[float, float]:
     return p, means[used].max() / means[used].min()
 
 
-def influence(positions: Array, hat: Array, cooks: Array) -> tuple[list[Finding], dict[str, Any]]:
+def influence(positions: Array, hat: Array, cooks: Array) -> tuple[list[Finding], Columns]:
     """The rows that move the fit most. Rows are numbered from 1."""
     pinned = hat > _PINNED
     order = np.argsort(-np.where(pinned, np.inf, np.nan_to_num(cooks)), kind="stable")[:5]

@@ -1,14 +1,13 @@
 """The table of coefficients."""
 
-from typing import Any
-
 import numpy as np
 
 from batten.arrays import Array
 from batten.inference.distributions import two_sided_p
+from batten.tables import Columns
 
 
-def coefficient_table(terms: list[str], estimate: Array, error: Array, df: float) -> dict[str, Any]:
+def coefficient_table(terms: list[str], estimate: Array, error: Array, df: float) -> Columns:
     """The columns of `tidy()`."""
     statistic = estimate / error
     return {

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from batten.fitting.posterior import Posterior
 from batten.inference.coefficients import coefficient_table
 from batten.inference.groups import GroupEffect, group_effects
 from batten.inference.predictor import Part, Predictor
+from batten.tables import Columns
 from batten.terms.design import Design
 from batten.terms.term import Expansion
 
@@ -97,7 +98,7 @@ class LinearPredictor(Predictor):
     def undetermined(self, block: Block) -> Array | None:
         return self.posterior.undetermined(block)
 
-    def tidy(self, df: float) -> dict[str, Any]:
+    def tidy(self, df: float) -> Columns:
         """The table of the parametric coefficients."""
         terms = self.design.terms
         parametric = np.repeat([not t.smooths for t in terms], [len(t.offered) for t in terms])

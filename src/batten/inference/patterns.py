@@ -1,7 +1,6 @@
 """Checks for what is left in the residuals: a missed curve, too small a basis, autocorrelation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -17,6 +16,7 @@ from batten.fitting.spectrum import Spectrum
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.checks import Finding
 from batten.inference.residuals import residuals
+from batten.tables import Columns
 
 _LEVEL = 0.01  # of each check, shared among the variables that it looks along
 _LEAST_CORRELATION = 0.1  # between neighbours; less changes a standard error by under a tenth
@@ -67,7 +67,7 @@ def basis_size(
     return [Finding("basis size", False, message) for message in findings.values()]
 
 
-def k_indices(fit: PenalisedFit, block: Block, errors: Array) -> dict[str, Any]:
+def k_indices(fit: PenalisedFit, block: Block, errors: Array) -> Columns:
     """Residuals of neighbouring rows against those of rows at random (Wood 2017, 5.9).
 
     A k-index below one means that a pattern is left along the smooth's variables.
@@ -76,7 +76,7 @@ def k_indices(fit: PenalisedFit, block: Block, errors: Array) -> dict[str, Any]:
     for _, smooth, where in fit.design.smooths:
         if smooth.group or not len(where):
             continue
-        at_level: Any = slice(None)
+        at_level: Array | slice = slice(None)
         if smooth.level is not None:
             at_level = block[smooth.by or ""].codes == smooth.level
         points = np.column_stack([block[key][at_level] for key in smooth.keys])

@@ -1,7 +1,6 @@
 """Tests that a term is zero, and the degrees of freedom that go with them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from batten.engine.matrices import LowRank
 from batten.fitting.penalised import PenalisedFit
 from batten.fitting.posterior import Posterior
 from batten.inference.distributions import chi_squared_p, mixture_p
+from batten.tables import Columns
 
 _FLAT = 1e-9  # a curvature of the criterion at which rho is taken as infinite, and so as known
 _RHO_PRIOR = 0.1  # the precision of rho where the criterion is nearly flat, as in mgcv
@@ -48,7 +48,7 @@ def corrected_edf(fit: PenalisedFit) -> float:
     return float(min(edf + first + second, reference_edf(fit).sum()))
 
 
-def smooth_table(fit: PenalisedFit, scale: float, df: float) -> dict[str, Any]:
+def smooth_table(fit: PenalisedFit, scale: float, df: float) -> Columns:
     """A row for each smooth. The statistic is F where the scale is estimated, else chi-squared."""
     design = fit.design
     rows = []
@@ -154,7 +154,7 @@ def _large_variance_test(
     return statistic, float(len(where)), float(p)
 
 
-def wald_table(fit: PenalisedFit, posterior: Posterior, df: float) -> dict[str, Any]:
+def wald_table(fit: PenalisedFit, posterior: Posterior, df: float) -> Columns:
     """Each parametric term tested as a whole by b' V^-1 b, and then each smooth."""
     design = fit.design
     coefficients = posterior.coefficients()

@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from batten.bases.basis import Basis
 from batten.bases.bins import Bins
 from batten.errors import BattenError
 from batten.formula.syntax import Name, Node
@@ -26,7 +26,7 @@ class Ingredient:
 
     label: str
     key: str
-    basis: Any = None
+    basis: Basis | None = None
 
 
 def request_ingredients(

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from batten.arrays import Array
 from batten.bases.shaped import slack
@@ -19,6 +19,7 @@ from batten.fitting.shapes import to_b_splines
 from batten.formula.terms import Terms, special_call
 from batten.frame.training import FrameBuilder, Training
 from batten.model.assembly import require_something_varies
+from batten.tables import Data, Weights
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.terms.smooths.construction import BuiltSmooth, request_smooth, smooth_term
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothData, SmoothSpec
@@ -63,7 +64,7 @@ class Additive:
 
     @classmethod
     def read(
-        cls, formulas: Sequence[str], data: Any, family: Family, weights: Any, missing: str
+        cls, formulas: Sequence[str], data: Data, family: Family, weights: Weights, missing: str
     ) -> "Additive":
         family = family.for_formulas(len(formulas))
         if not family.shares_formula:
@@ -92,7 +93,7 @@ class Additive:
         """Whether some penalty is to be rebuilt from a first fit."""
         return any(map(_adapts, self.sides[0].specs))
 
-    def checked_knots(self, knots: Mapping[str, Any] | None) -> dict[str, Array]:
+    def checked_knots(self, knots: Mapping[str, ArrayLike] | None) -> dict[str, Array]:
         if knots is not None and not isinstance(knots, Mapping):
             raise BattenError('knots must be a dict by column, such as {"hour": [0, 24]}.')
         margins = (margin for side in self.sides for spec in side.specs for margin in spec.margins)
@@ -108,7 +109,7 @@ class Additive:
                 raise BattenError(f"The knots of {name!r} must be finite numbers.")
         return checked
 
-    def build(self, knots: Any = None, select: bool = False) -> Built:
+    def build(self, knots: Mapping[str, ArrayLike] | None = None, select: bool = False) -> Built:
         """Every linear predictor's terms."""
         specs = [spec for side in self.sides for spec in side.specs]
         data = SmoothData(
@@ -208,14 +209,14 @@ def _for_predictor(term: Term, predictor: int, prefix: str) -> Term:
     )
 
 
-def _numbers(values: Any, name: str) -> Array:
+def _numbers(values: ArrayLike, name: str) -> Array:
     column = read_vector(values, name)
     if not isinstance(column, np.ndarray):
         raise BattenError(f"{name} must be numbers.")
     return column
 
 
-def with_sp(terms: list[Term], sp: Any) -> list[Term]:
+def with_sp(terms: list[Term], sp: ArrayLike | None) -> list[Term]:
     """The terms with `gam`'s argument `sp` given to the penalties that have none of their own."""
     if sp is None:
         return terms

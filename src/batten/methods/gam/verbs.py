@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
 from batten.families import Family, resolve
@@ -85,8 +87,8 @@ def gam(
     gamma: float = 1.0,
     select: bool = False,
     grow: bool = True,
-    knots: Mapping[str, Any] | None = None,
-    sp: Any = None,
+    knots: Mapping[str, ArrayLike] | None = None,
+    sp: ArrayLike | None = None,
     weights: Weights = None,
     missing: str = "warn",
 ) -> LikelihoodModel | BackfitModel:
