@@ -10,7 +10,7 @@ from batten.arrays import Array
 from batten.inference.distributions import chi_squared_p
 from batten.inference.nested import changes
 from batten.inference.statistics import Statistics
-from batten.methods.loess.smoother import LoessSurface
+from batten.methods.loess.surface import LoessSurface
 from batten.methods.smoothing.fit import SmootherFit
 from batten.model.fit import Fit, Nested
 from batten.present.document import Section, degrees

@@ -7,7 +7,7 @@ import numpy as np
 from batten.methods.loess.fit import LoessFit
 from batten.methods.loess.kd_tree import Tree
 from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods
-from batten.methods.loess.smoother import LoessSurface
+from batten.methods.loess.surface import LoessSurface
 from batten.methods.smoothing.fit import SQUARES_RECORD
 from batten.model.records import fit_record
 from batten.storage.records.frames import VARIABLE_KEY
