@@ -80,7 +80,7 @@ class LoessSmoother:
         self.degenerate = False
 
     @cached_property
-    def distinct_columns(self) -> tuple[Array, Array]:
+    def _distinct(self) -> tuple[Array, Array]:
         return distinct_columns(self.cloud.points)
 
     @cached_property
