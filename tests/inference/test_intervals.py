@@ -273,3 +273,21 @@ def test_each_estimated_variance_counts_as_a_chance(small):
     given = bt.gam(model.formula, small, sp=model.sp).smooths()["p_value"][0]
     assert model.smooths()["p_value"][0] == pytest.approx(1 - (1 - given) ** 3)
     assert given < 0.9
+
+
+@pytest.mark.parametrize("shape", [0.03, 0.1, 2])
+def test_a_prediction_interval_reaches_far_into_a_skewed_tail(shape):
+    data = pd.DataFrame({"y": np.random.default_rng(0).gamma(shape, size=20_000)})
+    model = bt.glm("y ~ 1", data, family="gamma", link="log")
+    band, scale = model.interval(data[:1], kind="prediction"), model.statistics["scale"]
+    ends = band[["lower", "upper"]].to_numpy()[0]
+    shares = stats.gamma.cdf(ends, 1 / scale, scale=band["fit"][0] * scale)
+    assert_allclose(shares, [0.025, 0.975], atol=5e-4)
+
+
+def test_a_random_effect_has_a_simultaneous_band():
+    model = bt.gam("y ~ x + s(id, bs = 're')", groups())
+    whole, each = (model.effects("s(id)", kind=kind) for kind in ("simultaneous", "confidence"))
+    assert_allclose(whole["se"], each["se"], rtol=0.02)
+    multiplier = (whole["upper"] - whole["fit"]) / whole["se"]
+    assert_allclose(multiplier, stats.norm.isf(0.025 / 100), rtol=0.03)  # nearly independent

@@ -246,7 +246,16 @@ class Posterior:
             covariances = self.scale * (self.inverse @ average)
             cross = replace(alone, beta=covariances * chosen).eta(block)[predictor]
             variance = variance + 2 * cross + average @ covariances
-        return Estimate(fit + average @ self.beta, np.sqrt(np.maximum(variance, 0)))
+        se = np.sqrt(np.maximum(variance, 0))
+
+        def joint() -> tuple[Array, Array]:
+            """With the correlations of the term alone."""
+            term = alone.combination([block], [1.0], predictor)
+            assert term.joint
+            jacobian, covariance = term.joint()
+            return jacobian * np.nan_to_num(se / term.se)[:, None], covariance
+
+        return Estimate(fit + average @ self.beta, se, joint)
 
     def average(self, predictor: int) -> float:
         """The mean of one linear predictor's parametric terms."""

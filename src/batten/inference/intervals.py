@@ -15,6 +15,8 @@ from batten.tables import Columns
 _ETA_STEP = 1e-5  # for the slopes of probabilities, by central differences
 _LEAST_PROBABILITY = 1e-15  # keeps log odds finite
 _TIERS = (0.15, 0.7)  # shares of a new response's sd that come from eta; each needs more nodes
+_BRACKET = 1e-4  # the probability left in the bracket of a limit, as a share of its tail
+_SPARE_BITS = 2  # of a float, so that two ranks can be added
 _NEGLIGIBLE = 1e-8  # of that sd: an end so near a boundary is on it
 
 
@@ -106,7 +108,12 @@ def prediction_band(
         grain = 1 / whole_trials(weight[rows]) if family.takes_trials else 1.0
         for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
             end[rows] = _quantile(
-                cdf, share, mu[rows], sd[rows], grain if family.discrete else None
+                cdf,
+                share,
+                mu[rows],
+                sd[rows],
+                grain if family.discrete else None,
+                family.boundaries,
             )
     if family.boundaries:
         ends[ends < _NEGLIGIBLE * sd] = 0.0
@@ -138,7 +145,9 @@ def parameters_band(
         cdf = partial(_mixture_cdf, family, family.mean(points), mass / mass.sum(), weight[rows], 1)
         grain = 1.0 if family.discrete else None
         for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
-            end[rows] = _quantile(cdf, share, mean["fit"][rows], sd[rows], grain)
+            end[rows] = _quantile(
+                cdf, share, mean["fit"][rows], sd[rows], grain, family.support.ends
+            )
     for edge in family.support.ends:
         ends[abs(ends - edge) < _NEGLIGIBLE * sd] = edge
     return {"fit": mean["fit"], "se": sd, "lower": ends[0], "upper": ends[1]}
@@ -164,6 +173,7 @@ def _quantile(
     centre: Array,
     sd: Array,
     grain: Array | float | None,
+    point_masses: tuple[float, ...],
 ) -> Array:
     """The least y with cdf(y) >= share, by bisection; a multiple of `grain` if there is one."""
     low = centre - 3 * sd
@@ -181,4 +191,30 @@ def _quantile(
         reached = cdf(middle) >= share
         low = np.where(reached, low, middle)
         high = np.where(reached, middle, high)
-    return high if grain is None else np.floor(high / grain + 1e-9) * grain + 0.0
+    if grain is not None:
+        return np.floor(high / grain + 1e-9) * grain + 0.0
+    is_wide = cdf(high) - cdf(low) > _BRACKET * min(share, 1 - share)
+    for edge in point_masses:
+        is_mass = (low < edge) & (edge <= high)
+        if is_mass.any():
+            is_wide &= ~(is_mass & (cdf(np.full(len(low), edge)) >= share))
+    return _among_floats(cdf, share, low, high) if is_wide.any() else high
+
+
+def _among_floats(cdf: Callable[[Array], Array], share: float, low: Array, high: Array) -> Array:
+    """Bisection by rank among floats, for a tail that spans many orders of magnitude."""
+
+    def rank(y: Array) -> Array:
+        return np.sign(y).astype(np.int64) * (abs(y).view(np.int64) >> _SPARE_BITS)
+
+    def value(rank: Array) -> Array:
+        return np.sign(rank) * np.left_shift(abs(rank), _SPARE_BITS).view(float)
+
+    below = rank(low) - 1
+    above = rank(high) + 1
+    while (above - below > 1).any():
+        middle = (below + above) // 2
+        reached = cdf(value(middle)) >= share
+        below = np.where(reached, below, middle)
+        above = np.where(reached, middle, above)
+    return value(above)
