@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from user_bases import Plain
+from user_bases import Plain, even_knots
 
 import batten as bt
 from batten.bases import custom
@@ -165,6 +165,8 @@ def test_what_dense_penalties_cannot_do_is_refused(term, message, simulated):
         ({"penalties": lambda self: np.eye(10)}, "a list of finite 10 by 10"),
         ({"penalties": lambda self: [-np.eye(10)]}, "positive semi-definite"),
         ({"penalties": lambda self: []}, "needs a penalty"),
+        ({"columns": lambda self, x: x[:, None] ** np.arange(1, 3)}, "Add a column of ones"),
+        ({"learn": classmethod(lambda cls, k, x: None)}, "must return a Faulty"),
         ({"name": "cr"}, "built-in basis"),
     ],
 )
@@ -174,3 +176,11 @@ def test_a_mistake_in_a_basis_is_named(members, message, simulated):
         bt.gam("y ~ s(x0, bs = 'faulty')", simulated)
     with pytest.raises(bt.BattenError, match="must be a dataclass"):
         register(type("Bare", (Basis,), {"name": "bare"}))
+
+
+def test_a_basis_of_one_size_is_not_said_to_grow():
+    learn = classmethod(lambda cls, k, x: cls(even_knots(x, 6)))
+    register(type("Rigid", (Plain,), {"name": "rigid", "learn": learn}))
+    x = np.random.default_rng(0).random(2000)
+    model = bt.gam("y ~ s(x, bs = 'rigid')", {"x": x, "y": np.sin(30 * x) + np.cos(1e4 * x)})
+    assert len(model.coef) == 6 and not model.notes

@@ -13,6 +13,7 @@ from batten.bases.penalised import BasisKind, Penalised, Request
 from batten.errors import BattenError
 
 _NEGLIGIBLE = 1e-12  # an eigenvalue that is rounding, as a share of the largest
+_CONSTANT = 1e-6  # how near to one the columns must come
 
 
 class Basis:
@@ -39,7 +40,7 @@ class Basis:
         raise BattenError(f"The basis {cls.name!r} needs a class method learn(k, x).")
 
     def columns(self, *x: Array) -> Array:
-        """The functions at any points, (n, k). Some combination of them should be constant."""
+        """The functions at any points, (n, k). Some combination of them must be constant."""
         raise BattenError(f"The basis {self.name!r} needs a method columns(x).")
 
     def penalties(self) -> Sequence[Array]:
@@ -98,12 +99,27 @@ def _root(matrix: Array, size: int, name: str) -> Array:
     return (vectors * np.sqrt(np.maximum(values, 0))).T[values > rounding]
 
 
+def _require_constant(columns: Array, name: str) -> None:
+    """Centring takes one function away, which would otherwise be one that the fit needs."""
+    scaled = columns / np.maximum(abs(columns).max(axis=0), 1e-300)
+    nearest = scaled @ np.linalg.lstsq(scaled, np.ones(len(scaled)), rcond=None)[0]
+    if abs(nearest - 1).max() > _CONSTANT:
+        raise BattenError(
+            f"No combination of the columns of the basis {name!r} is constant. Add a column of "
+            "ones, with no penalty."
+        )
+
+
 def _penalised(cls: type[Basis], request: Request) -> Penalised:
     if request.knots is not None:
         raise BattenError(f"the basis {cls.name!r} places its own knots, so it takes none.")
     x = list(request.points.T)
     written = cls.learn(request.k, *x)
-    size = _columns(written, x, None).shape[1]
+    if not isinstance(written, cls):
+        raise BattenError(f"learn() of the basis {cls.name!r} must return a {cls.__name__}.")
+    columns = _columns(written, x, None)
+    _require_constant(columns, cls.name)
+    size = columns.shape[1]
     roots = [_root(matrix, size, cls.name) for matrix in written.penalties()]
     if not roots:
         raise BattenError(f"The basis {cls.name!r} needs a penalty. For none, write fx = TRUE.")
@@ -124,6 +140,8 @@ def kind_of(cls: type[Basis]) -> BasisKind:
         raise BattenError(f"{cls.__name__} needs a name of letters, digits and '_'.")
     if not dataclasses.is_dataclass(cls):
         raise BattenError(f"{cls.__name__} must be a dataclass, so that a model can save it.")
+    if not all(field.init for field in dataclasses.fields(cls)):
+        raise BattenError(f"{cls.__name__} has a field with init=False, which could not be loaded.")
     return BasisKind(
         name=cls.name,
         build=partial(_penalised, cls),

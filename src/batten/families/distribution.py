@@ -17,6 +17,7 @@ from batten.families.support import REAL, Support
 # Gaussian's fourth moment, and put a count's variance out by up to 5%.
 _NORMAL_SCORES = np.linspace(-4, 4, 17)
 _BRACKET_SHARE = 1e-4  # of the nearer tail, left in a quantile's bracket; the error is its square
+_HIGHEST = 1 - 1e-10  # a probability whose quantile rounding still lets a search find
 _MOST_STEPS = 200  # doublings or halvings of a bracket: 60 orders of magnitude
 
 
@@ -67,7 +68,7 @@ class Distribution(ABC):
         """
         return None
 
-    def quantile(self, p: float, *values: Any, **named: Any) -> Array:
+    def quantile(self, p: Array | float, *values: Any, **named: Any) -> Array:
         """The least y with P(Y <= y) >= p. By default it is found by bisection."""
         centre = np.broadcast_arrays(*values)[0]
         low = centre - abs(centre) / 2 - (centre == 0)
@@ -81,7 +82,7 @@ class Distribution(ABC):
             high = high + width * (at_high < p)
         for _ in range(_MOST_STEPS):
             middle = (low + high) / 2
-            is_open = (at_high - at_low > _BRACKET_SHARE * min(p, 1 - p)) & (low < middle)
+            is_open = (at_high - at_low > _BRACKET_SHARE * np.minimum(p, 1 - p)) & (low < middle)
             is_open &= high - low > 0.5 if self.support.whole_numbers else high > self.support.low
             if not is_open.any():
                 break
@@ -120,13 +121,23 @@ def cdf_anywhere(distribution: Distribution, y: Array, *values: Array | float) -
 def quadrature(distribution: Distribution, *values: Array) -> Iterator[tuple[Array, Array]]:
     """Nodes y_j and masses m_j for each row, such that E f(Y) is about sum_j m_j f(y_j).
 
-    It is the trapezoid rule in z, where y = quantile(Phi(z)). A whole number instead has the
-    probability of the numbers that are nearest to it.
+    A point mass p_0 at the low end is a node of its own. The rest is the trapezoid rule in z, where
+    y = quantile(p_0 + (1 - p_0) Phi(z)). A whole number instead has the probability of the numbers
+    that are nearest to it.
     """
-    nodes = [distribution.quantile(p, *values) for p in ndtr(_NORMAL_SCORES)]
-    if distribution.support.whole_numbers:
+    support = distribution.support
+    has_mass = support.low in support.ends
+    low = np.full(np.broadcast(*values).shape, support.low)
+    at_low = cdf_anywhere(distribution, low, *values) if has_mass else np.zeros(low.shape)
+    shares = [np.minimum(at_low + (1 - at_low) * p, _HIGHEST) for p in ndtr(_NORMAL_SCORES)]
+    nodes = [distribution.quantile(p, *values) for p in shares]
+    if support.whole_numbers:
         middles = np.add(nodes[:-1], nodes[1:]) / 2  # a number at a middle is shared
         through = sum(cdf_anywhere(distribution, y, *values) for y in (middles, middles - 0.5)) / 2
-        return zip(nodes, np.diff(through, axis=0, prepend=0, append=1), strict=True)
-    density = np.exp(-np.square(_NORMAL_SCORES) / 2)
-    return zip(nodes, (density / density.sum())[:, None], strict=True)
+        masses = np.diff(np.maximum(through, at_low), axis=0, prepend=at_low[None], append=1)
+    else:
+        density = np.exp(-np.square(_NORMAL_SCORES) / 2)
+        masses = np.multiply.outer(density / density.sum(), 1 - at_low)
+    if has_mass:
+        yield low, at_low
+    yield from zip(nodes, masses, strict=True)

@@ -32,6 +32,7 @@ class DistributionFamily(Family):
     links = tuple(LINKS)
     fits_the_mean = False
     reports_observed = True
+    predicts_mean = False
     has_variance_function = False
 
     @cached_property
@@ -227,7 +228,32 @@ def family_of(cls: type[Distribution]) -> DistributionFamily:
         raise BattenError(
             f"{cls.__name__}.parameters must be a tuple of Parameter, each with its own name."
         )
-    return DistributionFamily(cls.parameters[0].link, distribution=cls())
+    if not isinstance(cls.support, Support):
+        raise BattenError(f"{cls.__name__}.support must be a Support, such as Support(0, 1).")
+    distribution = cls()
+    with np.errstate(all="ignore"):
+        _try_out(distribution)
+    return DistributionFamily(cls.parameters[0].link, distribution=distribution)
+
+
+def _try_out(distribution: Distribution) -> None:
+    """Refuse mistakes that show at the starting values for a typical response."""
+    name = type(distribution).__name__
+    support = distribution.support
+    low = support.low if np.isfinite(support.low) else min(support.high - 5, 0.0)
+    y = low + min(support.high - low, 5) * np.array([0.2, 0.4, 0.8])
+    y = np.floor(y) if support.whole_numbers else y
+    values = [np.full(3, _start(parameter, y.mean(), 1.0)) for parameter in distribution.parameters]
+    if np.shape(distribution.log_density(y, *values)) != y.shape:
+        raise BattenError(f"{name}.log_density must give a value for each row, and not their sum.")
+    if (np.diff(distribution.cdf(y, *values)) < -1e-9).any():
+        raise BattenError(f"{name}.cdf must rise with y.")
+    written = distribution.derivatives(y, *values)
+    count = len(values)
+    if written is not None and list(map(np.shape, written)) != [(count, 3), (count, count, 3)]:
+        raise BattenError(
+            f"{name}.derivatives must give a (K, n) gradient and a (K, K, n) Hessian."
+        )
 
 
 def _start(parameter: Parameter, mean: Array, sd: float) -> Array:

@@ -32,6 +32,7 @@ class Family(Reported):
     models_spread: ClassVar[bool] = False  # they are a Gaussian's mean and log(sd)
     predicts_with_theta: ClassVar[bool] = False  # so its errors are part of every error
 
+    predicts_mean: ClassVar[bool] = True  # and not just the first parameter of its distribution
     has_variance_function: ClassVar[bool] = True  # if not, `variance` is costly quadrature
 
     # What checks suggest instead

@@ -52,7 +52,7 @@ def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Atte
     notes = [
         Note(f"{old.term.label} grew from k = {old.k} to {new.k}, as the data need.", loud=False)
         for old, new in zip(first.smooths, built.smooths, strict=True)
-        if old.k != new.k
+        if old.term.size != new.term.size
     ]
     return replace(built, notes=[*built.notes, *notes]), attempt
 

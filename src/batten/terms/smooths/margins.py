@@ -77,9 +77,8 @@ class BuiltMargin:
         """Whether k is open: not stated, not set by the user's knots, and only an upper limit."""
         knots = self.request.knots
         has_knots = knots is not None and len(knots) > 2
-        follows_k = self.penalised.basis.size > self.request.k / 2
         stated = self.spec.k or self.spec.fixed or has_knots
-        return follows_k and not stated and self.basis != "linear"
+        return not stated and self.basis != "linear"
 
 
 def stated_k(value: float | None) -> int | None:
