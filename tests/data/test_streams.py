@@ -209,3 +209,9 @@ def test_a_cluster_survives_a_killed_worker(sources, monkeypatch):
                 flow.cross_validate(DATA, jobs=1).mean
             )
     assert_allclose(model.predict(DATA), bt.gam(formula, DATA, family="binomial").fitted, rtol=1e-6)
+
+
+def test_a_pickled_model_says_that_its_stream_is_gone(sources):
+    model = pickle.loads(pickle.dumps(bt.lm("y ~ x1", sources["lazy"])))
+    with pytest.raises(bt.BattenError, match="no link to its streamed rows"):
+        model.residuals()

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import batten as bt
-from batten.extend import Distribution, Parameter, register
+from batten.extend import COUNTS, Distribution, Parameter, register
 from batten.families.negative_binomial import NegativeBinomial
 from batten.families.poisson import Poisson
 from batten.families.registry import REGISTERED, resolve
@@ -299,3 +299,55 @@ def test_a_strong_signal_gives_the_built_in_fit(noise):
     )
     assert len(ours.coef) == len(known.coef)
     assert_allclose(ours.predict(), known.predict(), atol=noise / 100)
+
+
+class ZeroInflated(Distribution):
+    name = "my_zero_inflated"
+    support = COUNTS
+    parameters = (
+        Parameter("rate", "log", lambda mean, sd: mean + 1),
+        Parameter("zero", "logit", 0.5),
+    )
+
+    def log_density(self, y, rate, zero):
+        counted = np.log1p(-zero) + stats.poisson.logpmf(y, rate)
+        return np.where(y == 0, np.logaddexp(np.log(zero), counted), counted)
+
+    def cdf(self, y, rate, zero):
+        return zero + (1 - zero) * stats.poisson.cdf(y, rate)
+
+    def draw(self, random, rate, zero):
+        return random.poisson(rate) * (random.random(rate.shape) > zero)
+
+
+@pytest.mark.parametrize(("rate", "zero"), [(3, 0.3), (100, 0.7), (1e4, 0.9)])
+def test_leverages_add_up_beside_a_point_mass(rate, zero):
+    register(ZeroInflated)
+    random = np.random.default_rng(0)
+    x = random.random(600)
+    y = ZeroInflated().draw(random, rate * np.exp(x), zero)
+    fit = bt.glm("y ~ poly(x, 2)", {"x": x, "y": y}, family="my_zero_inflated")
+    assert fit.augment()[".hat"].sum() == pytest.approx(4, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"support": (0, 1)}, "must be a Support"),
+        ({"log_density": lambda self, y, rate, zero: 0.0}, "a value for each row"),
+        ({"cdf": lambda self, y, rate, zero: stats.poisson.sf(y, rate)}, "cdf must rise"),
+        ({"derivatives": lambda self, y, rate, zero: (y, y)}, "gradient and a"),
+    ],
+)
+def test_a_mistake_that_shows_at_the_start_is_named(members, message):
+    with pytest.raises(bt.BattenError, match=message):
+        register(type("Faulty", (ZeroInflated,), members))
+
+
+def test_families_are_not_compared_by_rules_that_differ():
+    flow, data = bt.Workflow(bt.glm, "y ~ x"), simulated("my_poisson")
+    with pytest.raises(bt.BattenError, match="a deviance of its own"):
+        flow.tune(data, {"family": ["poisson", "nb"]}, metric="deviance")
+    with pytest.raises(bt.BattenError, match="need not be the mean"):
+        flow.tuned({"family": ["poisson", "my_poisson"]})
+    assert len(flow.tune(data, {"family": ["poisson", "nb"]}, folds=3).table) == 2

@@ -30,3 +30,7 @@ def test_quantile_loss_and_large_counts(simulated):
     assert (np.diff(counts.risk["risk"]) <= 0).all() and counts.statistics[
         "deviance_explained"
     ] > 0.5
+
+
+def test_no_learner_gives_the_mean(small):
+    assert_allclose(bt.gamboost("y ~ 1", small).fitted, small["y"].mean())

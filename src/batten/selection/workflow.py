@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +10,9 @@ from batten.data.frames import Table
 from batten.data.opening import as_table
 from batten.data.threads import computing
 from batten.errors import BattenError, one_of
+from batten.families import resolve
 from batten.model.model import Model
-from batten.selection.metrics import Metric, MetricOption, resolve_metric
+from batten.selection.metrics import METRICS, Metric, MetricOption, resolve_metric
 from batten.selection.recipe import WEIGHTS, Filter, Recipe, Search
 from batten.selection.resampling import Folds
 from batten.selection.terms import SEARCHES
@@ -129,6 +131,7 @@ class Workflow:
         """Choose the grid's parameters by `rule`, as part of every fit."""
         if self._tuning:
             raise BattenError("The workflow is tuned already. Put every parameter in one grid.")
+        _require_comparable(self._points(grid), self._metric(metric, maximise))
         flow = self._with()
         flow._tuning = _Tuning(
             rule=one_of("rule", rule, RULES),
@@ -191,6 +194,7 @@ class Workflow:
         """
         points = self._points(grid)
         measure = self._metric(metric, maximise)
+        _require_comparable(points, measure)
         recipe = self._recipe
         inner = self._tuning.points if self._tuning else [{}]
         examples = [recipe.at(point).at(inner[0]) for point in points]
@@ -224,4 +228,24 @@ class Workflow:
         """Score the whole workflow on rows that none of its steps has seen."""
         return self.tune(
             data, {}, folds=folds, metric=metric, maximise=maximise, seed=seed, jobs=jobs
+        )
+
+
+def _require_comparable(points: list[dict[str, Any]], metric: Metric) -> None:
+    """Refuse a grid of families that the metric would judge by different rules."""
+    families = set()
+    for point in points:
+        with suppress(KeyError, BattenError):  # the verb reports a family that it does not know
+            families.add(resolve(point["family"]))
+    if len({str(family) for family in families}) < 2 or metric not in METRICS.values():
+        return
+    if metric is METRICS["deviance"]:
+        raise BattenError(
+            "Each family has a deviance of its own, so that cannot choose between them. Use a "
+            "metric such as 'rmse', or compare their AIC."
+        )
+    if unlike := sorted(family.name for family in families if not family.predicts_mean):
+        raise BattenError(
+            f"The family {unlike[0]} predicts its first parameter, which need not be the mean, so "
+            f"{metric.name!r} cannot compare it with another. Compare their AIC."
         )

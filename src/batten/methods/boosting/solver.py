@@ -52,7 +52,7 @@ class Path:
         return beta
 
     def convergence(self, mstop: int) -> Convergence:
-        is_finite = bool(np.isfinite(self.risks[mstop]))
+        is_finite = bool(np.isfinite(self.risks[min(mstop, len(self.risks) - 1)]))
         reason = "mstop was reached" if is_finite else "the risk overflowed"
         return Convergence(is_finite, reason, mstop)
 
