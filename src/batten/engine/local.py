@@ -97,7 +97,7 @@ class LocalLayout:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        whitened = {i for whitening in plan.whitening for i in whitening.terms}
+        whitened = set(plan.whitened)
         products = {i: _product(plan.terms[i]) for i in plan.core if i not in whitened}
         self._local = {i: product for i, product in products.items() if product}
         self._dense = [i for i in plan.core if i not in self._local]

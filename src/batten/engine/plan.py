@@ -45,6 +45,11 @@ class Plan(Design):
     def predictors(self) -> int:
         return len(self.whitening)
 
+    @property
+    def whitened(self) -> list[int]:
+        """The terms whose columns are whitened."""
+        return [i for whitening in self.whitening for i in whitening.terms]
+
     @cached_property
     def grouped(self) -> list[int]:
         """The terms whose block-diagonal part is eliminated and never factored densely."""
@@ -68,7 +73,7 @@ class Plan(Design):
     @cached_property
     def core(self) -> list[int]:
         """The other terms, in working order."""
-        placed = {*self.grouped, *(i for w in self.whitening for i in w.terms)}
+        placed = {*self.grouped, *self.whitened}
         order: list[int] = []
         for predictor, whitening in enumerate(self.whitening):
             its_terms = (i for i, term in enumerate(self.terms) if term.predictor == predictor)
@@ -146,8 +151,7 @@ class Plan(Design):
 
     def unwhitened_among(self, covariance: Symmetric, where: Array) -> Array:
         """P V P' at these positions, for the whitening P."""
-        whitened = self.positions([i for whitening in self.whitening for i in whitening.terms])
-        needed = np.union1d(where, whitened)
+        needed = np.union1d(where, self.positions(self.whitened))
         block = covariance.among(needed)
         for whitening in self.whitening:
             inside = needed.searchsorted(self.positions(whitening.terms))

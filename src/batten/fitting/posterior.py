@@ -139,8 +139,7 @@ class Posterior:
     def _kept(self) -> Array:
         """The working coefficients that still count. Whitened columns are muted in the plan."""
         kept = np.ones(self.plan.size, dtype=bool) if self.muted is None else ~self.muted
-        for whitening in self.plan.whitening:
-            kept[self.plan.positions(whitening.terms)] = True
+        kept[self.plan.positions(self.plan.whitened)] = True
         return kept
 
     def _estimate(self, rows: Array, where: Array) -> Estimate:

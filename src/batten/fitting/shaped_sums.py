@@ -75,7 +75,7 @@ def sum_inequalities(plan: Plan, key: str, shape: tuple[str, ...]) -> tuple[Arra
             "use it. Use fewer of them, or a smaller k."
         )
     picks = dict(zip(sizes, np.unravel_index(np.arange(count), list(sizes.values())), strict=True))
-    whitened = [i for whitening in plan.whitening for i in whitening.terms]
+    whitened = plan.whitened
     where = plan.positions([*whitened, *(i for i in users if i not in whitened)])
     rows = np.zeros((count, len(where)))
     order = np.zeros(plan.size, dtype=np.intp)

@@ -94,7 +94,7 @@ def _effect(parts: list[Part], frame: Frame) -> Effect:
     keys = first.keys
     on_columns = False
     if smooth:
-        curved = () if smooth.kind == "re" else smooth.keys
+        curved = smooth.keys if smooth.has_curve else ()
         keys = (*curved, *([smooth.group] if smooth.group else []))
     else:
         columns = frame.needs(first.keys)
@@ -164,7 +164,7 @@ def effect_curve(
     else:
         block = typical_variables(frame, grid)
     if smooth:
-        multipliers = smooth.keys if smooth.kind == "re" else ()
+        multipliers = () if smooth.has_curve else smooth.keys
         block = block.with_columns({key: np.ones(block[key].shape) for key in multipliers})
     if smooth and smooth.by:
         domain = frame.variables[smooth.by].domain

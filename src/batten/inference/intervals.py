@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit, logit, stdtrit
@@ -11,6 +12,8 @@ from batten.families import Family
 from batten.families.binomial import whole_trials
 from batten.inference.distributions import critical_value
 from batten.tables import Columns
+
+Cdf: TypeAlias = Callable[[Array], Array]
 
 _ETA_STEP = 1e-5  # for the slopes of probabilities, by central differences
 _LEAST_PROBABILITY = 1e-15  # keeps log odds finite
@@ -98,23 +101,13 @@ def prediction_band(
     sd = np.sqrt(mean["se"] ** 2 + scale * family.variance(mu) / weight)
     if family.is_linear:
         return band(mu, sd, critical_value(level, df))
-    ends = np.full((2, len(mu)), np.nan)
-    tiers = np.searchsorted(_TIERS, mean["se"] / sd)
-    for tier in np.unique(tiers[np.isfinite(sd)]):
-        rows = (tiers == tier) & np.isfinite(sd)
+
+    def mixture(tier: int, rows: Array) -> Cdf:
         nodes, masses = _normal_rule(tier)
         means = family.allowed(_mean(family, eta[rows] + se[rows] * nodes[:, None], eta[rows]))
-        cdf = partial(_mixture_cdf, family, means, masses / masses.sum(), weight[rows], scale)
-        grain = 1 / whole_trials(weight[rows]) if family.takes_trials else 1.0
-        for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
-            end[rows] = _quantile(
-                cdf,
-                share,
-                mu[rows],
-                sd[rows],
-                grain if family.discrete else None,
-                family.boundaries,
-            )
+        return partial(_mixture_cdf, family, means, masses / masses.sum(), weight[rows], scale)
+
+    ends = _limits(family, mean, sd, np.isfinite(sd), weight, level, mixture)
     if family.boundaries:
         ends[ends < _NEGLIGIBLE * sd] = 0.0
     return {"fit": mu, "se": sd, "lower": ends[0], "upper": ends[1]}
@@ -129,28 +122,47 @@ def parameters_band(
     """
     mean = on_response_scale(family, band(eta[0], np.sqrt(abs(covariance[0, 0])), 0.0))
     sd = np.sqrt(mean["se"] ** 2 + family.variance(family.mean(eta)))
-    ends = np.full((2, len(sd)), np.nan)
-    tiers = np.searchsorted(_TIERS, mean["se"] / sd)
-    known = np.isfinite(sd) & np.isfinite(covariance).all(axis=(0, 1))
-    for tier in np.unique(tiers[known]):
-        rows = (tiers == tier) & known
+    identity = np.eye(len(eta))
+
+    def mixture(tier: int, rows: Array) -> Cdf:
         nodes, masses = zip(_normal_rule(tier), *[_normal_rule(0)] * (len(eta) - 1), strict=True)
         z = np.reshape(np.meshgrid(*nodes), (len(eta), -1))
         mass = np.prod(np.meshgrid(*masses), axis=0).ravel()
         # The diagonal is raised so that a predictor with no error has a factor too.
-        blocks = covariance[:, :, rows].T * (1 + 1e-9 * np.eye(len(eta))) + 1e-300 * np.eye(
-            len(eta)
-        )
+        blocks = covariance[:, :, rows].T * (1 + 1e-9 * identity) + 1e-300 * identity
         points = eta[:, None, rows] + np.einsum("nkj,jm->kmn", np.linalg.cholesky(blocks), z)
-        cdf = partial(_mixture_cdf, family, family.mean(points), mass / mass.sum(), weight[rows], 1)
-        grain = 1.0 if family.discrete else None
+        means = family.mean(points)
+        return partial(_mixture_cdf, family, means, mass / mass.sum(), weight[rows], 1)
+
+    known = np.isfinite(sd) & np.isfinite(covariance).all(axis=(0, 1))
+    ends = _limits(family, mean, sd, known, weight, level, mixture)
+    for edge in family.support.ends:
+        ends[abs(ends - edge) < _NEGLIGIBLE * sd] = edge
+    return {"fit": mean["fit"], "se": sd, "lower": ends[0], "upper": ends[1]}
+
+
+def _limits(
+    family: Family,
+    mean: Columns,
+    sd: Array,
+    known: Array,
+    weight: Array,
+    level: float,
+    mixture: Callable[[int, Array], Cdf],
+) -> Array:
+    """Both ends, (2, n), for the `known` rows. `mixture` gives the cdf of a tier's rows."""
+    ends = np.full((2, len(sd)), np.nan)
+    tiers = np.searchsorted(_TIERS, mean["se"] / sd)
+    for tier in np.unique(tiers[known]):
+        rows = (tiers == tier) & known
+        cdf = mixture(tier, rows)
+        step = 1 / whole_trials(weight[rows]) if family.takes_trials else 1.0
+        grain = step if family.discrete else None
         for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
             end[rows] = _quantile(
                 cdf, share, mean["fit"][rows], sd[rows], grain, family.support.ends
             )
-    for edge in family.support.ends:
-        ends[abs(ends - edge) < _NEGLIGIBLE * sd] = edge
-    return {"fit": mean["fit"], "se": sd, "lower": ends[0], "upper": ends[1]}
+    return ends
 
 
 def _normal_rule(tier: int) -> tuple[Array, Array]:
@@ -168,7 +180,7 @@ def _mixture_cdf(
 
 
 def _quantile(
-    cdf: Callable[[Array], Array],
+    cdf: Cdf,
     share: float,
     centre: Array,
     sd: Array,
@@ -201,7 +213,7 @@ def _quantile(
     return _among_floats(cdf, share, low, high) if is_wide.any() else high
 
 
-def _among_floats(cdf: Callable[[Array], Array], share: float, low: Array, high: Array) -> Array:
+def _among_floats(cdf: Cdf, share: float, low: Array, high: Array) -> Array:
     """Bisection by rank among floats, for a tail that spans many orders of magnitude."""
 
     def rank(y: Array) -> Array:

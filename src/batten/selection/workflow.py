@@ -131,13 +131,15 @@ class Workflow:
         """Choose the grid's parameters by `rule`, as part of every fit."""
         if self._tuning:
             raise BattenError("The workflow is tuned already. Put every parameter in one grid.")
-        _require_comparable(self._points(grid), self._metric(metric, maximise))
+        points = self._points(grid)
+        measure = self._metric(metric, maximise)
+        _require_comparable(points, measure)
         flow = self._with()
         flow._tuning = _Tuning(
             rule=one_of("rule", rule, RULES),
-            points=self._points(grid),
+            points=points,
             folds=folds,
-            metric=self._metric(metric, maximise),
+            metric=measure,
             seed=seed,
         )
         return flow

@@ -129,7 +129,7 @@ class LikelihoodFit(LinearFit):
 
     @property
     def smoothed_keys(self) -> set[str]:
-        smooths = (smooth for _, smooth, _ in self.penalised.design.smooths if smooth.kind != "re")
+        smooths = (smooth for _, smooth, _ in self.penalised.design.smooths if smooth.has_curve)
         return {key for smooth in smooths for key in smooth.keys}
 
     def sections(self) -> list[Section]:
