@@ -1,13 +1,19 @@
 """A timed job in batten, and the same job in its peers."""
 
+import os
 import re
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from rscript import find_rscript
 
 import batten as bt
+
+PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", Path.home() / ".cache/batten-peers/bin/python"))
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,13 @@ class Peer:
     setup: str = ""
     python: bool = False
     most_gap: float = 0.1
+
+    def is_installed(self) -> bool:
+        """A Python peer's `setup` begins with its import."""
+        if not self.python:
+            return find_rscript() is not None
+        command = [PEER_PYTHON, "-c", self.setup.partition(";")[0]]
+        return PEER_PYTHON.exists() and not subprocess.run(command, capture_output=True).returncode
 
 
 @dataclass(frozen=True)

@@ -22,17 +22,10 @@ import pandas as pd
 from responses import draw, draw_level
 from rscript import run_r, write_table
 from scipy.special import expit, ndtr
+from simulate import CURVES
 
 import batten as bt
 
-CURVES = (
-    lambda x: 0 * x,
-    lambda x: 2 * x,
-    lambda x: 2 * np.sin(np.pi * x),
-    lambda x: np.exp(2 * x) / 2,
-    lambda x: np.sin(4 * np.pi * x),
-    lambda x: (0.2 * x**11 * (10 * (1 - x)) ** 6 + 1e4 * x**3 * (1 - x) ** 10) / 3,
-)
 FAMILIES = {  # R's name, and the links
     "gaussian": ("gaussian", ["identity", "identity", "log"]),
     "binomial": ("binomial", ["logit", "logit", "probit", "cloglog", "cauchit"]),

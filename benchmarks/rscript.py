@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-_PRELUDE = """
+PRELUDE = """
 read_table <- function(folder) {
   files <- list.files(folder, "[.](number|factor)$", full.names = TRUE)
   columns <- lapply(files, function(file) {
@@ -16,6 +16,9 @@ read_table <- function(folder) {
     if (endsWith(file, "factor")) factor(values) else values
   })
   list2DF(setNames(columns, sub("[.][a-z]+$", "", basename(files))))
+}
+peak_megabytes <- function() {
+  as.numeric(gsub("[^0-9]", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
 }
 """
 
@@ -36,7 +39,7 @@ def run_r(code: str, blas_threads: int = 1) -> str:
     """The standard output of R code, which can call `read_table(folder)`."""
     done = subprocess.run(
         [find_rscript() or "Rscript", "-"],
-        input=_PRELUDE + code,
+        input=PRELUDE + code,
         capture_output=True,
         text=True,
         env=environment(OPENBLAS_NUM_THREADS=str(blas_threads)),

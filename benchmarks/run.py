@@ -17,14 +17,13 @@ from typing import Any
 
 import numpy as np
 from cases import CASES as MAIN
-from jobs import Case, Peer
+from jobs import PEER_PYTHON, Case, Peer
 from rscript import environment, find_rscript, read_table, run_r, write_table
 from simulate import table
 from surface import CASES as SURFACE
 from timing import COMPARED, best_time, report
 
 CASES = MAIN + SURFACE
-_PEER_PYTHON = Path(os.environ.get("PEER_PYTHON", Path.home() / ".cache/batten-peers/bin/python"))
 _PYTHON_TIMER = """
 from pathlib import Path
 from rscript import read_table
@@ -42,8 +41,7 @@ while (length(times) < 20 && sum(times) < 1.5) {{
   started <- Sys.time(); answer <- job()
   times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
 }}
-peak <- as.numeric(gsub("[^0-9]", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE)))
-cat("\\n", min(times), peak / 1024, format(head(as.numeric(answer), {count}), digits = 12))
+cat("\\n", min(times), peak_megabytes(), format(head(as.numeric(answer), {count}), digits = 12))
 """
 
 
@@ -56,7 +54,7 @@ def time_peer(peer: Peer, folder: Path, quick: bool) -> list[float]:
     if peer.python:
         code = _PYTHON_TIMER.format(folder=folder, setup=peer.setup, code=peer.code)
         options: dict[str, Any] = {"cwd": Path(__file__).parent, "env": environment()}
-        output = subprocess.check_output([_PEER_PYTHON, "-W", "ignore", "-c", code], **options)
+        output = subprocess.check_output([PEER_PYTHON, "-W", "ignore", "-c", code], **options)
         return json.loads(output.splitlines()[-1])
     cores = len(os.sched_getaffinity(0))
     settings = [(1, cores), (1, 1), *([(cores, 1)] if "threads" in peer.code else [])]
@@ -80,7 +78,7 @@ def compare(case: Case, quick: bool) -> bool:
         write_table(table(case.rows, case.columns), Path(name))
         seconds, peak, *answer = time_batten(case, Path(name))
         own = f"| {case.name} | {case.rows:,} | {seconds:.3g} | {peak:.0f} |"
-        peers = [p for p in case.peers if (_PEER_PYTHON.exists() if p.python else find_rscript())]
+        peers = [peer for peer in case.peers if peer.is_installed()]
         if not peers:
             print(own + " | | | | |", flush=True)
         for peer in peers:

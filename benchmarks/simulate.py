@@ -8,6 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+CURVES = (  # on [0, 1]
+    lambda x: 0 * x,
+    lambda x: 2 * x,
+    lambda x: 2 * np.sin(np.pi * x),
+    lambda x: np.exp(2 * x) / 2,
+    lambda x: np.sin(4 * np.pi * x),
+    lambda x: (0.2 * x**11 * (10 * (1 - x)) ** 6 + 1e4 * x**3 * (1 - x) ** 10) / 3,
+)
+
 
 def wood(x0: NDArray, x1: NDArray, x2: NDArray) -> NDArray:
     """The true function. It does not depend on the fourth variable."""
