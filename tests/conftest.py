@@ -5,8 +5,6 @@ import pytest
 from hypothesis import settings
 from samples import ROOT, reference_data, small_table
 
-from batten.registrations import REGISTRATIONS
-
 sys.path.append(str(ROOT / "benchmarks"))  # the studies, of which the tests run a quick form
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -19,15 +17,6 @@ def close_figures():
     from matplotlib import pyplot
 
     pyplot.close("all")
-
-
-@pytest.fixture(autouse=True)
-def forget_registrations():
-    """A class defined in a test cannot be imported by another test's worker processes."""
-    before = REGISTRATIONS.copy()
-    yield
-    REGISTRATIONS.clear()
-    REGISTRATIONS.update(before)
 
 
 @pytest.fixture

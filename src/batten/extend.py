@@ -11,7 +11,7 @@ from batten.families.distributional import family_of
 from batten.families.family import Family
 from batten.families.registry import add_family
 from batten.families.support import COUNTS, NOT_NEGATIVE, POSITIVE, REAL, Support
-from batten.registrations import REGISTRATIONS
+from batten.selection.workers import REGISTRATIONS
 from batten.terms.smooths.registry import add_basis
 
 __all__ = [

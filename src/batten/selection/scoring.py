@@ -1,31 +1,22 @@
 """Scoring candidate models on held-out rows, fold by fold. Only the scores are kept."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import Table
-from batten.data.progress import tracked
-from batten.data.threads import computing, thread_count
-from batten.errors import NEW_GROUPS, BattenError, silently, warn
+from batten.errors import BattenError
 from batten.families import Family
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.inference.new_data import Prepared
 from batten.model.fit import Fit
 from batten.model.linear import LinearFit
-from batten.registrations import REGISTRATIONS
 from batten.selection.metrics import Outcome
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
-_WORTH_PROCESSES = 8.0  # seconds of remaining work, against about two to start the workers
-_IN_FOLD = ContextVar("in_fold", default=False)
 
 
 @dataclass(frozen=True)
@@ -109,61 +100,3 @@ def attempt(work: Callable[[], Result]) -> Result | str:
         return work()
     except BattenError as error:
         return str(error)
-
-
-def _quietly(task: Callable[[Item], Result], item: Item) -> tuple[Result, str | None]:
-    """A fold's result, and its warning of unseen groups if it has one."""
-    token = _IN_FOLD.set(True)
-    try:
-        with silently() as held, computing():
-            return task(item), held.get(NEW_GROUPS)
-    finally:
-        _IN_FOLD.reset(token)
-
-
-def run_folds(
-    task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
-) -> list[Result]:
-    """Each fold's result: in other processes if `jobs` or a joblib backend asks, or if it pays."""
-    results = list(tracked(_results(partial(_quietly, task), folds, jobs), len(folds), "Folds"))
-    if messages := [message for _, message in results if message]:
-        warn(messages[0], topic=NEW_GROUPS)
-    return [result for result, _ in results]
-
-
-def _results(
-    task: Callable[[Item], Result], folds: Sequence[Item], jobs: int | None
-) -> Iterator[Result]:
-    import joblib
-
-    if _IN_FOLD.get():
-        jobs = 1
-    elif jobs is None and (configured := joblib.effective_n_jobs(None)) > 1:
-        jobs = configured
-    done = 0
-    while done < len(folds) and jobs in (None, 1):
-        started = time.perf_counter()
-        yield task(folds[done])
-        done += 1
-        remaining = (time.perf_counter() - started) * (len(folds) - done)
-        if jobs is None and done > 1 and remaining > _WORTH_PROCESSES:
-            jobs = thread_count()
-    if done < len(folds):
-        try:
-            parallel = joblib.Parallel(jobs, return_as="generator")
-        except ValueError:  # some backends give their results only all at once
-            parallel = joblib.Parallel(jobs)
-        registered = list(REGISTRATIONS.values())
-
-        def with_registered(fold: Item) -> Result:
-            for register in registered:  # another process knows only what is built in
-                register()
-            return task(fold)
-
-        # The task is a closure, which plain pickling cannot send.
-        sendable = joblib.wrap_non_picklable_objects(with_registered, keep_wrapper=False)
-        yield from parallel(joblib.delayed(_run)(sendable, fold) for fold in folds[done:])
-
-
-def _run(task: Callable[[Item], Result], fold: Item) -> Result:
-    return task(fold)

@@ -18,13 +18,15 @@ from batten.formula.parser import parse
 from batten.formula.syntax import Call, walk
 from batten.limits import within_limit
 from batten.model.fit import Learnt, Refit
+from batten.model.method import method_of
 from batten.model.model import Model
 from batten.selection.metrics import Metric, Outcome
 from batten.selection.recipe import Filter, Recipe, Search, as_used, scored_rows
 from batten.selection.resampling import Fold, Folds, Resampling, as_resampling
-from batten.selection.scoring import Judge, attempt, require_converged, run_folds
+from batten.selection.scoring import Judge, attempt, require_converged
 from batten.selection.terms import Written, most_correlated, sequential
 from batten.selection.tuning import Scores
+from batten.selection.workers import run_folds
 
 _FULL_LEVERAGE = 1 - 1e-8  # above this, a row cannot be predicted from the rest by its leverage
 # Functions whose columns span the same space whichever rows they were learnt from.
@@ -266,7 +268,10 @@ def score_grid(
         by_point = {i: attempt(partial(scored, work)) for i, work in works}
         return [by_point[i] for i in range(len(points))]
 
-    results = run_folds(one_fold, scheme.make(rows, np.random.default_rng(seed)), jobs)
+    text = None  # a user's function may name any registered class
+    if method_of(recipe.verb):
+        text = str([(example.formulas, example.options.get("family")) for example in examples])
+    results = run_folds(one_fold, scheme.make(rows, np.random.default_rng(seed)), jobs, text)
     return _gathered(results, points, metric, scheme, table.kind)
 
 
