@@ -8,10 +8,13 @@ import re
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from samples import fitted
+from samples import fitted, small_table
 from saved_models import FOLDER, answers, members
+from user_bases import Plain
 
 import batten as bt
+from batten.families.poisson import Poisson
+from batten.families.registry import REGISTERED
 from batten.model.saving import schema
 from batten.storage.tree import Packer, unpack
 from batten.storage.upgrade import v1
@@ -58,18 +61,27 @@ def format_1_tree(path):
     return unpack(header["model"], buffer)
 
 
-def test_every_tag_has_a_file(tmp_path):
-    """Those that format 1 had no counterpart of are in a file saved now."""
+def test_every_tag_has_a_file(tmp_path, monkeypatch):
+    """Those that format 1 had no counterpart of are in a file saved now, which opens again."""
+
+    class Counts(Poisson):
+        name = "counts"
+
+    monkeypatch.setitem(REGISTERED, "counts", Counts())
+    models = [
+        fitted("ordinal"),
+        bt.glm(["y ~ x", "~ z"], small_table(), family="student_t"),
+        bt.glm("count ~ x", small_table(), family="counts"),
+        bt.gam(f"y ~ s(x, bs = '{Plain.name}')", small_table()),
+    ]
     texts = [as_text(v1.upgrade(format_1_tree(path))) for path in FOLDER.glob("1/*.batten")]
-    fitted("ordinal").save(tmp_path / "ordinal")
-    texts.append(json.dumps(members(tmp_path / "ordinal")[0]))
+    for model in models:
+        model.save(path := tmp_path / "model")
+        path.with_suffix(".json").write_text(json.dumps(answers(model)))
+        assert_recorded_answers(bt.load(path), path)
+        texts.append(json.dumps(members(path)[0]))
     found = {tag for text in texts for tag in re.findall(r'"tag": "(\w+)"', text)}
-    of_extensions = {
-        "distribution",
-        "family_subclass",
-        "custom_basis",
-    }  # their own tests save and load them
-    assert found | of_extensions == set(schema().by_tag)
+    assert found == set(schema().by_tag)
 
 
 def test_the_upgrade_leaves_its_input_as_it_was():
