@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,6 +18,8 @@ from batten.limits import whole_number
 Options = ParamSpec("Options")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_LEAST_SHARED = 1e8  # operations, or a few milliseconds
 
 
 def thread_count() -> int:
@@ -78,6 +81,13 @@ class _BlasLimit:
 
 
 _BLAS_LIMIT = _BlasLimit()
+
+
+def all_cores(operations: float) -> AbstractContextManager[object]:
+    """BLAS on every core, for a job of so many operations that it gains from them."""
+    if operations < _LEAST_SHARED or threading.current_thread() is not threading.main_thread():
+        return nullcontext()
+    return _blas().limit(limits=thread_count())
 
 
 class computing:
