@@ -12,8 +12,8 @@ from samples import reference_data
 import batten as bt
 from batten.data.rows import Block, Rows
 from batten.engine import model_matrix
+from batten.engine.grouped import GroupedLayout
 from batten.engine.local import LocalLayout
-from batten.engine.matrices import Arrow
 
 FORMULAS = [
     "y ~ s(x0) + s(x1, bs = 'cr') + s(hour, bs = 'cc', period = 24) + g + ns(x2, 4) * g"
@@ -27,9 +27,14 @@ FORMULAS = [
 
 @pytest.mark.parametrize(
     ("formula", "family"),
-    [*((f, "gaussian") for f in FORMULAS), ("g ~ s(x0) + s(x1, x2) + id", "multinomial")],
+    [
+        *((f, "gaussian") for f in FORMULAS),
+        ("g ~ s(x0) + s(x1, x2) + id", "multinomial"),
+        ("g ~ s(x0) + s(x1, id, bs = 'fs', k = 5)", "multinomial"),
+    ],
 )
-def test_local_products_are_the_dense_ones(formula, family, simulated):
+def test_local_products_are_the_dense_ones(formula, family, simulated, monkeypatch):
+    monkeypatch.setattr("batten.engine.plan._DEAR_CORE", 0)
     model = bt.gam(formula, simulated, family=family)
     design, block, random = (
         model._fit.penalised.design,
@@ -46,7 +51,7 @@ def test_local_products_are_the_dense_ones(formula, family, simulated):
     for whitening in design.whitening:
         where = design.positions(whitening.terms)
         x[:, :, where] = x[:, :, where] @ whitening.matrix
-    layout = LocalLayout(design)
+    layout = GroupedLayout(design, Rows(block)) if design.grouped else LocalLayout(design)
     rows, beta = layout.encode(block), random.normal(size=design.size)
     v, w = random.normal(size=x.shape[:2]), random.normal(size=(len(x), *x.shape[:2]))
     w += w.swapaxes(0, 1)
@@ -58,37 +63,7 @@ def test_local_products_are_the_dense_ones(formula, family, simulated):
     assert_allclose(gram, np.einsum("knp,kln,lnq->pq", x, w, x, optimize=True), atol=1e-7)
     inverse = model._fit.penalised.inverse
     expected = np.einsum("knp,lnp->kln", x @ (inverse @ np.eye(design.size)), x)
-    assert_allclose(rows.quadratic(layout.scatter_matrix(inverse.arrow())), expected, atol=1e-8)
-
-
-@pytest.mark.parametrize("width", [1, 3])
-def test_block_elimination_is_the_dense_algebra(width):
-    random, size = np.random.default_rng(0), 4 + 6 * width
-    root = random.normal(size=(6, width, width))
-    arrow = Arrow(30 * np.eye(4), random.normal(size=(6 * width, 4)), root @ root.swapaxes(1, 2))
-    penalty, diagonals, every = (
-        random.uniform(1, 2, size),
-        random.random((3, size)),
-        np.arange(size),
-    )
-    blocked, log_det = arrow.inverse(penalty)
-    dense, expected = Arrow(arrow @ np.eye(size)).inverse(penalty)
-    assert log_det == pytest.approx(expected)
-    for ours, plain in (
-        (blocked, dense),
-        (blocked.around(penalty), dense.around(penalty)),
-        (blocked.scaled(penalty), dense.scaled(penalty)),
-    ):
-        assert_allclose(ours.among(every), plain.matrix, atol=1e-12)
-        assert_allclose(ours.diagonal(), plain.diagonal())
-        assert_allclose(
-            ours.paired_traces(blocked, diagonals), plain.paired_traces(dense, diagonals)
-        )
-    first = every[4::width]
-    assert_allclose(
-        blocked.solve_among(first, penalty[:6]), np.linalg.solve(dense.among(first), penalty[:6])
-    )
-    assert_allclose(np.cov(blocked.draws(random, 40_000)), dense.matrix, atol=0.02)
+    assert_allclose(rows.quadratic(layout.scatter_matrix(inverse)), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from samples import fitted, small_table
-from saved_models import FOLDER, answers, members
+from saved_models import FOLDER, answers, members, table
 from user_bases import Plain
 
 import batten as bt
@@ -68,7 +68,9 @@ def test_every_tag_has_a_file(tmp_path, monkeypatch):
         name = "counts"
 
     monkeypatch.setitem(REGISTERED, "counts", Counts())
+    monkeypatch.setattr("batten.engine.plan._DEAR_CORE", 0)
     models = [
+        bt.gam("mixed ~ s(id, bs = 're') + s(g, bs = 're')", table()),
         fitted("ordinal"),
         bt.glm(["y ~ x", "~ z"], small_table(), family="student_t"),
         bt.glm("count ~ x", small_table(), family="counts"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.matrices import Arrow
+from batten.engine.matrices import Arrow, Dense, Symmetric
 from batten.engine.plan import Plan
 
 
@@ -84,8 +84,9 @@ class DenseLayout:
     def gather_vector(self, sums: Array) -> Array:
         return sums
 
-    def scatter_matrix(self, matrix: Arrow) -> Array:
-        return matrix.core
+    def scatter_matrix(self, matrix: Symmetric) -> Array:
+        assert isinstance(matrix, Dense)
+        return matrix.matrix
 
     def gather_matrix(self, sums: Array) -> Arrow:
         return Arrow(sums)

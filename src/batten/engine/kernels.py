@@ -150,7 +150,7 @@ def transposed_times(starts: Array, values: Array, owners: Array, v: Array, out:
             store(out, at, multiply_add(factor, load(values, 4 * (i * runs + r)), load(out, at)))
 
 
-_PAIRS = INTS, INTS, INTS, reads(numba.int32, 1), INT
+_PAIRS = INTS, INTS, INTS
 
 
 @kernel(*_RUNS, *_PAIRS, CUBE, REAL[:, :, ::1])
@@ -160,21 +160,17 @@ def gram(
     widths: Array,
     owners: Array,
     skips: Array,
-    folds: Array,
-    grouped: int,
     weights: Array,
     out: Array,
 ) -> None:
     """out += the lower triangle of X'WX, leaving out the runs before `skips[r]` for run r.
 
-    Runs from `grouped` on belong to one level of a factor. As columns of `out` they are moved
-    left by `folds[i]`, so that every level's diagonal block lies just after the core.
     Each start has its own `out.shape[2]` slots in a row of `out`.
     """
     runs, pitch, several = starts.shape[1], out.shape[2], len(weights) > 1
     stride = pitch * out.shape[1]
     for i in range(len(starts)):
-        shared, fold = 1.0 if several else weights[0, 0, i], folds[i]
+        shared = 1.0 if several else weights[0, 0, i]
         for r in range(runs):
             corner, owner, wide = starts[i, r] * stride, np.uintp(owners[r]), widths[r] > 1
             v0, v1 = splat(shared * values[i, r, 0]), splat(shared * values[i, r, 1])
@@ -183,7 +179,7 @@ def gram(
                 other, c = load(values, 4 * (i * runs + s)), np.uintp(s)
                 if several:
                     other = multiply(splat(weights[owner, np.uintp(owners[c]), i]), other)
-                at = corner + pitch * (starts[i, c] - (fold if s >= grouped else 0))
+                at = corner + pitch * starts[i, c]
                 store(out, at, multiply_add(v0, other, load(out, at)))
                 if wide:
                     at += stride
@@ -201,8 +197,6 @@ def quadratic(
     widths: Array,
     owners: Array,
     skips: Array,
-    folds: Array,
-    grouped: int,
     matrix: Array,
     out: Array,
 ) -> None:
@@ -216,7 +210,7 @@ def quadratic(
             sums = splat(0.0)
             for s in range(skips[r], r + 1):
                 c = np.uintp(s)
-                at = corner + starts[i, c] - (folds[i] if s >= grouped else 0)
+                at = corner + starts[i, c]
                 row = multiply(v0, load(matrix, at))
                 if wide:
                     row = multiply_add(v1, load(matrix, at + stride), row)

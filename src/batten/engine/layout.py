@@ -4,11 +4,13 @@ A layout may hold X as L T, for a sparse L and a small T. The products are then 
 `scatter_*` methods apply T to their arguments, and `gather_*` T' to their sums.
 """
 
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.matrices import Arrow
+from batten.engine.matrices import Arrow, Symmetric
+
+LocalMatrix: TypeAlias = Any  # a layout's own form of a symmetric matrix, which can be added
 
 
 class EncodedRows(Protocol):
@@ -20,10 +22,10 @@ class EncodedRows(Protocol):
     def transposed_times(self, v: Array) -> Array:
         """X'v, for v of shape (K, n)."""
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: Array) -> LocalMatrix:
         """X'WX, for weights of shape (K, K, n)."""
 
-    def quadratic(self, matrix: Array) -> Array:
+    def quadratic(self, matrix: LocalMatrix) -> Array:
         """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
 
 
@@ -35,8 +37,8 @@ class Layout(Protocol):
 
     def scatter_vector(self, beta: Array) -> Array: ...
 
-    def scatter_matrix(self, matrix: Arrow) -> Array: ...
+    def scatter_matrix(self, matrix: Symmetric) -> LocalMatrix: ...
 
     def gather_vector(self, sums: Array) -> Array: ...
 
-    def gather_matrix(self, sums: Array) -> Arrow: ...
+    def gather_matrix(self, sums: LocalMatrix) -> Arrow: ...

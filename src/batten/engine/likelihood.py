@@ -135,7 +135,7 @@ def sensitivity_pass(
     """
     layout = matrix.layout
     local_beta = layout.scatter_vector(beta)
-    weighting = None if trace_of is None else layout.scatter_matrix(trace_of.arrow())
+    weighting = None if trace_of is None else layout.scatter_matrix(trace_of)
     theta = np.array(family.theta)[list(family.free)]
     shifted = [(family.with_free(theta + d), family.with_free(theta - d)) for d in _steps(theta)]
 
@@ -177,7 +177,7 @@ def correction_pass(matrix: ModelMatrix, family: Family, beta: Array, inverse: S
     """X' times the family's `restricted_score`, for coefficients of covariance `inverse`."""
     layout = matrix.layout
     local = layout.scatter_vector(beta)
-    covariance = layout.scatter_matrix(inverse.arrow())
+    covariance = layout.scatter_matrix(inverse)
     typical = matrix.batches.reduce(lambda b: b.eta(local).sum(axis=1)) / len(matrix.rows)
 
     def task(batch: Batch) -> Array:

@@ -17,7 +17,7 @@ from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Block
 from batten.engine import kernels
 from batten.engine.dense import DenseRows, dense_rows
-from batten.engine.matrices import Arrow
+from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan
 from batten.engine.runs import MarginRuns, ProductRuns, empty_runs, run_widths
 from batten.terms.term import Indicator, Term, row_product
@@ -33,7 +33,6 @@ class LocalRows:
     layout: "LocalLayout"
     starts: Array
     values: Array
-    folds: Array
     dense: DenseRows | None  # where BLAS handles them
 
     def times(self, beta: Array) -> Array:
@@ -69,7 +68,7 @@ class LocalRows:
 
     def _pairs(self) -> tuple[Any, ...]:
         of = self.layout
-        return self.starts, self.values, of.widths, of.owners, of.skips, self.folds, of.core_runs
+        return self.starts, self.values, of.widths, of.owners, of.skips
 
 
 def _slots(shape: tuple[int, ...]) -> Array:
@@ -93,25 +92,27 @@ def _added_up(slots: Array) -> Array:
 
 
 class LocalLayout:
-    """Rows as `LocalRows`: dense columns, then local terms, then the grouped terms by level."""
+    """Rows as `LocalRows`: the core's dense columns, then its local terms.
 
-    def __init__(self, plan: Plan) -> None:
+    A spline with many more B-splines than `most_local` is dense.
+    """
+
+    def __init__(self, plan: Plan, most_local: int = _MOST_LOCAL) -> None:
         self.plan = plan
         whitened = set(plan.whitened)
-        products = {i: _product(plan.terms[i]) for i in plan.core if i not in whitened}
+        products = {i: _product(plan.terms[i], most_local) for i in plan.core if i not in whitened}
         self._local = {i: product for i, product in products.items() if product}
         self._dense = [i for i in plan.core if i not in self._local]
         self._dense_margins = {
-            i: [MarginRuns(margin, 0) for margin in plan.terms[i].margins]
-            for i in (*self._dense, *plan.grouped)
+            i: [MarginRuns(margin, 0) for margin in plan.terms[i].margins] for i in self._dense
         }
         self._dense_size = len(plan.positions(self._dense))
         self._core = self._dense_size + sum(product.size for product in self._local.values())
-        self._block = (plan.size - plan.core_size) // max(plan.levels, 1)
-        self.shape = self._core + plan.levels * self._block + 3, self._core + self._block + 3
+        self.size = self._core + 3  # with room to read the last run whole
+        self.shape = self.size, self.size
         self._lay_out_runs()
         self._map = self._local_to_working()
-        self.row_bytes = 36 * len(self.widths) + 8 * self._dense_size
+        self.row_bytes = 36 * max(len(self.widths), 1) + 8 * self._dense_size
         worth_a_gram = 4 * 8 * math.prod(self.shape) // self.row_bytes
         self.block_rows = max(
             min(BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
@@ -127,9 +128,6 @@ class LocalLayout:
         skipped = len(runs) if self._by_blas else 0
         for i, product in self._local.items():
             runs += [(terms[i].predictor, width) for width in product.widths]
-        self.core_runs = len(runs)
-        for i in self.plan.grouped[:1]:
-            runs += [(terms[i].predictor, width) for width in run_widths(self._block)]
         self.owners, self.widths = np.array(runs, dtype=np.intp).reshape(-1, 2).T.copy()
         self.skips = np.where(np.arange(len(runs)) < skipped, len(runs), 0)
         begins = np.flatnonzero(np.diff(self.owners, prepend=-1)).tolist()
@@ -137,7 +135,7 @@ class LocalLayout:
         self.stretches = [(int(self.owners[b]), b, e) for b, e in zip(begins, ends, strict=False)]
 
     def _local_to_working(self) -> Any:
-        """T, for the core: dense if it is small, else sparse."""
+        """T: dense if it is small, else sparse."""
         algebra = _DENSE if self._core * self.plan.core_size <= 40_000 else _sparse_algebra()
         maps = [
             _term_map(self.plan.terms[i], product, algebra) for i, product in self._local.items()
@@ -145,10 +143,9 @@ class LocalLayout:
         order = np.argsort(self.plan.positions([*self._dense, *self._local]))
         return algebra.block_diagonal([algebra.identity(self._dense_size), *maps])[:, order]
 
-    def _columns(self, i: int, block: Block, skip: int = 0) -> Array:
-        factors = [margin.columns(block) for margin in self._dense_margins[i][skip:]]
-        product = row_product(factors, len(block))
-        return product if skip else self.plan.terms[i].finished(product)
+    def _columns(self, i: int, block: Block) -> Array:
+        factors = [margin.columns(block) for margin in self._dense_margins[i]]
+        return self.plan.terms[i].finished(row_product(factors, len(block)))
 
     def encode(self, block: Block) -> LocalRows:
         starts, values = empty_runs(len(block), len(self.widths))
@@ -162,52 +159,27 @@ class LocalLayout:
             product.put(starts, values, run, base, block)
             run = run + len(product.widths)
             base = base + product.size
-        folds = self._put_grouped(starts, values, block)
         return LocalRows(
             layout=self,
             starts=starts,
             values=values,
-            folds=folds,
             dense=dense if self._by_blas else None,
         )
 
-    def _put_grouped(self, starts: Array, values: Array, block: Block) -> Array:
-        terms = [self.plan.terms[i] for i in self.plan.grouped]
-        if not terms:
-            return np.zeros(len(block), dtype=np.int32)
-        codes = block[terms[0].margins[0].keys[0]].codes
-        known = (codes >= 0) & (codes < self.plan.levels)
-        columns = np.hstack([self._columns(i, block, skip=1) for i in self.plan.grouped])
-        kernels.put_columns(starts, values, self.core_runs, self._core, columns * known[:, None])
-        folds = (codes * known).astype(np.int32) * self._block
-        starts[:, self.core_runs :] += folds[:, None]
-        return folds
-
     def scatter_vector(self, beta: Array) -> Array:
-        core = self.plan.core_size
-        return np.concatenate([self._map @ beta[:core], beta[core:], np.zeros(3)])
+        return np.concatenate([self._map @ beta, np.zeros((3, *beta.shape[1:]))])
 
     def gather_vector(self, sums: Array) -> Array:
-        return np.concatenate([self._map.T @ sums[: self._core], sums[self._core : -3]])
+        return self._map.T @ sums[: self._core]
 
-    def scatter_matrix(self, matrix: Arrow) -> Array:
+    def scatter_matrix(self, matrix: Symmetric) -> Array:
         """The lower triangle with its diagonal halved, so that x'Mx is twice what it gives."""
-        c = self._core
-        local = np.zeros(self.shape)
-        local[:c, :c] = _halved(self._map @ (self._map @ matrix.core).T)
-        if self._block:
-            local[c:-3, :c] = (self._map @ matrix.border.T).T
-            local[c:-3, c:-3] = _halved(matrix.blocks).reshape(-1, self._block)
-        return local
+        core = matrix.among(np.arange(self.plan.core_size))
+        return np.pad(_halved(self._map @ (self._map @ core).T), (0, 3))
 
     def gather_matrix(self, sums: Array) -> Arrow:
-        c = self._core
         back = self._map.T
-        core = back @ (back @ _mirrored(sums[:c, :c])).T
-        if not self._block:
-            return Arrow(core)
-        blocks = _mirrored(sums[c:-3, c:-3].reshape(-1, self._block, self._block))
-        return Arrow(core, np.ascontiguousarray((back @ sums[c:-3, :c].T).T), blocks)
+        return Arrow(back @ (back @ _mirrored(sums[: self._core, : self._core])).T)
 
 
 def _halved(matrices: Array) -> Array:
@@ -218,9 +190,12 @@ def _mirrored(matrices: Array) -> Array:
     return np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2)
 
 
-def _product(term: Term) -> ProductRuns | None:
+def _product(term: Term, most_local: int) -> ProductRuns | None:
     """The term on local bases, or None where no margin has one."""
-    margins = [MarginRuns(margin, max(200, 8 * margin.size)) for margin in term.margins]
+    margins = [
+        MarginRuns(margin, min(max(200, 8 * margin.size), max(most_local, margin.size + 4)))
+        for margin in term.margins
+    ]
     while math.prod(m.size for m in margins) > max(_MOST_LOCAL, 3 * term.size):
         j = int(np.argmax([m.size / m.margin.size for m in margins]))
         margins[j] = MarginRuns(term.margins[j], 0)

@@ -38,13 +38,17 @@ class Batch(NamedTuple):
         return eta
 
 
-def choose_layout(plan: Plan, rows: int) -> Layout:
-    """The quicker layout for this many rows. Both give the same sums, up to rounding.
+def choose_layout(plan: Plan, rows: Rows) -> Layout:
+    """The quicker layout for these rows. All give the same sums, up to rounding.
 
     Loading the kernels takes a third of a second, which a small fit does not wait for.
     """
+    if plan.grouped:
+        from batten.engine.grouped import GroupedLayout
+
+        return GroupedLayout(plan, rows)
     limit = _DENSE_WORK_WARM if "batten.engine.kernels" in sys.modules else _DENSE_WORK_COLD
-    if not plan.grouped and (rows * (plan.size + 20) ** 2 <= limit or rows <= 200):
+    if len(rows) * (plan.size + 20) ** 2 <= limit or len(rows) <= 200:
         return DenseLayout(plan)
     from batten.engine.local import LocalLayout
 
@@ -61,7 +65,7 @@ class ModelMatrix:
     def __init__(self, plan: Plan, rows: Rows, reused: bool = False) -> None:
         self.plan = plan
         self.rows = rows
-        self.layout = choose_layout(plan, len(rows))
+        self.layout = choose_layout(plan, rows)
         self.batches: Batches[Batch] = rows.batches(
             partial(_encode, self.layout), self.layout.block_rows
         )
@@ -95,7 +99,7 @@ class ModelMatrix:
 
     def quadratic(self, matrix: Symmetric) -> Array:
         """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""
-        local = self.layout.scatter_matrix(matrix.arrow())
+        local = self.layout.scatter_matrix(matrix)
         return self.by_row(lambda batch: batch.x.quadratic(local))
 
 
@@ -103,7 +107,7 @@ class HeldMatrix:
     """X for solvers that keep a value for every row, and so can keep its encoding too."""
 
     def __init__(self, plan: Plan, block: Block) -> None:
-        self._layout = choose_layout(plan, len(block))
+        self._layout = choose_layout(plan, Rows(block))
         self._x = self._layout.encode(block)
 
     def times(self, beta: Array) -> Array:

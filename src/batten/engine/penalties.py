@@ -13,6 +13,7 @@ from scipy.linalg import qr
 from batten.arrays import Array
 from batten.engine.matrices import Arrow, Symmetric
 
+_OVERWHELMING = 1e30  # times its information, a penalty that holds a coefficient still
 _WIDEST_RATIOS = 8.0  # in logs; a dense penalty pushed further is lost to rounding in X'WX + S
 
 
@@ -44,6 +45,10 @@ class PenaltyMatrix:
     def plus(self, ridge: Array | float) -> "PenaltyMatrix":
         """S + diag(ridge)."""
         return PenaltyMatrix(self.values + ridge, self.where, self.root)
+
+    def holding(self, held: Array, gram: Arrow) -> "PenaltyMatrix":
+        """With so much more on the coefficients that `held` marks that they cannot move."""
+        return self.plus(held * _OVERWHELMING * (abs(gram.diagonal()) + self.values))
 
     def inverse_with(self, gram: Arrow) -> tuple[Symmetric, float] | None:
         """(X'WX + S)^-1 and log|X'WX + S|, if that matrix is positive definite."""

@@ -1,13 +1,13 @@
 """The working coordinates in which a design is fitted.
 
 Working coefficients come in this order: for each linear predictor its whitened parametric
-columns, then its other terms; last, level by level, the largest random effect.
+columns, then its other terms; last, level by level, the large random effects.
 """
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -20,6 +20,7 @@ from batten.terms.design import Design
 from batten.terms.term import Term
 
 _LEAST_GROUPED = 80  # fewer coefficients than this are quicker to treat as dense
+_DEAR_CORE = 1e7  # operations, past which a further group is quicker out of the core than in it
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ class Whitening:
     terms: tuple[int, ...]
     matrix: Array
     floors: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """The `terms` of one grouping factor in one linear predictor: `width` columns a level."""
+
+    terms: tuple[int, ...]
+    key: str
+    predictor: int
+    levels: int
+    width: int
 
 
 @dataclass(frozen=True)
@@ -50,25 +62,37 @@ class Plan(Design):
         """The terms whose columns are whitened."""
         return [i for whitening in self.whitening for i in whitening.terms]
 
+    def _owner(self, i: int) -> tuple[str, int]:
+        return str(self.terms[i].group), self.terms[i].predictor
+
     @cached_property
     def grouped(self) -> list[int]:
-        """The terms whose block-diagonal part is eliminated and never factored densely."""
+        """The terms that are held as sparse, and come after the core: group by group."""
         if self.given_grouped is not None:
             return list(self.given_grouped)
-        sizes: Counter[tuple[str, int]] = Counter()
-        owners = {}
+        owned: dict[tuple[str, int], list[int]] = {}
         for i, term in enumerate(self.terms):
             whole = len(term.selection) == term.size and 0 not in term.sp
             if term.group and whole and term.smooths[0].level is None:
-                owners[i] = (term.group, term.predictor)
-                sizes[owners[i]] += term.size
-        largest = [owner for owner, size in sizes.most_common(1) if size >= _LEAST_GROUPED]
-        return [i for i, owner in owners.items() if owner in largest]
+                owned.setdefault(self._owner(i), []).append(i)
+        sized = [(sum(self.terms[i].size for i in terms), terms) for terms in owned.values()]
+        sized.sort(key=lambda pair: -pair[0])
+        if not sized or (largest := sized[0][0]) < _LEAST_GROUPED:
+            return []
+        others = (terms for size, terms in sized[1:] if size**2 * largest > _DEAR_CORE)
+        return [i for terms in (sized[0][1], *others) for i in terms]
 
-    @property
-    def levels(self) -> int:
-        """The number of blocks in the grouped terms."""
-        return self.terms[self.grouped[0]].margins[0].size if self.grouped else 0
+    @cached_property
+    def groups(self) -> list[Group]:
+        groups = []
+        for (key, predictor), run in groupby(self.grouped, self._owner):
+            terms = tuple(run)
+            levels = self.terms[terms[0]].margins[0].size
+            width = sum(self.terms[i].size for i in terms) // levels
+            groups.append(
+                Group(terms=terms, key=key, predictor=predictor, levels=levels, width=width)
+            )
+        return groups
 
     @cached_property
     def core(self) -> list[int]:
@@ -91,11 +115,11 @@ class Plan(Design):
         start = 0
         for i in self.core:
             slots[i] = np.arange(start, start := start + len(self.terms[i].selection))
-        if self.grouped:
-            positions = np.arange(start, self.size).reshape(self.levels, -1)
-            widths = [self.terms[i].size // self.levels for i in self.grouped]
-            parts = np.split(positions, np.cumsum(widths)[:-1], axis=1)
-            slots |= {i: part.ravel() for i, part in zip(self.grouped, parts, strict=True)}
+        for group in self.groups:
+            positions = np.arange(start, start := start + group.levels * group.width)
+            ends = np.cumsum([self.terms[i].size // group.levels for i in group.terms])
+            parts = np.split(positions.reshape(group.levels, -1), ends[:-1], axis=1)
+            slots |= {i: part.ravel() for i, part in zip(group.terms, parts, strict=True)}
         return [slots[i] for i in range(len(self.terms))]
 
     @cached_property

@@ -55,7 +55,7 @@ def compile_terms(terms: Sequence[Term], family: Family, rows: Rows) -> Compiled
     response = summarise_response(rows)
     aliasing = None
     plan = whitened(terms, family.predictors, rows)
-    within_limit("coefficients outside the largest random effect", plan.core_size)
+    within_limit("coefficients held densely", plan.core_size)
     if not plan.size:
         raise BattenError("The formula has no terms to fit, not even an intercept.")
     if (free := int((~plan.penalised).sum())) > len(rows):

@@ -165,7 +165,7 @@ class Posterior:
             return self._estimate(*self._combined_rows(taken, weights, predictor))
 
         def joint() -> tuple[Array, Array]:
-            within_limit("coefficients outside the largest random effect", self.plan.size)
+            within_limit("coefficients held densely", self.plan.size)
             whole = part(slice(None)).joint
             assert whole
             return whole()

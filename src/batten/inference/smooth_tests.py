@@ -6,7 +6,6 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import columns_of
-from batten.engine.matrices import LowRank
 from batten.fitting.penalised import PenalisedFit
 from batten.fitting.posterior import Posterior
 from batten.inference.distributions import chi_squared_p, mixture_p
@@ -14,7 +13,8 @@ from batten.tables import Columns
 
 _FLAT = 1e-9  # a curvature of the criterion at which rho is taken as infinite, and so as known
 _RHO_PRIOR = 0.1  # the precision of rho where the criterion is nearly flat, as in mgcv
-_MOST_EXACT = 1500  # coefficients in a random effect whose null distribution is found exactly
+_LEAST_SHARE = 1e-7  # of a direction's information that is its own, for it to count in a rank
+_MOST_EXACT = 400  # coefficients in a random effect whose null distribution is found exactly
 
 
 def reference_edf(fit: PenalisedFit) -> Array:
@@ -110,8 +110,8 @@ def _variance_test(
     The statistic is b' V^-1 b for the term's own block, a weighted sum of chi-squares under
     the null. Other random effects count as random, and other smooths as fixed.
     """
-    if len(where) > _MOST_EXACT and isinstance(fit.inverse, LowRank):
-        return _large_variance_test(fit, fit.inverse, where, scale, df)
+    if len(where) > _MOST_EXACT and where[0] >= len(fit.gram.core):
+        return _large_variance_test(fit, where, scale, df)
     values, vectors = fit.penalty.spectrum(where)
     columns = fit.inverse.columns(where)
     block = columns[where]
@@ -135,23 +135,49 @@ def _variance_test(
     weights = weights[weights > 1e-12 * weights[-1]]
     relative = (root / np.sqrt(information + 1e-300))[:, None] * axes
     unique = np.linalg.eigvalsh((relative * (1 / shares - 1)) @ relative.T)
-    rank = float(np.count_nonzero(unique > 1e-7))
+    rank = float(np.count_nonzero(unique > _LEAST_SHARE))
     return statistic, rank, mixture_p(statistic, weights, df)
 
 
 def _large_variance_test(
-    fit: PenalisedFit, inverse: LowRank, where: Array, scale: float, df: float
+    fit: PenalisedFit, where: Array, scale: float, df: float
 ) -> tuple[float, float, float]:
-    """The same in linear time: with so many levels, two moments fix the null distribution."""
-    penalty = np.zeros(len(fit.beta))
-    penalty[where] = fit.penalty.values[where]
-    beta = fit.beta[where]
-    statistic = float(beta @ inverse.solve_among(where, beta) / scale)
-    squares = 2 * fit.edf[where] - 1 + penalty[where] * inverse.around(penalty).diagonal()[where]
+    """The same without the block: with so many levels, two moments fix the null distribution.
+
+    For H = X'WX + S, and the other coefficients o, the inverse of the block is
+    H_ww - H_wo H_oo^-1 H_ow. The weights are the eigenvalues of I - V_ww S_w.
+    """
+    chosen = np.zeros(len(fit.beta), dtype=bool)
+    chosen[where] = True
+    beta = fit.beta * chosen
+    score = fit.gram @ beta + fit.penalty @ beta
+    others = fit.penalty.holding(chosen, fit.gram).inverse_with(fit.gram)
+    if others is None:
+        return np.nan, 0.0, np.nan
+    explained = (score * ~chosen) @ (others[0] @ (score * ~chosen))
+    statistic = float(max(beta @ score - explained, 0.0) / scale)
     mean = fit.edf[where].sum()
-    spread = max(squares.sum(), np.square(fit.edf[where]).sum())
-    p = chi_squared_p(statistic * mean / spread, mean**2 / spread, df)
-    return statistic, float(len(where)), float(p)
+    shrunk = fit.inverse.paired_traces(fit.inverse, (fit.penalty.values * chosen)[None])[0, 0]
+    squares = max(2 * mean - len(where) + shrunk, np.square(fit.edf[where]).sum())
+    p = chi_squared_p(statistic * mean / squares, mean**2 / squares, df)
+    return statistic, float(_identified(fit, where)), float(p)
+
+
+def _identified(fit: PenalisedFit, where: Array) -> int:
+    """The rank of a term by group, less that of the unpenalised columns which it spans."""
+    assert fit.gram.tail
+    core = len(fit.gram.core)
+    blocks = fit.gram.tail.pattern.level_blocks(fit.gram.tail.values, where - core)
+    values, vectors = np.linalg.eigh(blocks)
+    informed = values > _LEAST_SHARE**2 * values[:, -1:]
+    roots = vectors * np.where(informed, 1 / np.sqrt(values), 0.0)[:, None]
+    free = np.flatnonzero(fit.penalty.diagonal()[:core] == 0)
+    border = fit.gram.border[np.ix_(where - core, free)].reshape(*values.shape, len(free))
+    projected = (roots.swapaxes(1, 2) @ border).reshape(len(where), len(free))
+    whole = fit.gram.among(free)
+    sizes = np.sqrt(whole.diagonal() + 1e-300)
+    left = np.linalg.eigvalsh((whole - projected.T @ projected) / np.outer(sizes, sizes))
+    return int(informed.sum() - np.count_nonzero(left < _LEAST_SHARE))
 
 
 def wald_table(fit: PenalisedFit, posterior: Posterior, df: float) -> Columns:

@@ -42,7 +42,7 @@ class LinearFit(Fit):
         if not self.linear.has_errors:
             return super().covariance()
         design = self.linear.design
-        within_limit("coefficients outside the largest random effect", design.size)
+        within_limit("coefficients held densely", design.size)
         matrix = self.tabulated().posterior.covariance()
         return pd.DataFrame(matrix, index=design.names, columns=design.names)
 

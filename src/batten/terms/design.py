@@ -62,7 +62,7 @@ class Design:
             for penalty in term.penalties:
                 smooth = next(s for s in term.smooths if penalty.diagonal[s.start : s.stop].any())
                 columns = term.selection[smooth.holds(term.selection)]
-                within_limit("coefficients outside the largest random effect", len(columns))
+                within_limit("coefficients held densely", len(columns))
                 names = [f"{smooth.label}[{i + 1}]" for i in columns - smooth.start]
                 yield penalty.label, names, penalty.matrix(columns)
 

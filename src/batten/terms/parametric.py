@@ -79,7 +79,7 @@ def _term(ingredients: Sequence[Ingredient], contrasted: set[str], frame: Frame)
     backwards = ingredients[::-1]  # in R the first variable varies fastest
     margins, names = zip(*(_margin(i, frame) for i in backwards), strict=True)
     sizes = [margin.size for margin in margins]
-    within_limit("coefficients outside the largest random effect", math.prod(sizes))
+    within_limit("coefficients held densely", math.prod(sizes))
     kept = [range(i.label in contrasted, size) for i, size in zip(backwards, sizes, strict=True)]
     combinations = list(itertools.product(*kept))
     offered = np.ravel_multi_index(tuple(np.array(combinations).T), sizes)

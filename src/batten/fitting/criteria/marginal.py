@@ -16,7 +16,6 @@ from batten.fitting.criteria.surrogate import (
     add_to_diagonal,
 )
 
-_OVERWHELMING = 1e30  # times its information, a penalty that holds a coefficient still
 _LEAST_COUNT = 1e-3  # of the rows left to estimate the scale, so that its logarithm is finite
 
 
@@ -85,11 +84,11 @@ class Marginal(Surrogate):
         if self.problem.method != "ML":
             return fit.inverse, fit.log_det
         held = ~self.problem.penalised
-        clamp = np.where(held, _OVERWHELMING * abs(self.working.gram.diagonal()), 0.0)
-        if (factored := fit.penalty.plus(clamp).inverse_with(self.working.gram)) is None:
+        clamped = fit.penalty.holding(held, self.working.gram)
+        if (factored := clamped.inverse_with(self.working.gram)) is None:
             return None
         inverse, log_det = factored
-        return inverse, log_det - np.log(clamp[held]).sum()
+        return inverse, log_det - np.log(clamped.values[held]).sum()
 
     def trace_matrix(self, point: Point) -> Symmetric | None:
         return point.restricted
@@ -164,7 +163,7 @@ class Marginal(Surrogate):
             total = self._penalised_deviance(point)
             fit = total * np.exp(-point.x[-1]) / problem.gamma * np.log1p(rise / total)
         is_whole = point.restricted is point.inverse
-        of_h = line.stretches(line.shares if is_whole else line.spectrum(point.restricted)[0])
+        of_h = line.stretches(line.shares if is_whole else line.shares_in(point.restricted))
         sp = np.exp(point.x[line.j])
         of_s = line.stretches(problem.free.share_spectrum(line.j, sp, point.penalty))
         through_w = line.steps @ (self.sensitivity.trace_in_beta @ line.directions)

@@ -195,15 +195,20 @@ class Line:
         self.factors = factors
         self._support = np.flatnonzero(problem.free.supports[j])
         self._root = np.exp(point.x[j] / 2) * problem.free.root_of(j)
-        self.shares, axes = self.spectrum(point.inverse)
+        columns = point.inverse.columns(self._support)
+        self.shares, axes = self._spectrum(columns[self._support])
         lifted = self._root.T @ axes
-        self.directions = point.inverse.columns(self._support) @ lifted
+        self.directions = columns @ lifted
         self.loadings = point.beta[self._support] @ lifted
         self.gains = (factors[:, None] - 1) / self.stretches(self.shares)
         self.steps = -self.gains * self.loadings
 
-    def spectrum(self, inverse: Symmetric) -> tuple[Array, Array]:
-        shares, axes = np.linalg.eigh(self._root @ inverse.among(self._support) @ self._root.T)
+    def shares_in(self, inverse: Symmetric) -> Array:
+        """The shares of S_j in the matrix that has this inverse."""
+        return self._spectrum(inverse.columns(self._support)[self._support])[0]
+
+    def _spectrum(self, block: Array) -> tuple[Array, Array]:
+        shares, axes = np.linalg.eigh(self._root @ block @ self._root.T)
         return np.clip(shares, 0, 1), axes
 
     def stretches(self, shares: Array) -> Array:

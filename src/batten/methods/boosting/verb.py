@@ -100,7 +100,7 @@ def _learners(
             built.append(learner_term(request, training))
     intercept = parametric_terms([], True, training.frame)
     plan = unwhitened_plan([*intercept, *(one.term for one in built)])
-    within_limit("coefficients outside the largest random effect", plan.size)
+    within_limit("coefficients held densely", plan.size)
     learners = []
     for request, one, slots in zip(requests, built, plan.slots[1:], strict=True):
         columns = np.append(0, slots) if one.root is None and request.intercept else slots

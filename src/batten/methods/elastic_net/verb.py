@@ -94,7 +94,7 @@ def _fit_at(
     if not terms or not terms[0].is_intercept:
         raise BattenError("glmnet() needs an intercept, since it centres its columns.")
     size = sum(len(term.selection) for term in terms)
-    within_limit("coefficients outside the largest random effect", size)
+    within_limit("coefficients held densely", size)
     solver = ElasticNet(terms, chosen, training.rows, alpha)
     lam = solver.largest if lam is None else checked_lam(lam)
     beta, _ = solver.solve(lam)

@@ -89,7 +89,7 @@ def _holding_ridge(fit: PenalisedFit, compiled: Compiled, frame: Frame) -> Array
         return None
     scale = 1.0 if family.scale_known else fit.response.weight / fit.response.rows
     beta = matrix.layout.scatter_vector(fit.beta)
-    inverse = matrix.layout.scatter_matrix(fit.inverse.arrow())
+    inverse = matrix.layout.scatter_matrix(fit.inverse)
 
     def count(batch: Batch) -> int:
         return unfounded(family, batch.eta(beta), scale * batch.x.quadratic(inverse).diagonal().T)

@@ -74,7 +74,7 @@ def tree(
         raise BattenError("A classification tree needs two outcomes, and takes no offset.")
     features = tuple(_feature(training, key) for key in keys)
     widths = [feature.width for feature in features]
-    within_limit("coefficients outside the largest random effect", sum(widths))
+    within_limit("coefficients held densely", sum(widths))
     x = feature_matrix(features, block)
     y = block[RESPONSE] - np.ravel(offset_of(block))
     centre = 0.0 if classes else float(y.mean())

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
+from batten.engine.blocks import Blocks
+from batten.engine.crossed import Crossed, CrossedInverse
 from batten.engine.matrices import Arrow, Dense, LowRank
+from batten.engine.pattern import Pattern
 from batten.engine.plan import Plan
-from batten.storage.schema import Record, Scope, Type
+from batten.storage.schema import Key, Record, Scope, Tagged, Type
 from batten.storage.tree import Node, require
-from batten.storage.types import Dimension, Floats, Integers, require_within
+from batten.storage.types import SIZE, Dimension, Floats, Integers, Many, require_within
 
 
 def _working_positions(plan: Plan) -> Array:
@@ -89,27 +92,57 @@ def _suits(matrix: Array | Dense | LowRank | Arrow, plan: Plan) -> bool:
         return _suits(matrix.matrix, plan)
     if isinstance(matrix, np.ndarray):
         return not plan.grouped and matrix.shape == (plan.size, plan.size)
-    levels, width, _ = matrix.blocks.shape
-    blocked = plan.size - plan.core_size
-    if (levels, levels * width) != (plan.levels, blocked):
+    pattern = matrix.tail.pattern if matrix.tail else Pattern((), ())
+    sizes = [(group.levels, group.width) for group in plan.groups]
+    if list(zip(pattern.levels, pattern.widths, strict=True)) != sizes:
         return False
     if isinstance(matrix, LowRank):
-        return levels > 0 and len(matrix.left) == plan.size
-    bordered = not levels or matrix.border.shape == (blocked, plan.core_size)
+        return bool(sizes) and len(matrix.left) == plan.size
+    bordered = not sizes or matrix.border.shape == (pattern.size, plan.core_size)
     return bordered and len(matrix.core) == plan.core_size
 
 
 def _reordered(matrix: Any, rows: Array) -> Any:
-    """The matrix whose row i is `rows[i]` of this one. Its blocks stay where they are."""
+    """The matrix whose row i is `rows[i]` of this one. Its tail stays where it is."""
     if isinstance(matrix, Dense):
         return Dense(_reordered(matrix.matrix, rows))
     if isinstance(matrix, LowRank):
         return replace(matrix, left=matrix.left[rows], right=matrix.right[rows])
     if isinstance(matrix, Arrow):
         head = rows[: len(matrix.core)]
-        border = matrix.border[:, head] if len(matrix.blocks) else matrix.border
+        border = matrix.border[:, head] if matrix.tail else matrix.border
         return replace(matrix, core=_reordered(matrix.core, head), border=border)
     return matrix[np.ix_(rows, rows)]
+
+
+@dataclass(frozen=True)
+class _Tail(Type):
+    """One group's blocks as an array, which is empty for no group; or for several, a record."""
+
+    tag: str
+
+    def write(self, value: Any, scope: Scope) -> Node:
+        if value is None:
+            return np.empty((0, 1, 1))
+        return value.values if isinstance(value, Blocks) else Tagged(self.tag).write(value, scope)
+
+    def read(self, node: Node, scope: Scope) -> Any:
+        if isinstance(node, dict):
+            return Tagged(self.tag).read(node, scope)
+        values = Floats(None, "b", "b").read(node, scope)
+        return Blocks(values) if len(values) else None
+
+
+def _check_pattern(pattern: Pattern, scope: Scope) -> None:
+    count = len(pattern.levels)
+    require(len(pattern.widths) == count > 1, "each of several groups needs a width")
+    require(len(pattern.pairs) == count * (count - 1) // 2, "each two groups need their pairs")
+    sizes = (
+        first * second for g, first in enumerate(pattern.levels) for second in pattern.levels[:g]
+    )
+    for pairs, size in zip(pattern.pairs, sizes, strict=True):
+        require_within(pairs, 0, size, "a pair of levels")
+        require((np.diff(pairs) > 0).all(), "the pairs must rise")
 
 
 RECORDS = (
@@ -117,7 +150,7 @@ RECORDS = (
     Record(
         "low_rank",
         LowRank,
-        blocks=Floats(None, "b", "b"),
+        blocks=Key(_Tail("crossed_inverse"), "tail"),
         left=Floats("p", "rank"),
         right=Floats("p", "rank"),
     ),
@@ -126,6 +159,32 @@ RECORDS = (
         Arrow,
         core=Floats("c", "c"),
         border=Floats(None, None),
-        blocks=Floats(None, "b", "b"),
+        blocks=Key(_Tail("crossed"), "tail"),
+    ),
+    Record(
+        "crossed",
+        Crossed,
+        pattern=Tagged("pattern"),
+        values=Floats(None),
+        check=lambda matrix, scope: require(
+            len(matrix.values) == matrix.pattern.count, "the values do not fill the pattern"
+        ),
+    ),
+    Record(
+        "crossed_inverse",
+        CrossedInverse,
+        information=Key(Tagged("crossed"), "gram"),
+        penalty=Floats(None),
+        check=lambda inverse, scope: require(
+            len(inverse.penalty) == inverse.pattern.size, "the penalty has another size"
+        ),
+    ),
+    Record(
+        "pattern",
+        Pattern,
+        levels=Many(SIZE),
+        widths=Many(SIZE),
+        pairs=Many(Integers(None)),
+        check=_check_pattern,
     ),
 )

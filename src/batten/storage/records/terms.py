@@ -35,7 +35,8 @@ def _check_design(plan: Plan, scope: Scope) -> None:
         suits = columns == len(whitening.matrix) and all(t.predictor == predictor for t in terms)
         require(suits, "a whitening does not suit its terms")
     for term in (plan.terms[i] for i in plan.grouped):
-        by_level = isinstance(term.margins[0], Indicator) and term.margins[0].size == plan.levels
+        by_level = term.group and isinstance(term.margins[0], Indicator)
+        by_level = by_level and term.margins[0].keys == (term.group,)
         require(by_level and len(term.selection) == term.size, "a blocked term has no blocks")
 
 

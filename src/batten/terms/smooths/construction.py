@@ -94,7 +94,7 @@ def _by_factor(term: Term, key: str, by: Variable) -> Term:
     (smooth,) = term.smooths
     levels = by.domain.levels or ()
     require_two_levels(by.label, levels)
-    within_limit("coefficients outside the largest random effect", term.size * len(levels))
+    within_limit("coefficients held densely", term.size * len(levels))
     first = int(by.domain.kind == "ordered")
     label = f"{smooth.label}:{by.label}"
     smooths = [
