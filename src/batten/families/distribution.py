@@ -10,15 +10,14 @@ from scipy.special import ndtr
 
 from batten.arrays import Array
 from batten.errors import one_of
+from batten.families.inversion import inverse_cdf
 from batten.families.links import LINKS
 from batten.families.support import REAL, Support
 
 # An expectation is a sum over the quantiles at these normal scores. They leave out 0.3% of a
 # Gaussian's fourth moment, and put a count's variance out by up to 5%.
 _NORMAL_SCORES = np.linspace(-4, 4, 17)
-_BRACKET_SHARE = 1e-4  # of the nearer tail, left in a quantile's bracket; the error is its square
 _HIGHEST = 1 - 1e-10  # a probability whose quantile rounding still lets a search find
-_MOST_STEPS = 200  # doublings or halvings of a bracket: 60 orders of magnitude
 
 
 @dataclass(frozen=True)
@@ -69,34 +68,15 @@ class Distribution(ABC):
         return None
 
     def quantile(self, p: Array | float, *values: Any, **named: Any) -> Array:
-        """The least y with P(Y <= y) >= p. By default it is found by bisection."""
-        centre = np.broadcast_arrays(*values)[0]
-        low = centre - abs(centre) / 2 - (centre == 0)
-        high = centre + abs(centre) / 2
-        for _ in range(_MOST_STEPS):
-            at_low, at_high = (cdf_anywhere(self, end, *values) for end in (low, high))
-            if not ((at_low >= p) | (at_high < p)).any():
-                break
-            width = 2 * (high - low)
-            low = low - width * (at_low >= p)
-            high = high + width * (at_high < p)
-        for _ in range(_MOST_STEPS):
-            middle = (low + high) / 2
-            is_open = (at_high - at_low > _BRACKET_SHARE * np.minimum(p, 1 - p)) & (low < middle)
-            is_open &= high - low > 0.5 if self.support.whole_numbers else high > self.support.low
-            if not is_open.any():
-                break
-            at_middle = cdf_anywhere(self, middle, *values)
-            high, at_high = np.where(
-                is_open & (at_middle >= p), [middle, at_middle], [high, at_high]
-            )
-            low, at_low = np.where(is_open & (at_middle < p), [middle, at_middle], [low, at_low])
-        if self.support.whole_numbers:
-            return np.floor(high)
-        y = np.maximum(low + (high - low) * (p - at_low) / (at_high - at_low), self.support.low)
-        for end in self.support.ends:  # each may hold a point mass
-            y = np.where((low < end) & (end <= high), end, y)
-        return y
+        """The least y with P(Y <= y) >= p. By default it is found by inverting `cdf`."""
+        shares, *by_row = (np.ravel(v).astype(float) for v in np.broadcast_arrays(p, *values))
+
+        def cdf(y: Array, rows: Array) -> Array:
+            return cdf_anywhere(self, y, *(value[rows] for value in by_row))
+
+        centre = by_row[0]
+        y = inverse_cdf(cdf, shares, centre, abs(centre) / 4 + (centre == 0), self.support)
+        return y.reshape(np.broadcast(p, *values).shape)
 
     def variance(self, *values: Any, **named: Any) -> Array:
         """Var(Y). By default it is found by quadrature."""

@@ -1,8 +1,8 @@
 """Confidence and prediction intervals from a linear predictor and its standard error."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit, logit, stdtrit
@@ -10,17 +10,14 @@ from scipy.special import expit, logit, stdtrit
 from batten.arrays import Array
 from batten.families import Family
 from batten.families.binomial import whole_trials
+from batten.families.inversion import inverse_cdf
+from batten.families.support import COUNTS
 from batten.inference.distributions import critical_value
 from batten.tables import Columns
-
-Cdf: TypeAlias = Callable[[Array], Array]
 
 _ETA_STEP = 1e-5  # for the slopes of probabilities, by central differences
 _LEAST_PROBABILITY = 1e-15  # keeps log odds finite
 _TIERS = (0.15, 0.7)  # shares of a new response's sd that come from eta; each needs more nodes
-_BRACKET = 1e-4  # the probability left in the bracket of a limit, as a share of its tail
-_SPARE_BITS = 2  # of a float, so that two ranks can be added
-_NEGLIGIBLE = 1e-8  # of that sd: an end so near a boundary is on it
 
 
 def band(fit: Array, se: Array, multiplier: float) -> Columns:
@@ -102,15 +99,12 @@ def prediction_band(
     if family.is_linear:
         return band(mu, sd, critical_value(level, df))
 
-    def mixture(tier: int, rows: Array) -> Cdf:
+    def mixture(tier: int, rows: Array) -> tuple[Array, Array]:
         nodes, masses = _normal_rule(tier)
-        means = family.allowed(_mean(family, eta[rows] + se[rows] * nodes[:, None], eta[rows]))
-        return partial(_mixture_cdf, family, means, masses / masses.sum(), weight[rows], scale)
+        means = _mean(family, eta[rows] + se[rows] * nodes[:, None], eta[rows])
+        return family.allowed(means), masses
 
-    ends = _limits(family, mean, sd, np.isfinite(sd), weight, level, mixture)
-    if family.boundaries:
-        ends[ends < _NEGLIGIBLE * sd] = 0.0
-    return {"fit": mu, "se": sd, "lower": ends[0], "upper": ends[1]}
+    return _limits(family, mean, sd, weight, scale, level, mixture)
 
 
 def parameters_band(
@@ -124,45 +118,48 @@ def parameters_band(
     sd = np.sqrt(mean["se"] ** 2 + family.variance(family.mean(eta)))
     identity = np.eye(len(eta))
 
-    def mixture(tier: int, rows: Array) -> Cdf:
+    def mixture(tier: int, rows: Array) -> tuple[Array, Array]:
         nodes, masses = zip(_normal_rule(tier), *[_normal_rule(0)] * (len(eta) - 1), strict=True)
         z = np.reshape(np.meshgrid(*nodes), (len(eta), -1))
         mass = np.prod(np.meshgrid(*masses), axis=0).ravel()
         # The diagonal is raised so that a predictor with no error has a factor too.
         blocks = covariance[:, :, rows].T * (1 + 1e-9 * identity) + 1e-300 * identity
         points = eta[:, None, rows] + np.einsum("nkj,jm->kmn", np.linalg.cholesky(blocks), z)
-        means = family.mean(points)
-        return partial(_mixture_cdf, family, means, mass / mass.sum(), weight[rows], 1)
+        return family.mean(points), mass
 
-    known = np.isfinite(sd) & np.isfinite(covariance).all(axis=(0, 1))
-    ends = _limits(family, mean, sd, known, weight, level, mixture)
-    for edge in family.support.ends:
-        ends[abs(ends - edge) < _NEGLIGIBLE * sd] = edge
-    return {"fit": mean["fit"], "se": sd, "lower": ends[0], "upper": ends[1]}
+    sd[~np.isfinite(covariance).all(axis=(0, 1))] = np.nan
+    return _limits(family, mean, sd, weight, 1.0, level, mixture)
 
 
 def _limits(
     family: Family,
     mean: Columns,
     sd: Array,
-    known: Array,
     weight: Array,
+    scale: float,
     level: float,
-    mixture: Callable[[int, Array], Cdf],
-) -> Array:
-    """Both ends, (2, n), for the `known` rows. `mixture` gives the cdf of a tier's rows."""
+    mixture: Callable[[int, Array], tuple[Array, Array]],
+) -> Columns:
+    """The band of a mixture of responses. `mixture` gives a tier's rows' means and their masses."""
     ends = np.full((2, len(sd)), np.nan)
-    tiers = np.searchsorted(_TIERS, mean["se"] / sd)
-    for tier in np.unique(tiers[known]):
-        rows = (tiers == tier) & known
-        cdf = mixture(tier, rows)
-        step = 1 / whole_trials(weight[rows]) if family.takes_trials else 1.0
-        grain = step if family.discrete else None
+    tiers = np.where(np.isfinite(sd), np.searchsorted(_TIERS, mean["se"] / sd), -1)
+    support = replace(family.support, whole_numbers=family.discrete)
+    trials = np.ones(len(sd))
+    if family.takes_trials:  # the search is for the number of successes
+        support = COUNTS
+        trials = trials * whole_trials(weight)
+
+    def cdf(rows: Array, means: Array, masses: Array, y: Array, some: Array) -> Array:
+        y = y / trials[rows[some]]
+        return masses / masses.sum() @ family.cdf(y, means[..., some], weight[rows[some]], scale)
+
+    for tier in np.unique(tiers[tiers >= 0]):
+        rows = np.flatnonzero(tiers == tier)
+        of_tier = partial(cdf, rows, *mixture(tier, rows))
+        rough = (mean["fit"] * trials)[rows], (sd * trials)[rows]
         for end, share in zip(ends, ((1 - level) / 2, (1 + level) / 2), strict=True):
-            end[rows] = _quantile(
-                cdf, share, mean["fit"][rows], sd[rows], grain, family.support.ends
-            )
-    return ends
+            end[rows] = inverse_cdf(of_tier, np.full(len(rows), share), *rough, support)
+    return {"fit": mean["fit"], "se": sd, "lower": ends[0] / trials, "upper": ends[1] / trials}
 
 
 def _normal_rule(tier: int) -> tuple[Array, Array]:
@@ -171,62 +168,3 @@ def _normal_rule(tier: int) -> tuple[Array, Array]:
         return np.polynomial.hermite_e.hermegauss(15 if tier else 3)
     nodes = np.linspace(-4, 4, 101)
     return nodes, np.exp(-np.square(nodes) / 2)
-
-
-def _mixture_cdf(
-    family: Family, means: Array, masses: Array, weight: Array, scale: float, y: Array
-) -> Array:
-    return masses @ family.cdf(y, means, weight, scale)
-
-
-def _quantile(
-    cdf: Cdf,
-    share: float,
-    centre: Array,
-    sd: Array,
-    grain: Array | float | None,
-    point_masses: tuple[float, ...],
-) -> Array:
-    """The least y with cdf(y) >= share, by bisection; a multiple of `grain` if there is one."""
-    low = centre - 3 * sd
-    high = centre + 3 * sd
-    for _ in range(60):
-        below = cdf(low) >= share
-        above = cdf(high) < share
-        if not (below.any() or above.any()):
-            break
-        low, high = low - below * (high - low), high + above * (high - low)
-    resolution = 1e-9 * sd if grain is None else grain
-    halvings = np.log2(np.nanmax((high - low) / resolution, initial=1.0))
-    for _ in range(int(min(halvings, 60)) + 2):
-        middle = (low + high) / 2
-        reached = cdf(middle) >= share
-        low = np.where(reached, low, middle)
-        high = np.where(reached, middle, high)
-    if grain is not None:
-        return np.floor(high / grain + 1e-9) * grain + 0.0
-    is_wide = cdf(high) - cdf(low) > _BRACKET * min(share, 1 - share)
-    for edge in point_masses:
-        is_mass = (low < edge) & (edge <= high)
-        if is_mass.any():
-            is_wide &= ~(is_mass & (cdf(np.full(len(low), edge)) >= share))
-    return _among_floats(cdf, share, low, high) if is_wide.any() else high
-
-
-def _among_floats(cdf: Cdf, share: float, low: Array, high: Array) -> Array:
-    """Bisection by rank among floats, for a tail that spans many orders of magnitude."""
-
-    def rank(y: Array) -> Array:
-        return np.sign(y).astype(np.int64) * (abs(y).view(np.int64) >> _SPARE_BITS)
-
-    def value(rank: Array) -> Array:
-        return np.sign(rank) * np.left_shift(abs(rank), _SPARE_BITS).view(float)
-
-    below = rank(low) - 1
-    above = rank(high) + 1
-    while (above - below > 1).any():
-        middle = (below + above) // 2
-        reached = cdf(value(middle)) >= share
-        below = np.where(reached, below, middle)
-        above = np.where(reached, middle, above)
-    return value(above)
