@@ -25,6 +25,29 @@ def test_loess_statistics_are_those_of_its_operator(columns, surface, small):
     )
     assert found == pytest.approx((hat.trace(), square.trace(), (square @ square).trace()))
     assert_allclose(model.interval(x)["se"] ** 2, model.statistics["scale"] * (hat**2 @ (1 / w)))
+    assert_allclose(model._fit.leverages(), hat.diagonal(), atol=1e-12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", ["normal", "heavy tails", "ties"])
+def test_many_rows_have_the_statistics_of_their_operator(kind, weighted):
+    """From some thousands of rows in one variable, the sums are taken at quadrature nodes."""
+    random = np.random.default_rng(1)
+    x = random.standard_cauchy(30_000) if kind == "heavy tails" else random.normal(size=30_000)
+    x = x.round(1) if kind == "ties" else x
+    w = random.uniform(0.1, 3, len(x)) if weighted else np.full(len(x), 2.0)
+    model = bt.loess(x, np.sin(x) + random.normal(size=len(x)), span=0.4, weights=w)
+    surface = model._fit.smoother
+    assert np.array_equal(model._fit.order, x.argsort(kind="stable"))
+    _, b = surface.tree.dense_interpolation(surface.cloud.points)
+    local = surface.vertex_fits.unit_operator(slice(None), surface.cloud.points) * surface.prior
+    edf = np.vdot(b, local)
+    assert model.statistics["edf"] == pytest.approx(edf, rel=1e-9)
+    squares = model.statistics["df_residual"] - len(x) + 2 * edf
+    assert squares == pytest.approx(np.vdot(b @ b.T, local @ local.T), rel=1e-8)
+    rows = b[:, ::1000].T @ local
+    errors = model.interval(x[model._fit.order[::1000]])["se"]
+    assert_allclose(errors**2, model.statistics["scale"] * (rows**2 @ (1 / surface.prior)))
 
 
 def test_loess_anova_is_rs(wage):

@@ -36,7 +36,7 @@ class LoessFit(SmootherFit):
 
     def leverages(self) -> Array:
         hat = np.empty(len(self.order))
-        hat[self.order] = self.smoother.traces.hat
+        hat[self.order] = self.smoother.leverages
         return hat
 
     def nested(self) -> Nested:

@@ -6,12 +6,19 @@ Cleveland and Grosse (1991). Each vertex has 1 + d numbers: a value and a gradie
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 
 import numpy as np
 
 from batten.arrays import Array
 
 _MARGIN = 0.005  # of the range, by which the outer box is wider at each end, as in R
+
+
+def _kernels() -> ModuleType:
+    from batten.methods.loess import tree_kernels
+
+    return tree_kernels
 
 
 @dataclass(frozen=True)
@@ -44,90 +51,45 @@ class Tree:
         low, high = self.boxes[0, :, :, None]
         return ((points >= low) & (points <= high)).all(axis=0)
 
-    def _leaves(self, points: Array) -> Array:
-        nodes = np.zeros(points.shape[1], dtype=np.intp)
-        each = np.arange(points.shape[1])
+    @cached_property
+    def _sides(self) -> tuple[Array, Array]:
+        """In two dimensions, the vertices line by line, and where each side's ends are in that."""
+        orders = np.empty((2, len(self.vertices)), dtype=np.intp)
+        sides = np.empty((len(self.boxes), 2, 2, 2), dtype=np.intp)
+        for along, across in ((0, 1), (1, 0)):
+            keys = self.vertices[:, across] + 1j * self.vertices[:, along]
+            orders[along] = np.argsort(keys)
+            ends = self.boxes[:, :, None, across] + 1j * self.boxes[:, None, :, along]
+            sides[:, along] = keys[orders[along]].searchsorted(ends)
+        return orders, sides
+
+    def leaves(self, points: Array) -> Array:
+        leaves = np.empty(points.shape[1], dtype=np.intp)
         cuts = self.boxes[self.children, 1, self.axes]
-        while (split := (axes := self.axes[nodes]) >= 0).any():
-            nodes = np.where(
-                split, self.children[nodes] + (points[axes, each] > cuts[nodes]), nodes
-            )
-        return nodes
+        _kernels().find_leaves(np.ascontiguousarray(points), self.axes, cuts, self.children, leaves)
+        return leaves
 
     def interpolation(self, points: Array) -> tuple[Array, Array]:
-        """For points (d, n): the numbers that each draws on, and their weights, both (K, n)."""
-        if len(points) == 1:
-            knots = self.vertices[:, 0]
-            left = knots[1:-1].searchsorted(points[0])
-            weights = _hermite(points[0], knots[left], knots[left + 1])
-            return 2 * left + np.arange(4)[:, None], weights.reshape(4, -1)
-        leaves = self._leaves(points)
-        boxes = self.boxes[leaves]
-        numbers = self._numbered[1][leaves]
-        cubics = [_hermite(x, *boxes[:, :, axis].T) for axis, x in enumerate(points)]
-        terms = []
-        for corner, vertex in zip(self._corners, numbers.T, strict=True):
-            terms += _tensor_terms(
-                vertex, [cubic[end] for cubic, end in zip(cubics, corner, strict=True)]
-            )
-        if len(points) == 2:
-            terms = [(index, -weight) for index, weight in terms]
-            terms += self._edge_terms(points, boxes, cubics)
-        return np.array([index for index, _ in terms]), np.array([weight for _, weight in terms])
+        """For points (d, n): the numbers that each draws on, and their weights, both (n, K)."""
+        d, count = points.shape
+        points = np.ascontiguousarray(points)
+        ends = 2**d + (8 if d == 2 else 0)  # the corners, and two for each side of a rectangle
+        index = np.empty((count, ends * (d + 1)), dtype=np.intp)
+        weights = np.empty(index.shape)
+        where = points, self.leaves(points), self.boxes
+        _kernels().corner_weights(*where, self._numbered[1], index, weights)
+        if d == 2:
+            _kernels().blend_sides(*where, self.vertices, *self._sides, index, weights)
+        return index, weights
 
     def dense_interpolation(self, points: Array) -> tuple[Array, Array]:
-        """For sorted points: the numbers that any draws on, and a row of weights for each."""
-        if len(points) == 1:
-            first, last = self.vertices[1:-1, 0].searchsorted(points[0, [0, -1]])
-            if first == last:
-                weights = _hermite(points[0], *self.vertices[first : first + 2, 0])
-                return 2 * first + np.arange(4), weights.reshape(4, -1)
+        """The numbers that any of the points draws on, and a row of weights for each."""
         index, weights = self.interpolation(points)
         drawn_on = np.bincount(index.ravel()) > 0
         count = points.shape[1]
-        cells = ((drawn_on.cumsum() - 1) * count).take(index) + np.arange(count)
+        cells = ((drawn_on.cumsum() - 1) * count).take(index) + np.arange(count)[:, None]
         dense = np.bincount(cells.ravel(), weights.ravel(), drawn_on.sum() * count)
         return np.flatnonzero(drawn_on), dense.reshape(-1, count)
-
-    def _edge_terms(
-        self, points: Array, boxes: Array, cubics: list[Array]
-    ) -> list[tuple[Array, Array]]:
-        """Blend each side's own cubic, through every vertex on it, so that cells join up."""
-        terms = []
-        for along, across in ((0, 1), (1, 0)):
-            keys = self.vertices[:, across] + 1j * self.vertices[:, along]
-            order = np.argsort(keys)
-            for side in (0, 1):
-                line = boxes[:, side, across]
-                first = keys[order].searchsorted(line + 1j * boxes[:, 0, along])
-                after = np.maximum(keys[order].searchsorted(line + 1j * points[along]), first + 1)
-                ends = order[[after - 1, after]]
-                segment = _hermite(points[along], *self.vertices[ends, along])
-                for vertex, cubic in zip(ends, segment, strict=True):
-                    pair = [cubic, cubics[across][side]]
-                    terms += _tensor_terms(vertex, pair[::-1] if along else pair)
-        return terms
-
-
-def _hermite(x: Array, left: Array, right: Array) -> Array:
-    """The weights of the value and the slope at each end, (2 ends, 2, n)."""
-    offset = x - left
-    u = offset / (right - left)
-    rest = 1 - u
-    far = u * u * (3 - 2 * u)
-    return np.array([[1 - far, offset * rest * rest], [far, -offset * u * rest]])
-
-
-def _tensor_terms(vertex: Array, factors: list[Array]) -> list[tuple[Array, Array]]:
-    """The weights of one vertex's value and slopes, given each axis's (value, slope) weights."""
-    d = len(factors)
-    return [
-        (
-            vertex * (d + 1) + output,
-            np.prod([f[int(output == j + 1)] for j, f in enumerate(factors)], axis=0),
-        )
-        for output in range(d + 1)
-    ]
 
 
 def build_tree(points: Array, most: int) -> Tree:
@@ -152,16 +114,23 @@ def build_tree(points: Array, most: int) -> Tree:
         if axis == 0:
             members += np.split(inside, [inside[0].searchsorted(cut, side="right")], axis=1)
         else:
-            members += [inside[:, inside[axis] <= cut], inside[:, inside[axis] > cut]]
+            below = inside[axis] <= cut
+            members += [inside.compress(below, axis=1), inside.compress(~below, axis=1)]
     return Tree(np.array(boxes), np.array(axes), np.array(children))
 
 
 def _split(points: Array) -> tuple[int, float]:
     """The axis and the cut. Ties stay together, on the side that leaves the halves more even."""
     axis = int(np.ptp(points, axis=1).argmax()) if len(points) > 1 else 0
-    values = points[0] if axis == 0 else np.sort(points[axis])
+    values = points[axis]
     middle = (len(values) - 1) // 2
-    first = values.searchsorted(values[middle])
-    after = values.searchsorted(values[middle], "right")
+    if axis == 0:
+        median = values[middle]
+        first = values.searchsorted(median)
+        after = values.searchsorted(median, "right")
+    else:
+        median = np.partition(values, middle)[middle]
+        first = np.count_nonzero(values < median)
+        after = np.count_nonzero(values <= median)
     downward = first > 0 and (after == len(values) or middle - first + 1 < after - 1 - middle)
-    return axis, float(values[first - 1 if downward else middle])
+    return axis, float(values[values < median].max() if downward else median)

@@ -15,10 +15,14 @@ _DEPENDENT = 1e-10  # a monomial that keeps less of its sum of squares is not de
 _NEGLIGIBLE = 1e-14  # nor is one with less than this share of the total weight
 
 
-def _kernels() -> ModuleType:
+def kernels() -> ModuleType:
     from batten.methods.loess import loess_kernels
 
     return loess_kernels
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,12 @@ class Cloud:
         axes = range(len(self.points))
         orders = (itertools.combinations_with_replacement(axes, k) for k in range(self.degree + 1))
         return [factors for order in orders for factors in order]
+
+    @cached_property
+    def recipe(self) -> Array:
+        """Each monomial, as an earlier one and the coordinate that multiplies it."""
+        later = [(self.powers.index(factors[:-1]), factors[-1]) for factors in self.powers[1:]]
+        return np.array([(0, 0), *later], dtype=np.intp)
 
     def around(self, centres: Array) -> "Neighbourhoods":
         """The neighbourhoods of centres, (v, d).
@@ -107,25 +117,18 @@ class Neighbourhoods:
         """Polynomials are expanded inside the data, which keeps extrapolation well conditioned."""
         return np.clip(self.centres, *self.cloud.box)
 
-    def _arguments(self, weights: Array) -> tuple[Array, ...]:
-        powers = self.cloud.powers
-        recipe = np.array(
-            [(0, 0), *((powers.index(p[:-1]), p[-1]) for p in powers[1:])], dtype=np.intp
-        )
-        return (
-            self.cloud.points,
-            weights,
-            self.centres,
-            self._origins,
-            self.radii,
-            self.reach,
-            recipe,
-        )
+    def reaching(self, points: Array) -> Array:
+        """Which neighbourhoods meet the box around these points."""
+        nearest = np.clip(self.centres, points.min(axis=1), points.max(axis=1))
+        return np.square(nearest - self.centres).sum(axis=1) < self.radii**2
+
+    def _arguments(self, points: Array, weights: Array, reach: Array) -> tuple[Array, ...]:
+        return points, weights, self.centres, self._origins, self.radii, reach, self.cloud.recipe
 
     def _moments(self, weights: Array, y: Array) -> Array:
         terms = len(self.cloud.powers)
         sums = np.zeros((len(self.centres), terms, terms + 1))
-        _kernels().moments(*self._arguments(weights), y, sums)
+        kernels().moments(*self._arguments(self.cloud.points, weights, self.reach), y, sums)
         return sums
 
     def fit(self, weights: Array, y: Array) -> "LocalFits":
@@ -189,9 +192,19 @@ class LocalFits:
     values: Array
     full_rank: Array
 
-    def operator(self, chosen: Array | slice, start: int, stop: int, outputs: int) -> Array:
-        """The weights of rows `start` to `stop` in the first outputs of the chosen centres."""
+    def operator(self, chosen: Array | slice, start: int, stop: int) -> Array:
+        """The weights of rows `start` to `stop` in the values at the chosen centres."""
         near = self.neighbourhoods[chosen]
-        rows = np.zeros((len(near.centres), outputs, stop - start))
-        _kernels().operator(*near._arguments(self.weights), self.solvers[chosen], start, rows)
+        rows = np.zeros((len(near.centres), 1, stop - start))
+        arguments = near._arguments(near.cloud.points, self.weights, near.reach)
+        kernels().operator(*arguments, self.solvers[chosen], start, rows)
         return rows.reshape(-1, stop - start)
+
+    def unit_operator(self, chosen: Array, points: Array) -> Array:
+        """What rows at these points, with prior weight one, would weigh in values and slopes."""
+        near = self.neighbourhoods[chosen]
+        count = points.shape[1]
+        rows = np.zeros((len(near.centres), self.values.shape[1], count))
+        arguments = near._arguments(points, np.ones(count), np.full(near.reach.shape, [0, count]))
+        kernels().operator(*arguments, self.solvers[chosen], 0, rows)
+        return rows.reshape(-1, count)

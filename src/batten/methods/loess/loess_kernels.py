@@ -9,9 +9,12 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, INT, MATRIX, REAL, VECTOR, kernel, reads
+from batten.engine.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
 
 _CHUNK = 512
+_DIGITS = 3
+_DIGIT_BITS = 11
+_PLACE_BITS = _DIGITS * _DIGIT_BITS
 _NEIGHBOURHOODS = MATRIX, VECTOR, MATRIX, MATRIX, VECTOR, reads(INT, 2), reads(INT, 2)
 
 
@@ -136,3 +139,55 @@ def operator(
                     monomial = monomials[k]
                     for i in range(count):
                         row[i] += factor * local[i] * monomial[i]
+
+
+@kernel(VECTOR, VECTOR, INTS, REAL[:, ::1], reorder=True)
+def chebyshev_moments(x: Array, masses: Array, breaks: Array, out: Array) -> None:
+    """out[piece, k] += sum_i masses[i] T_k(x[i]), with each piece's range mapped to [-1, 1]."""
+    twice = np.empty(_CHUNK)
+    older = np.empty(_CHUNK)
+    newer = np.empty(_CHUNK)
+    for piece in range(len(out)):
+        low = x[breaks[piece]]
+        width = x[breaks[piece + 1] - 1] - low or 1.0
+        for start in range(breaks[piece], breaks[piece + 1], _CHUNK):
+            count = min(_CHUNK, breaks[piece + 1] - start)
+            values = x[start : start + count]
+            mass = masses[start : start + count]
+            for i in range(count):
+                twice[i] = 4 * (values[i] - low) / width - 2
+                older[i] = mass[i] * twice[i] / 2  # T_-1 = T_1
+                newer[i] = mass[i]
+            for k in range(out.shape[1]):
+                total = 0.0
+                for i in range(count):
+                    current = newer[i]
+                    total += current
+                    newer[i] = twice[i] * current - older[i]
+                    older[i] = current
+                out[piece, k] += total
+
+
+@kernel(VECTOR, REAL, REAL, INT[::1])
+def rough_order(x: Array, low: float, width: float, order: Array) -> None:
+    """A stable radix sort of the rows by their places in the range, cut to whole numbers."""
+    row_bits = 64 - _PLACE_BITS
+    mask = 2**_DIGIT_BITS - 1
+    rate = (2.0**_PLACE_BITS - 1) / width
+    starts = np.zeros((_DIGITS, mask + 2), dtype=np.intp)
+    source = np.empty(len(x), dtype=np.intp)
+    for i in range(len(x)):
+        place = np.intp((x[i] - low) * rate)
+        source[i] = place << row_bits | i
+        for digit in range(_DIGITS):
+            starts[digit, (place >> digit * _DIGIT_BITS & mask) + 1] += 1
+    target = order
+    for digit in range(_DIGITS):
+        free = starts[digit].cumsum()
+        for key in source:
+            bucket = np.uintp(key >> row_bits + digit * _DIGIT_BITS & mask)
+            target[np.uintp(free[bucket])] = key
+            free[bucket] += 1
+        source, target = target, source
+    for i in range(len(x)):
+        order[i] = source[i] & 2**row_bits - 1

@@ -11,7 +11,7 @@ from batten.data.summaries import TIE
 from batten.errors import BattenError, Note
 from batten.limits import number_between, whole_number
 from batten.methods.loess.kd_tree import build_tree
-from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods
+from batten.methods.loess.local_fits import Cloud, LocalFits, Neighbourhoods, kernels
 from batten.methods.loess.surface import CELL_SHARE, LoessSurface, distinct_columns, interpolate
 
 _MOST_TIED = 2_000  # distinct points for which the direct surface stands in when ties are heavy
@@ -20,20 +20,14 @@ _REWEIGHTINGS = 3  # R's four iterations, less the first fit
 _CUT_OFF = 6  # median absolute residuals, at which the bisquare reaches zero (Cleveland 1979)
 
 
-def _sorting_order(x: Array) -> Array:
-    """argsort. NumPy sorts integers far faster, so rough ranks are sorted with the row numbers."""
-    bits = len(x).bit_length()
+def _sorted(x: Array) -> tuple[Array, Array]:
+    """A stable argsort, and the sorted values. NumPy's is slow, unless x is nearly in order."""
+    order = np.empty(len(x), dtype=np.intp)
     low = x.min()
-    keys = ((x - low) * (2.0 ** (62 - bits) / (x.max() - low or 1.0))).astype(np.int64)
-    keys <<= bits
-    keys |= np.arange(len(x))
-    keys.sort()
-    ranks = keys >> bits
-    keys &= 2**bits - 1
-    close = np.flatnonzero(ranks[1:] == ranks[:-1])
-    if (x[keys[close]] > x[keys[close + 1]]).any():
-        return keys[np.argsort(x[keys], kind="stable")]
-    return keys
+    kernels().rough_order(np.ascontiguousarray(x), low, x.max() - low or 1.0, order)
+    rough = x.take(order)
+    finer = rough.argsort(kind="stable")
+    return order.take(finer), rough.take(finer)
 
 
 def _merge_near_ties(x: Array, ordered: Array) -> None:
@@ -59,11 +53,9 @@ class LoessSmoother:
             )
         span = float(span)
         degree = int(degree)
-        self.order = _sorting_order(columns[0])
+        self.order, first = _sorted(columns[0])
         self._columns = columns
-        points = np.empty((len(columns), len(self.order)))
-        for column, row in zip(columns, points, strict=True):
-            column.take(self.order, out=row, mode="clip")
+        points = np.array([first, *(column.take(self.order) for column in columns[1:])])
         for j, row in enumerate(points):
             _merge_near_ties(row, np.sort(row) if j else row)
         self._centre = points[:, len(self.order) // 2].copy()
