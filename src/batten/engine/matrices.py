@@ -25,6 +25,14 @@ class Arrow:
     border: Array = field(default_factory=lambda: np.empty((0, 0)))
     tail: Blocks | Crossed | None = None
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Arrow, (self.core, self.border, self.tail)
+
+    @cached_property
+    def _last(self) -> dict[bytes, "tuple[Symmetric, float] | None"]:
+        """The latest inverse, by its penalty. Searches often ask for it again."""
+        return {}
+
     def __matmul__(self, x: Array) -> Array:
         if self.tail is None:
             return self.core @ x
@@ -46,6 +54,14 @@ class Arrow:
 
     def inverse(self, penalty: Array) -> "tuple[Symmetric, float] | None":
         """The inverse and log determinant of this plus diag(penalty), if that is positive."""
+        if self.tail is None:
+            return self._inverse(penalty)
+        if (found := self._last.get(key := penalty.tobytes())) is None:
+            self._last.clear()
+            found = self._last[key] = self._inverse(penalty)
+        return found
+
+    def _inverse(self, penalty: Array) -> "tuple[Symmetric, float] | None":
         c = len(self.core)
         core = self.core.copy()
         core.flat[:: c + 1] += penalty[:c]

@@ -1,14 +1,16 @@
 """Minimising a smoothness criterion: Newton's method in a box, and a search for other basins."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
 
 from batten.arrays import Array
-from batten.fitting.criteria.surrogate import Line, Point, Surrogate
+from batten.fitting.criteria.surrogate import Derivatives, Line, Point, Surrogate
 
 _LONGEST_STEP = 5.0  # in any variable, as in mgcv
+_FAR = 0.01  # a fall in the criterion, past which a balancing step is tried before Newton's
 _MOST_STEPS = 200
 _SHORTENINGS = (1.0, 0.4, 0.15, 0.05, 1e-2, 1e-3, 1e-4)
 _LEAST_CURVATURE = 1e-7  # of the scaled Hessian, so that a flat direction gives a finite step
@@ -22,7 +24,7 @@ class Objective(Protocol):
 
     def at(self, x: Array) -> Point | None: ...
 
-    def derivatives(self, point: Point) -> tuple[Array, Array]: ...
+    def derivatives(self, point: Point) -> Derivatives: ...
 
 
 def minimise(
@@ -30,14 +32,17 @@ def minimise(
 ) -> Point:
     """Descend from `point` until a step would gain less than `tolerance`."""
     for _ in range(_MOST_STEPS if len(point.x) else 0):
-        gradient, hessian = surrogate.derivatives(point)
+        gradient, hessian, _ = derivatives = surrogate.derivatives(point)
         moving = np.flatnonzero(~held_at_bounds(point.x, gradient, low, high))
         step = np.zeros(len(gradient))
         step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
         if not -(gradient @ step) > tolerance + 1e-15 * abs(point.value):
             break
-        for shrink in _SHORTENINGS:
-            trial = surrogate.at(np.clip(point.x + shrink * step, low, high))
+        steps = [shrink * step for shrink in _SHORTENINGS]
+        if -(gradient @ step) > _FAR:
+            steps[:0] = _balancing_steps(derivatives, moving)
+        for step in steps:
+            trial = surrogate.at(np.clip(point.x + step, low, high))
             if trial is not None and trial.value < point.value:
                 break
         else:
@@ -73,6 +78,38 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
     )
     step[tail] = _LONGEST_STEP * np.sign(step[tail])
     return step
+
+
+def _balancing_steps(derivatives: Derivatives, moving: Array) -> list[Array]:
+    """Newton's step for log(A / B) = 0, if the gradient in rho is A - B for positive parts.
+
+    In REML, A is beta'S_j beta / scale and B the penalty's degrees of freedom. If each coefficient
+    has the same edf, then A / B is proportional to 1 - edf, whose logit is rho less a constant. The
+    step is bent to be exact in that case, and does in one what takes Newton's method several.
+    """
+    gradient, hessian, of_fit = derivatives
+    if of_fit is None:
+        return []
+    a, a_slopes = of_fit
+    b = a - gradient[: len(a)]
+    b_slopes = a_slopes - hessian[: len(a)]
+    rows = np.flatnonzero((a > 0) & (b > 0))
+    imbalance = gradient.copy()
+    jacobian = hessian.copy()
+    imbalance[rows] = np.log(a[rows] / b[rows])
+    jacobian[rows] = a_slopes[rows] / a[rows, None] - b_slopes[rows] / b[rows, None]
+    least = abs(imbalance) / _LONGEST_STEP + 1e-14
+    flat = np.flatnonzero(jacobian.diagonal() < least)
+    jacobian[flat] = 0.0
+    jacobian[flat, flat] = least[flat]
+    step = np.zeros(len(gradient))
+    with suppress(np.linalg.LinAlgError):
+        step[moving] = -np.linalg.solve(jacobian[moving][:, moving], imbalance[moving])
+    edf = np.minimum(jacobian[rows, rows], 1.0)
+    change = step[rows] * edf
+    step[rows] = change + np.log(edf / np.maximum(1 - (1 - edf) * np.exp(change), 0))
+    step = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+    return [step] if gradient @ step < 0 else []
 
 
 def other_basins(

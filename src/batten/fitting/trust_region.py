@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batten.arrays import Array
-from batten.fitting.criteria.surrogate import Point, Surrogate
+from batten.fitting.criteria.surrogate import Derivatives, Point, Surrogate
 from batten.fitting.newton import minimise
 
 _THETA_SHARE = 0.25  # of the radius, for a family's parameter
@@ -30,9 +30,10 @@ class _Corrected:
         step = point.x - self.origin
         return replace(point, value=point.value + step @ self.curvature @ step / 2)
 
-    def derivatives(self, point: Point) -> tuple[Array, Array]:
-        gradient, hessian = self.surrogate.derivatives(point)
-        return gradient + self.curvature @ (point.x - self.origin), hessian + self.curvature
+    def derivatives(self, point: Point) -> Derivatives:
+        gradient, hessian, _ = self.surrogate.derivatives(point)
+        gradient = gradient + self.curvature @ (point.x - self.origin)
+        return Derivatives(gradient, hessian + self.curvature)
 
 
 class TrustRegion:

@@ -9,6 +9,7 @@ from batten.engine.matrices import Symmetric
 from batten.families.special import LOG_2PI
 from batten.fitting.criteria.surrogate import (
     BetaDerivatives,
+    Derivatives,
     Line,
     Minimum,
     Point,
@@ -93,7 +94,7 @@ class Marginal(Surrogate):
     def trace_matrix(self, point: Point) -> Symmetric | None:
         return point.restricted
 
-    def _derivatives(self, point: Point) -> tuple[Array, Array]:
+    def _derivatives(self, point: Point) -> Derivatives:
         """The penalised deviance P is at a minimum in beta. So with J = d score / d (rho, theta):
 
         dP / d rho_j = beta'S_j beta
@@ -122,6 +123,8 @@ class Marginal(Surrogate):
         precision = np.exp(-log_scale) / (2 * problem.gamma)
         gradient *= precision
         hessian *= precision
+        size = len(point.x)
+        of_fit = gradient[:m].copy(), hessian[:m, :size].copy()
 
         constant = self.sensitivity.constant.moved(shift)
         gradient[m:] -= constant.gradient / problem.gamma
@@ -131,7 +134,7 @@ class Marginal(Surrogate):
             slopes, curvatures = self._determinants(point, point.restricted, first)
             gradient[:k] += slopes / 2
             hessian[:k, :k] += curvatures / 2
-        return (gradient[:k], hessian[:k, :k]) if problem.scale_known else (gradient, hessian)
+        return Derivatives(gradient[:size], hessian[:size, :size], of_fit)
 
     def _determinants(
         self, point: Point, inverse: Symmetric, first: BetaDerivatives

@@ -5,7 +5,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.engine.matrices import Symmetric
 from batten.engine.penalties import PenaltyMatrix
-from batten.fitting.criteria.surrogate import Line, Point, Surrogate, add_to_diagonal
+from batten.fitting.criteria.surrogate import Derivatives, Line, Point, Surrogate, add_to_diagonal
 
 
 class Prediction(Surrogate):
@@ -49,7 +49,7 @@ class Prediction(Surrogate):
     def trace_matrix(self, point: Point) -> Symmetric:
         return point.penalty.between(point.counted)
 
-    def _derivatives(self, point: Point) -> tuple[Array, Array]:
+    def _derivatives(self, point: Point) -> Derivatives:
         """With V = H^-1, M = V S V and beta_j = d beta / d rho_j, apart from the change in W:
 
         dD / d beta = -2 S beta, and its Hessian is 2 (H - S)
@@ -72,7 +72,7 @@ class Prediction(Surrogate):
         edf_2 -= 2 * penalties.paired_traces(inverse, shrunk)
         add_to_diagonal(edf_2, traces)
         if self.problem.scale_known:
-            return loss_1 / 2 + gamma * edf_1, loss_2 / 2 + gamma * edf_2
+            return Derivatives(loss_1 / 2 + gamma * edf_1, loss_2 / 2 + gamma * edf_2)
 
         total = max(point.loss, 0.0) + self.problem.floor
         residual_df = n / gamma - self._edf(point.beta, point.penalty, inverse)
@@ -80,7 +80,7 @@ class Prediction(Surrogate):
         edf_1 /= residual_df
         of_log_loss = loss_2 / total - np.outer(loss_1, loss_1)
         of_log_df = edf_2 / residual_df + np.outer(edf_1, edf_1)
-        return n * (loss_1 / 2 + edf_1), n * (of_log_loss / 2 + of_log_df)
+        return Derivatives(n * (loss_1 / 2 + edf_1), n * (of_log_loss / 2 + of_log_df))
 
     def along(self, point: Point, line: Line) -> Array:
         """For a move d in beta, D moves by d'X'WX d - 2 d'S beta."""

@@ -78,6 +78,14 @@ class Minimum(NamedTuple):
     loss: float
 
 
+class Derivatives(NamedTuple):
+    """Of a criterion, in x. `of_fit` is the penalised deviance's share of their rows for rho."""
+
+    gradient: Array
+    hessian: Array
+    of_fit: tuple[Array, Array] | None = None
+
+
 class BetaDerivatives(NamedTuple):
     """The S_j; and in (rho, theta), the derivatives of score - S beta and of beta, (p, m + t)."""
 
@@ -107,19 +115,19 @@ class Surrogate:
         self.expected = expected
         self.m = len(problem.free)
         self.t = sensitivity.score_in_theta.shape[1]
-        self._last: tuple[Point, tuple[Array, Array]] | None = None
+        self._last: tuple[Point, Derivatives] | None = None
 
     def at(self, x: Array) -> Point | None:
         """The criterion at x, or None where it is not defined."""
         raise NotImplementedError
 
-    def derivatives(self, point: Point) -> tuple[Array, Array]:
+    def derivatives(self, point: Point) -> Derivatives:
         """The gradient and the Hessian in x. The last are kept, as a search asks again."""
         if self._last is None or self._last[0] is not point:
             self._last = point, self._derivatives(point)
         return self._last[1]
 
-    def _derivatives(self, point: Point) -> tuple[Array, Array]:
+    def _derivatives(self, point: Point) -> Derivatives:
         raise NotImplementedError
 
     def trace_matrix(self, point: Point) -> Symmetric | None:
