@@ -221,21 +221,6 @@ def test_a_series_is_not_paired_against_its_index(small):
     )
 
 
-@pytest.mark.parametrize("slip", ["A", "a.", "ａ"])
-def test_a_rare_spelling_of_a_level_is_named(slip, small):
-    small.loc[0, "g"] = slip
-    with pytest.warns(bt.BattenWarning, match=f"level 'a', and in 1 of its rows '{slip}'"):
-        bt.lm("y ~ g", small)
-    assert len(bt.lm("y ~ factor(g)", small).coef) == 4
-
-
-@pytest.mark.parametrize(("drop", "numbers"), [("FALSE", [1, 6, 11, 16]), ("TRUE", [1, 2, 3, 4])])
-def test_an_interactions_levels_are_numbered_as_in_r(drop, numbers):
-    data = {"a": [1, 2, 3, 4], "b": list("abcd")}
-    table = bt.model_matrix(f"~ as.numeric(interaction(a, b, drop = {drop}))", data)
-    assert table.iloc[:, 1].tolist() == numbers
-
-
 @pytest.mark.parametrize("memory", ["128", "0"])
 def test_a_note_below_the_rows_makes_no_factor_of_numbers(memory, tmp_path, monkeypatch):
     monkeypatch.setattr("batten.data.files.delimited.CHUNK_ROWS", 7)

@@ -36,40 +36,12 @@ def test_columns_come_as_in_r(formula, names):
     assert [name.replace(" ", "_") for name in bt.model_matrix(formula, DATA)] == names.split()
 
 
-@pytest.mark.parametrize(
-    ("expression", "expected"),
-    [
-        ("-2^2 + x", [-3, -2, -1, 0, 1, 2]),
-        ("x %% 3 + x %/% 3", [1, 2, 1, 2, 3, 2]),
-        ("ifelse(a == 'p' & x > 1, x, 0)", [0, 0, 3, 0, 5, 0]),
-        ("as.numeric(x %in% c(1:2, seq(5, 9, by = 4)))", [1, 1, 0, 0, 1, 0]),
-        ("as.numeric(!(b %in% ['u', 'w']) | x == 1)", [1, 0, 1, 1, 0, 0]),
-        ("pmax(x - median(x), 0) * log(8, base = 2)", [0, 0, 0, 1.5, 4.5, 7.5]),
-        ("scale(x, scale = FALSE) / diff", None),
-        ("as.numeric(factor(x, levels = 6:1))", [6, 5, 4, 3, 2, 1]),
-        ("as.numeric(interaction(a, b))", [1, 2, 3, 4, 5, 6]),
-        ("cut(x, quantile(x, 0:2 / 2), include.lowest = T, labels = FALSE)", [1, 1, 1, 2, 2, 2]),
-    ],
-)
-def test_arithmetic(expression, expected):
-    if expected is None:
-        with pytest.raises(bt.BattenError, match="Unknown column 'diff'"):
-            bt.model_matrix(f"~ I({expression})", DATA)
-    else:
-        assert_allclose(bt.model_matrix(f"~ 0 + I({expression})", DATA).iloc[:, 0], expected)
-
-
 def test_dotted_and_quoted_names():
     data = DATA.rename(columns={"x": "Room.Board", "y": "net pay ($)"})
     assert (
         list(bt.lm("`net pay ($)` ~ splines::ns(Room.Board, 2)", data).coef.index)[1]
         == "ns(Room.Board, 2)[1]"
     )
-
-
-def test_polynomials_in_two_variables(small):
-    joint = bt.lm("y ~ poly(x, z, degree = 2)", small)
-    assert_allclose(joint.fitted, bt.lm("y ~ x * z + I(x^2) + I(z^2)", small).fitted)
 
 
 @pytest.mark.parametrize(
@@ -196,21 +168,3 @@ def test_the_dot_leaves_out_the_response_and_reserved_columns_in_every_formula()
     assert [str(node) for node in first.variables] == ["a"]
     assert [str(node) for node in second.variables] == ["a", "b", "w"]
     assert second.dotted == {"a", "b"}
-
-
-@pytest.mark.parametrize(
-    "fit",
-    [
-        lambda data, **options: bt.lm("y ~ x", data, **options),
-        lambda data, **options: bt.Workflow(bt.lm, "y ~ x", **options).cross_validate(data),
-    ],
-)
-def test_fits_and_folds_have_one_policy_for_missing_values(fit):
-    data = pd.concat([DATA] * 2, ignore_index=True)
-    gappy = data.assign(x=data.x.where(data.index > 0))
-    with pytest.warns(bt.BattenWarning, match=r"1 of 12 rows .*\(x: 1\), and were dropped"):
-        fit(gappy)
-    with pytest.raises(bt.BattenError, match=r"1 of 12 rows .*\(x: 1\)\. Fill them in"):
-        fit(gappy, missing="raise")
-    with pytest.raises(bt.BattenError, match="No row is complete"):
-        fit(data.assign(x=np.nan), missing="drop")

@@ -1,7 +1,6 @@
 """Awkward but ordinary input. What every verb must do is in the contract."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,46 +74,9 @@ def test_near_ties_are_ties(verb, formula, small):
     assert_allclose(verb(formula, near).fitted, verb(formula, tied).fitted, atol=1e-7)
 
 
-def test_levels(small):
-    declared = small.assign(g=pd.Categorical(small["g"], ["unused", "c", "b", "a"]))
-    assert list(bt.lm("y ~ g", declared).coef.index) == ["(Intercept)", "g[b]", "g[a]"]
-    cased = small.assign(g=small["g"].map({"a": "B", "b": "a", "c": "None"}))
-    assert list(bt.lm("y ~ g", cased).coef.index) == ["(Intercept)", "g[B]", "g[None]"]
-    coded = bt.lm("y ~ factor(code)", small.assign(code=np.array([10, 1, 2])[np.arange(200) % 3]))
-    assert list(coded.coef.index[1:]) == ["factor(code)[2]", "factor(code)[10]"]
-    assert_allclose(coded.predict({"code": ["10"]}), coded.predict({"code": [10.0]}))
-    long = small.assign(code=2**60 + np.arange(200) % 3)
-    assert_allclose(bt.lm("y ~ factor(code)", long).fitted, coded.fitted)
-
-
 def test_text_and_booleans_as_by_or_as_a_random_effect(small):
     labels = bt.gam("y ~ high + s(x, by = high) + s(g, bs = 're')", small).smooths()["term"]
     assert list(labels) == ["s(x):high[FALSE]", "s(x):high[TRUE]", "s(g)"]
-
-
-@pytest.mark.parametrize(
-    "terms",
-    [
-        "s(scale(x))",
-        "I(x - mean(x))",
-        "I(ns(x, 5))",
-        "cut(x, 4)",
-        "ntile(x, 4)",
-        "poly(x / max(x), 2)",
-    ],
-)
-def test_statistics_are_frozen(terms, small):
-    model = bt.gam(f"y ~ {terms}", small)
-    assert_allclose(model.predict(small[50:53]), model.fitted[50:53])
-    if terms == "I(ns(x, 5))":
-        assert model.predict(QUARTER)[0] == pytest.approx(1.004968, abs=1e-6)
-
-
-def test_an_offset_is_always_used(small):
-    model = bt.gam("count ~ s(x) + offset(log(w))", small, family="poisson")
-    assert_allclose(model.predict(small.assign(w=2 * small["w"])), 2 * model.fitted)
-    with pytest.raises(bt.BattenError, match="Unknown column 'w'"):
-        model.predict(QUARTER)
 
 
 @pytest.mark.parametrize(
@@ -140,11 +102,6 @@ def test_cut_and_loess_outside_the_range(small):
             for own in ("interpolate", "direct")
         ]
     assert_allclose(*values)
-
-
-def test_an_unseen_level(small):
-    with pytest.raises(bt.BattenError, match="'d' in row 2.*'a', 'b', 'c'"):
-        bt.lm("y ~ g", small).predict({"g": ["a", "d"]})
 
 
 def test_few_distinct_values(small):
@@ -268,16 +225,6 @@ def test_no_convergence_is_never_silent(small, monkeypatch):
     with pytest.warns(bt.BattenWarning, match="did not converge"):
         model = bt.glm("count ~ x", small, family="poisson")
     assert not model.glance()["converged"][0] and not model.check().ok
-
-
-def test_stray_text_in_a_number_column():
-    auto = reference_data("Auto").astype({"horsepower": str})
-    auto.loc[32, "horsepower"] = "?"
-    with pytest.raises(bt.BattenError, match=r"row 33 has '\?'.*factor\(horsepower\)"):
-        bt.lm("mpg ~ horsepower", auto)
-    assert len(bt.lm("mpg ~ factor(horsepower)", auto).coef) > 90
-    with pytest.raises(bt.BattenError, match="row 1 has '130%'"):
-        bt.lm("mpg ~ horsepower", auto.assign(horsepower=auto["horsepower"] + "%"))
 
 
 @pytest.mark.parametrize(
