@@ -8,7 +8,6 @@ from batten.arrays import Array
 from batten.data.frames import Table, make_table
 from batten.data.streams.sources import Source
 from batten.data.threads import computing
-from batten.errors import BattenError
 from batten.families import Family
 from batten.inference.diagnostics import augmented, influence_columns
 from batten.inference.row_intervals import interval_table
@@ -60,8 +59,6 @@ def _streamed(
     as_array: bool = False,
 ) -> UserTable:
     """Each task gets the fit without its training rows."""
-    if source.native is None:
-        raise BattenError("A pickled model has no link to its streamed rows. Pass the data.")
     light = replace(fit, sample=None, strict=not is_training)
 
     def columns(part: Table) -> Columns:

@@ -10,17 +10,13 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor
-from batten.data.frames import (
-    Levels,
-    Table,
-    make_table,
-)
+from batten.data.frames import Levels, Table, make_table
 from batten.data.progress import tracked
 from batten.data.rows import Block, Rows
 from batten.data.streams.passes import Reader, StreamRows
 from batten.data.streams.spool import Spool
 from batten.data.threads import in_parallel
-from batten.errors import unknown, warning_once
+from batten.errors import BattenError, unknown, warning_once
 
 _CHUNK_ROWS = 2**18
 Work = Callable[[Iterable[Block]], Any]
@@ -35,7 +31,12 @@ class Source(Table):
         self._start(kind, names)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"native": None}
+        return {name: value for name, value in vars(self).items() if name != "native"}
+
+    @functools.cached_property
+    def native(self) -> Any:
+        """Only a copy lacks one of its own."""
+        raise BattenError("A pickled model has no link to its streamed rows. Pass the data.")
 
     def column(self, name: str) -> Column:
         raise unknown("column", name, self.names)
@@ -73,8 +74,6 @@ class Source(Table):
 
         The result is a table, after the source's own columns if `keep`; or a `vector`.
         """
-        if self.native is None:
-            StreamRows(None).reader  # noqa: B018
         if keep:
             frames = self.through(None, lambda tables: [t.with_columns(compute(t)) for t in tables])
             return pd.concat(frames)
