@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from batten.engine.model_matrix import ModelMatrix
 from batten.engine.penalties import PenaltyMatrix
 from batten.errors import BattenError
 from batten.families import Family
+
+Trial = TypeVar("Trial")
 
 _LOST_IN_ROUNDING = 1e-4  # a gain that is no failure, if steps cannot realise it
 _MOST_STEPS = 150
@@ -122,23 +125,24 @@ class Irls:
         )
 
 
+def is_valid(work: Working) -> bool:
+    """Whether every mean was one that the family allows."""
+    return bool(np.isfinite(work.loss) and np.isfinite(work.score).all())
+
+
 def shortened_step(
-    expand: Callable[[Array], Working],
-    objective: Callable[[Working], float],
+    expand: Callable[[Array], Trial],
+    objective: Callable[[Trial], float],
     beta: Array,
     step: Array,
     allowed: float,
     factors: Sequence[float] = _SHORTENINGS,
-) -> Working | None:
+    is_sound: Callable[..., bool] = is_valid,
+) -> Trial | None:
     """The expansion at beta + step, shortened by each factor until the objective is `allowed`."""
     for factor in factors:
         trial = expand(beta + step)
-        if is_valid(trial) and objective(trial) <= allowed:
+        if is_sound(trial) and objective(trial) <= allowed:
             return trial
         step = step * factor
     return None
-
-
-def is_valid(work: Working) -> bool:
-    """Whether every mean was one that the family allows."""
-    return bool(np.isfinite(work.loss) and np.isfinite(work.score).all())

@@ -17,6 +17,7 @@ from batten.engine.model_matrix import HeldMatrix
 from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
+from batten.fitting.irls import shortened_step
 from batten.frame.frame import RESPONSE, WEIGHT, offset_of
 from batten.methods.smoothing.smoother import Curve, Smoother
 from batten.tables import Columns
@@ -25,7 +26,7 @@ _TOLERANCE = 1e-7  # a sweep's change, as a share of the working residuals
 _MOST_SWEEPS = 1000
 _INNER_SHARE = 0.1  # of its first change, at which a working model is renewed
 _TEXTBOOK_SWEEPS = 200  # after which linear terms are solved together, and not one by one
-_MOST_HALVINGS = 30
+_HALVINGS = (0.5,) * 29
 
 
 @dataclass(frozen=True)
@@ -148,13 +149,13 @@ class Backfitter:
         converged = False
         while not converged and len(self._history) <= _MOST_SWEEPS:
             self._linearise()
-            start = self.beta, self.eta, [smooth.values for smooth in self.smooths]
+            start = self._state()
             first = change = self._sweep()
             enough = _TOLERANCE if self.family.is_linear else max(_TOLERANCE, _INNER_SHARE * first)
             while change > enough and len(self._history) <= _MOST_SWEEPS:
                 change = self._sweep()
             converged = (change if self.family.is_linear else first) <= _TOLERANCE
-            converged &= not self._retreat(*start)
+            converged &= not self._retreat(start)
         self._require_in_range()
         bends = tuple(smooth.frozen(self._drop(smooth)) for smooth in self.smooths)
         deviances, changes, betas = map(np.array, zip(*self._history, strict=True))
@@ -170,16 +171,26 @@ class Backfitter:
         )
         return solution, self.eta
 
-    def _retreat(self, beta: Array, eta: Array, values: Sequence[Array]) -> bool:
-        """Halve the step from this fit until the mean is in range. Says if there was need."""
-        for halvings in range(_MOST_HALVINGS):
-            if math.isfinite(self._deviance() if halvings else self._history[-1][0]):
-                return halvings > 0
-            self.beta = (self.beta + beta) / 2
-            self.eta = (self.eta + eta) / 2
-            for smooth, before in zip(self.smooths, values, strict=True):
-                smooth.values = (smooth.values + before) / 2
-        raise self._out_of_range()
+    def _retreat(self, before: list[Array]) -> bool:
+        """Halve the step from this `_state` until the mean is in range. Says if there was need."""
+        if math.isfinite(self._history[-1][0]):
+            return False
+        cuts = np.cumsum([len(part) for part in before[:-1]])
+
+        def move_to(state: Array) -> float:
+            self.beta, self.eta, *curves = map(np.copy, np.split(state, cuts))
+            for smooth, values in zip(self.smooths, curves, strict=True):
+                smooth.values = values
+            return self._deviance()
+
+        start = np.concatenate(before)
+        half = (np.concatenate(self._state()) - start) / 2
+        if shortened_step(move_to, float, start, half, math.inf, _HALVINGS, math.isfinite) is None:
+            raise self._out_of_range()
+        return True
+
+    def _state(self) -> list[Array]:
+        return [self.beta, self.eta, *(smooth.values for smooth in self.smooths)]
 
     def _require_in_range(self) -> None:
         if not math.isfinite(self._history[-1][0]):
