@@ -5,57 +5,22 @@ distinct points the knots are those points, as in mgcv. Above that mgcv samples 
 here fewer knots each stand for the points near them, which approximates the basis of all points.
 """
 
-import itertools
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import qr
 
 from batten.arrays import Array
-from batten.bases.penalised import Penalised, Request, even_quantiles
+from batten.bases.knots import spread
+from batten.bases.penalised import Penalised, Request
+from batten.bases.radial import Radial, by_strips, kernel, monomials, workers
 from batten.bases.spline import Spline, cubic_through
-from batten.data.threads import in_parallel, thread_count
+from batten.data.threads import in_parallel
 from batten.errors import BattenError
 from batten.limits import within_limit
 
 _MOST_KNOTS = 2000
-_KERNEL_CELLS = 65_536  # entries of the kernel matrix made at once, to stay in cache
-
-
-@dataclass(frozen=True)
-class Radial:
-    """The columns [kernel(|x - knots|), polynomials of x below `order`] @ matrix."""
-
-    centre: Array
-    knots: Array
-    order: int
-    matrix: Array
-
-    @property
-    def size(self) -> int:
-        return self.matrix.shape[1]
-
-    def times(self, matrix: Array) -> "Radial":
-        """The basis whose columns are these times `matrix`."""
-        return replace(self, matrix=self.matrix @ matrix)
-
-    def __call__(self, *columns: Array) -> Array:
-        points = np.column_stack(columns) - self.centre
-        count = len(self.knots)
-        values = _monomials(points, self.order) @ self.matrix[count:]
-
-        def add(cut: slice) -> None:
-            values[cut] += _kernel(points[cut], self.knots, self.order) @ self.matrix[:count]
-
-        _by_strips(add, len(points), count)
-        return values
-
-
-def null_size(dimensions: int, order: int) -> int:
-    """The number of polynomials that the penalty leaves free."""
-    return math.comb(order + dimensions - 1, dimensions)
 
 
 def penalty_order(dimensions: int, asked: int) -> int:
@@ -78,7 +43,7 @@ def thin_plate(request: Request) -> Penalised:
     cubic = dimensions == 1 and order == 2
     product = _kernel_product(knots, order, cubic)
     values, vectors = _largest_eigenpairs(lambda v: roots * product(roots * v), knots, order, k)
-    free = _monomials(knots, order)
+    free = monomials(knots, order)
     allowed = _null_space((roots * vectors).T @ free)
     radial = roots * vectors @ allowed
     wiggly = allowed.shape[1]
@@ -115,88 +80,8 @@ def _knots(request: Request) -> tuple[Array, Array]:
         return points, np.ones(len(points))
     on_line = points.shape[1] == 1
     count = max(84 if on_line else 300, 6 * request.k)
-    knots, counts = _spread(request.x.distinct[:, None] if on_line else points, count)
+    knots, counts = spread(request.x.distinct[:, None] if on_line else points, count)
     return knots, counts * (_MOST_KNOTS / counts.sum())
-
-
-def _spread(points: Array, count: int) -> tuple[Array, Array]:
-    """About `count` knots, and how many of the points each stands for."""
-    if points.shape[1] == 1:
-        return _spread_on_line(points[:, 0], count)
-    return _spread_in_space(points, count)
-
-
-def _spread_on_line(values: Array, count: int) -> tuple[Array, Array]:
-    """Knots between even and quantile spacing; values are shared between their two neighbours."""
-    fine = even_quantiles(values, min(len(values), 50 * count))
-    progress = np.linspace(0, 1, len(fine)) + (fine - fine[0]) / (fine[-1] - fine[0])
-    knots = np.unique(np.interp(np.linspace(0, 2, count), progress, fine))
-    edges = np.append(values.searchsorted(knots[:-1]), len(values))
-    sizes = np.diff(edges)
-    sums = np.where(sizes > 0, np.add.reduceat(values, edges[:-1]), 0.0)
-    upper = np.clip((sums - sizes * knots[:-1]) / np.diff(knots), 0, sizes)
-    counts = np.append(sizes - upper, 0.0) + np.append(0.0, upper)
-    return knots[counts > 0, None], counts[counts > 0]
-
-
-def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
-    """Each knot in turn is the point farthest from those before; it counts those nearest to it."""
-    coordinates = np.ascontiguousarray(points.T)
-    distance = np.full(len(points), np.inf)
-    owner = np.zeros(len(points), dtype=np.intp)
-    for j in range(count):
-        new = np.square(coordinates - coordinates[:, distance.argmax(), None]).sum(axis=0)
-        owner[new < distance] = j
-        np.minimum(distance, new, out=distance)
-    counts = np.bincount(owner)
-    means = np.column_stack([np.bincount(owner, column) for column in coordinates])
-    return means / counts[:, None], counts.astype(float)
-
-
-def _by_strips(task: Callable[[slice], None], rows: int, knots: int) -> None:
-    """Run the task on each strip of a kernel matrix; on every core if the knots are many."""
-    step = max(1, _KERNEL_CELLS // knots)
-    strips = [slice(start, start + step) for start in range(0, rows, step)]
-    workers = min(_workers(knots), 1 + len(strips) // 8)
-    list(in_parallel(lambda j: list(map(task, strips[j::workers])), range(workers)))
-
-
-def _workers(knots: int) -> int:
-    return thread_count() if knots > 700 else 1
-
-
-def _squared_distances(points: Array, knots: Array) -> Array:
-    if points.shape[1] == 1:  # the common case does without a slow import
-        return np.square(points - knots.T)
-    from scipy.spatial.distance import cdist
-
-    return cdist(points, knots, "sqeuclidean")
-
-
-def _kernel(points: Array, knots: Array, order: int) -> Array:
-    d = points.shape[1]
-    squares = _squared_distances(points, knots)
-    if d % 2:
-        constant = math.gamma(d / 2 - order) / (4**order * math.pi ** (d / 2))
-        values = np.sqrt(squares)
-        power = order - (d + 1) // 2
-    else:
-        constant = (-1) ** (order + 1 + d // 2) / (4**order * math.pi ** (d / 2))
-        constant /= math.factorial(order - d // 2)
-        squares += 1e-300
-        values = np.log(squares)
-        power = order - d // 2
-    for _ in range(power):
-        values *= squares
-    values *= constant / math.factorial(order - 1)
-    return values
-
-
-def _monomials(points: Array, order: int) -> Array:
-    """Products of the coordinates of total degree below `order`, the constant first."""
-    chosen = itertools.combinations_with_replacement(range(points.shape[1] + 1), order - 1)
-    padded = np.column_stack([np.ones(len(points)), points])
-    return np.column_stack([padded[:, list(factors)].prod(axis=1) for factors in chosen])
 
 
 def _kernel_product(knots: Array, order: int, cubic: bool) -> Callable[[Array], Array]:
@@ -205,11 +90,11 @@ def _kernel_product(knots: Array, order: int, cubic: bool) -> Callable[[Array], 
     matrix = np.empty((len(knots), len(knots)))
 
     def fill(cut: slice) -> None:
-        matrix[cut, cut.start :] = _kernel(knots[cut], knots[cut.start :], order)
+        matrix[cut, cut.start :] = kernel(knots[cut], knots[cut.start :], order)
         matrix[cut.stop :, cut] = matrix[cut, cut.stop :].T
 
-    _by_strips(fill, len(knots), len(knots))
-    parts = np.array_split(matrix, _workers(len(knots)))
+    by_strips(fill, len(knots), len(knots))
+    parts = np.array_split(matrix, workers(len(knots)))
     return lambda weights: np.vstack(list(in_parallel(lambda part: part @ weights, parts)))
 
 
@@ -275,12 +160,12 @@ def _largest_eigenpairs(
 
 def _first_guess(knots: Array, order: int, width: int) -> Array:
     """The leading eigenvectors of a coarse copy of the problem, carried to every knot."""
-    coarse, counts = _spread(knots, 4 * width)
+    coarse, counts = spread(knots, 4 * width)
     if len(coarse) < width:
         return np.random.default_rng(0).standard_normal((len(knots), width))
     roots = np.sqrt(counts)[:, None]
-    values, vectors = np.linalg.eigh(roots * _kernel(coarse, coarse, order) * roots.T)
-    return ((roots * vectors[:, _largest(values, width)]).T @ _kernel(coarse, knots, order)).T
+    values, vectors = np.linalg.eigh(roots * kernel(coarse, coarse, order) * roots.T)
+    return ((roots * vectors[:, _largest(values, width)]).T @ kernel(coarse, knots, order)).T
 
 
 def _largest(values: Array, k: int) -> Array:

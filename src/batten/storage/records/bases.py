@@ -9,8 +9,8 @@ from batten.arrays import Array
 from batten.bases.bins import Bins
 from batten.bases.custom import REGISTERED, Custom
 from batten.bases.polynomial import Coordinates, Polynomial
+from batten.bases.radial import Radial, null_size
 from batten.bases.spline import Spline
-from batten.bases.thin_plate import Radial, null_size
 from batten.errors import NotRegistered
 from batten.storage.schema import Record, Scope
 from batten.storage.tree import require

@@ -7,9 +7,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.bases.penalised import BasisKind, Penalised, Request
+from batten.bases.radial import null_size
 from batten.bases.registry import BASES
 from batten.bases.spline import Spline, clamped
-from batten.bases.thin_plate import null_size, penalty_order
+from batten.bases.thin_plate import penalty_order
 from batten.data.summaries import Numbers, sorted_quantiles
 from batten.errors import BattenError, Note
 from batten.formula.syntax import Node
