@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
 import batten as bt
+from batten.bases.eigenpairs import by_decomposition, by_lanczos
 from batten.bases.penalised import Request
+from batten.bases.radial import kernel
 from batten.bases.registry import BASES
 from batten.data.rows import Block, Rows
 from batten.data.summaries import Numbers
@@ -98,3 +100,13 @@ def test_bins():
     ]
     assert list(pd.Series(bt.ntile(X[:10], 4)).value_counts(sort=False)) == [3, 3, 2, 2]
     assert binned.plot().axes
+
+
+def test_lanczos_finds_repeated_eigenvalues_of_a_lattice():
+    knots = np.indices((30, 30)).reshape(2, -1).T / 30
+    matrix = kernel(knots, knots, 2)
+    start = np.random.default_rng(0).normal(size=(900, 24))
+    values, vectors = by_lanczos(lambda block: matrix @ block, start, 100, least=150)
+    assert_allclose(values, by_decomposition(matrix, 100)[0], rtol=1e-5)
+    assert_allclose(vectors.T @ vectors, np.eye(100), atol=1e-12)
+    assert_allclose(matrix @ vectors / values, vectors, atol=3e-4)

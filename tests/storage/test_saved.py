@@ -72,6 +72,7 @@ def test_every_tag_has_a_file(tmp_path, monkeypatch):
     models = [
         bt.gam("mixed ~ s(id, bs = 're') + s(g, bs = 're')", table()),
         fitted("ordinal"),
+        bt.gam("y ~ s(x, z)", pd.concat([table().eval(f"x = x + {i / 97}") for i in range(6)])),
         bt.glm(["y ~ x", "~ z"], small_table(), family="student_t"),
         bt.glm("count ~ x", small_table(), family="counts"),
         bt.gam(f"y ~ s(x, bs = '{Plain.name}')", small_table()),

@@ -27,14 +27,26 @@ def _spread_on_line(values: Array, count: int) -> tuple[Array, Array]:
 
 
 def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
-    """Each knot in turn is the point farthest from those before; it counts those nearest to it."""
+    """The means of cells, which are made by halving those with the largest sums of squares.
+
+    In two dimensions a cell's sum of squares is about the size of the eigenvalues within it.
+    """
     coordinates = np.ascontiguousarray(points.T)
-    distance = np.full(len(points), np.inf)
-    owner = np.zeros(len(points), dtype=np.intp)
-    for j in range(count):
-        new = np.square(coordinates - coordinates[:, distance.argmax(), None]).sum(axis=0)
-        owner[new < distance] = j
-        np.minimum(distance, new, out=distance)
-    counts = np.bincount(owner)
-    means = np.column_stack([np.bincount(owner, column) for column in coordinates])
-    return means / counts[:, None], counts.astype(float)
+    cell = np.zeros(len(points), dtype=np.intp)
+    while True:
+        sizes = np.bincount(cell)
+        means = np.array([np.bincount(cell, x) for x in coordinates]) / sizes
+        if len(sizes) >= count:
+            return means.T, sizes.astype(float)
+        offsets = coordinates - means.take(cell, axis=1)
+        squares = np.array([np.bincount(cell, x * x) for x in offsets])
+        is_above = offsets[squares.argmax(axis=0)[cell], np.arange(len(cell))] > 0
+        most = min(count - len(sizes), 1 + len(sizes) // 4)
+        halved = np.argsort(-squares.sum(axis=0), kind="stable")[:most]
+        above = np.bincount(cell, is_above)[halved]
+        halved = halved[(above > 0) & (above < sizes[halved])]
+        if not len(halved):
+            return means.T, sizes.astype(float)
+        upper = np.arange(len(sizes))
+        upper[halved] = len(sizes) + np.arange(len(halved))
+        cell = np.where(is_above, upper[cell], cell)

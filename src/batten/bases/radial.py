@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batten.arrays import Array
+from batten.caching import cached
 from batten.data.threads import in_parallel, thread_count
 
 _KERNEL_CELLS = 65_536  # entries of the kernel matrix made at once, to stay in cache
@@ -31,7 +32,13 @@ class Radial:
         return replace(self, matrix=self.matrix @ matrix)
 
     def __call__(self, *columns: Array) -> Array:
-        points = np.column_stack(columns) - self.centre
+        return self._at(np.column_stack(columns) - self.centre)
+
+    @cached
+    def at_knots(self) -> Array:
+        return self._at(self.knots)
+
+    def _at(self, points: Array) -> Array:
         count = len(self.knots)
         values = monomials(points, self.order) @ self.matrix[count:]
 

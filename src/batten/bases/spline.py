@@ -67,6 +67,12 @@ class Spline:
         cell = pieces.breaks.searchsorted(x, side="right")
         return cell, (x - pieces.origin[cell]) * pieces.rate[cell]
 
+    def local(self, x: Array) -> tuple[Array, Array]:
+        """The first B-spline that is not zero at each value, and the values from that one on."""
+        cell, u = self.locate(x)
+        powers = np.vander(u, self.degree + 1, increasing=True)
+        return self.pieces.first[cell], np.einsum("np,npj->nj", powers, self.pieces.table[cell])
+
     def __call__(self, x: Array, derivative: int = 0) -> Array:
         """The columns at x, or their derivatives: (n, size)."""
         cell, u = self.locate(x)

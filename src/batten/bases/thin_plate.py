@@ -2,25 +2,32 @@
 
 The radial kernel matrix of the knots is cut down to its k largest eigenvalues. Up to 2,000
 distinct points the knots are those points, as in mgcv. Above that mgcv samples 2,000 at random;
-here fewer knots each stand for the points near them, which approximates the basis of all points.
+here fewer knots each stand for the points near them, which approximates the basis of all points,
+and a surface is then tabulated.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import qr
 
 from batten.arrays import Array
+from batten.bases.eigenpairs import by_decomposition, by_lanczos
 from batten.bases.knots import spread
 from batten.bases.penalised import Penalised, Request
 from batten.bases.radial import Radial, by_strips, kernel, monomials, workers
 from batten.bases.spline import Spline, cubic_through
+from batten.bases.tabulated import tabulated
 from batten.data.threads import in_parallel
 from batten.errors import BattenError
 from batten.limits import within_limit
 
 _MOST_KNOTS = 2000
+# In space, this many weighted knots for each function give a fit two to four times nearer to that
+# on all points than 2,000 random ones do.
+_KNOTS_A_FUNCTION = 4
+_MANY = 40  # eigenvectors
+_BLOCK = 24  # vectors
 
 
 def penalty_order(dimensions: int, asked: int) -> int:
@@ -68,18 +75,23 @@ def thin_plate(request: Request) -> Penalised:
     listed = places[:, 0] if dimensions == 1 else places
     whole = Penalised(basis=basis, root=root, null_size=k - wiggly, knots=listed)
     if request.m[1:] == (0,):  # of the polynomials only the constant stays, for centring to use
-        return replace(whole.times(np.diag(scales)[:, : wiggly + 1]), null_size=1)
-    return whole.times(np.diag(scales))
+        whole = replace(whole.times(np.diag(scales)[:, : wiggly + 1]), null_size=1)
+    else:
+        whole = whole.times(np.diag(scales))
+    is_thinned = request.knots is None and len(places) < len(request.points)
+    if is_thinned and isinstance(whole.basis, Radial):
+        return replace(whole, basis=tabulated(whole.basis, request))
+    return whole
 
 
 def _knots(request: Request) -> tuple[Array, Array]:
     """The knots, (m, d), and the weight of each."""
     given = request.knots
     points = request.points if given is None else np.unique(given.reshape(len(given), -1), axis=0)
-    if given is not None or len(points) <= max(_MOST_KNOTS, 6 * request.k):
-        return points, np.ones(len(points))
     on_line = points.shape[1] == 1
-    count = max(84 if on_line else 300, 6 * request.k)
+    count = max(84, 6 * request.k) if on_line else max(300, _KNOTS_A_FUNCTION * request.k)
+    if given is not None or len(points) <= max(_MOST_KNOTS, count):
+        return points, np.ones(len(points))
     knots, counts = spread(request.x.distinct[:, None] if on_line else points, count)
     return knots, counts * (_MOST_KNOTS / counts.sum())
 
@@ -131,31 +143,15 @@ def _as_spline(knots: Array, centre: float, radial: Array) -> Spline:
 def _largest_eigenpairs(
     product: Callable[[Array], Array], knots: Array, order: int, k: int
 ) -> tuple[Array, Array]:
-    """The k eigenvalues of largest size, in falling order of value, by block Lanczos."""
+    """A few come quickest from a good guess at them all, and many from narrow blocks."""
     count = len(knots)
     width = k + 4
-    if count <= max(100, 5 * width):
-        values, vectors = np.linalg.eigh(product(np.eye(count)))
-        chosen = _largest(values, k)
-        return values[chosen], vectors[:, chosen]
-    basis, images = np.empty((2, 0, count))
-    block = _first_guess(knots, order, width).T
-    while True:
-        for _ in range(2 if len(basis) else 1):
-            block = block - (block @ basis.T) @ basis if len(basis) else block
-            block = qr(block.T, mode="economic", check_finite=False)[0].T
-        basis = np.vstack([basis, block])
-        block = product(block.T).T
-        images = np.vstack([images, block])
-        values, mixtures = np.linalg.eigh(basis @ images.T)
-        chosen = _largest(values, k)
-        values = values[chosen]
-        mixtures = mixtures[:, chosen].T
-        vectors = mixtures @ basis
-        errors = np.linalg.norm(mixtures @ images - values[:, None] * vectors, axis=1)
-        settled = errors <= 3e-4 * abs(values) + 1e-14 * abs(values).max()
-        if settled.all() or len(basis) + width > min(count, 15 * width):
-            return values, vectors.T
+    if count <= max(100, min(5 * width, 2 * width + 200)):
+        return by_decomposition(product(np.eye(count)), k)
+    if k < _MANY:
+        return by_lanczos(product, _first_guess(knots, order, width), k, least=2 * width)
+    noise = np.random.default_rng(0).standard_normal((count, _BLOCK))
+    return by_lanczos(product, noise, k, least=2 * k + 3 * _BLOCK)
 
 
 def _first_guess(knots: Array, order: int, width: int) -> Array:
@@ -164,12 +160,8 @@ def _first_guess(knots: Array, order: int, width: int) -> Array:
     if len(coarse) < width:
         return np.random.default_rng(0).standard_normal((len(knots), width))
     roots = np.sqrt(counts)[:, None]
-    values, vectors = np.linalg.eigh(roots * kernel(coarse, coarse, order) * roots.T)
-    return ((roots * vectors[:, _largest(values, width)]).T @ kernel(coarse, knots, order)).T
-
-
-def _largest(values: Array, k: int) -> Array:
-    return np.sort(np.argsort(-abs(values))[:k])[::-1]
+    vectors = by_decomposition(roots * kernel(coarse, coarse, order) * roots.T, width)[1]
+    return ((roots * vectors).T @ kernel(coarse, knots, order)).T
 
 
 def _null_space(constraints: Array) -> Array:

@@ -12,11 +12,13 @@ from batten.data.rows import Block, Rows
 from batten.engine import group_kernels
 from batten.engine.blocks import Blocks
 from batten.engine.crossed import Crossed
-from batten.engine.local import LocalLayout, LocalRows
+from batten.engine.layout import LocalMatrix
+from batten.engine.local import LocalRows
 from batten.engine.matrices import Arrow, LowRank, Symmetric
 from batten.engine.pattern import Pattern, Piece
 from batten.engine.plan import Group, Plan
 from batten.engine.runs import MarginRuns
+from batten.engine.surface import SurfaceRows, core_layout
 from batten.terms.term import row_product
 
 
@@ -24,7 +26,7 @@ from batten.terms.term import row_product
 class MatrixSums:
     """A symmetric matrix in a `GroupedLayout`: the `tail` is on its pattern."""
 
-    core: Array
+    core: LocalMatrix
     border: Array
     tail: Array
 
@@ -39,7 +41,7 @@ class GroupedRows:
     """For each group, the rows' `codes` and their `columns` within a level, (n, width)."""
 
     layout: "GroupedLayout"
-    core: LocalRows
+    core: LocalRows | SurfaceRows
     codes: list[Array]
     columns: list[Array]
 
@@ -73,10 +75,6 @@ class GroupedRows:
             rows = places, self.columns[piece.first], self.columns[piece.second]
             yield groups[piece.first].predictor, groups[piece.second].predictor, rows, blocks
 
-    @property
-    def _runs(self) -> tuple[Array, Array, Array]:
-        return self.core.starts, self.core.values, self.core.layout.owners
-
     def times(self, beta: Array) -> Array:
         split = self.layout.core.size
         eta = self.core.times(beta[:split])
@@ -97,7 +95,7 @@ class GroupedRows:
         pattern = self.layout.pattern
         border = np.zeros((pattern.size, self.layout.core.size))
         for group, codes, z, part in self._groups(border):
-            group_kernels.border_gram(codes, z, *self._runs, weights[group.predictor], part)
+            group_kernels.border_gram(codes, z, *self.core.runs, weights[group.predictor], part)
         tail = np.zeros(pattern.count)
         for k, j, rows, blocks in self._pieces(tail):
             group_kernels.block_gram(*rows, weights[k, j], blocks)
@@ -107,7 +105,7 @@ class GroupedRows:
         whole = self.core.quadratic(matrix.core)
         half = np.zeros(whole.shape)
         for group, codes, z, part in self._groups(matrix.border):
-            group_kernels.border_quadratic(codes, z, *self._runs, part, half[group.predictor])
+            group_kernels.border_quadratic(codes, z, *self.core.runs, part, half[group.predictor])
         values = np.empty(whole.shape[-1])
         pieces = zip(self.layout.pattern.pieces, self._pieces(matrix.tail), strict=True)
         for piece, (k, j, rows, blocks) in pieces:
@@ -130,8 +128,7 @@ class GroupedLayout:
             for g, h, pairs, _, _ in self.pattern.pieces
             if h < g
         }
-        # Each local column has a sum for every random coefficient, so few rows afford few.
-        self.core = LocalLayout(plan, most_local=len(rows) // self.pattern.size)
+        self.core = core_layout(plan, rows, beside=self.pattern.size)
         self._margins = {
             i: [MarginRuns(margin, 0) for margin in plan.terms[i].margins[1:]] for i in plan.grouped
         }

@@ -35,6 +35,11 @@ class LocalRows:
     values: Array
     dense: DenseRows | None  # where BLAS handles them
 
+    @property
+    def runs(self) -> tuple[Array, Array, Array]:
+        """The starts, values and owners of `kernels`."""
+        return self.starts, self.values, self.layout.owners
+
     def times(self, beta: Array) -> Array:
         eta = np.zeros((self.layout.plan.predictors, len(self.starts)))
         for owner, begin, end in self.layout.stretches:

@@ -50,9 +50,9 @@ def choose_layout(plan: Plan, rows: Rows) -> Layout:
     limit = _DENSE_WORK_WARM if "batten.engine.kernels" in sys.modules else _DENSE_WORK_COLD
     if len(rows) * (plan.size + 20) ** 2 <= limit or len(rows) <= 200:
         return DenseLayout(plan)
-    from batten.engine.local import LocalLayout
+    from batten.engine.surface import core_layout
 
-    return LocalLayout(plan)
+    return core_layout(plan, rows)
 
 
 def _encode(layout: Layout, block: Block) -> Batch:

@@ -11,8 +11,9 @@ from batten.bases.custom import REGISTERED, Custom
 from batten.bases.polynomial import Coordinates, Polynomial
 from batten.bases.radial import Radial, null_size
 from batten.bases.spline import Spline
+from batten.bases.tabulated import Tabulated, is_small
 from batten.errors import NotRegistered
-from batten.storage.schema import Record, Scope
+from batten.storage.schema import Record, Scope, Tagged
 from batten.storage.tree import require
 from batten.storage.types import (
     COUNT,
@@ -24,6 +25,8 @@ from batten.storage.types import (
     Anything,
     Finite,
     Floats,
+    Many,
+    Maybe,
     Named,
     among,
 )
@@ -38,6 +41,17 @@ def _check_thin_plate(basis: Radial, scope: Scope) -> None:
     count, dimensions = basis.knots.shape
     rows = count + null_size(dimensions, basis.order)
     require(len(basis.matrix) == rows, "the knots, order and matrix differ in size")
+
+
+def _check_tabulated(basis: Tabulated, scope: Scope) -> None:
+    radial = basis.radial
+    require(len(basis.breaks) == len(radial.centre) in (2, 3), "the breaks do not suit the knots")
+    require(
+        all(len(b) > 1 and (np.diff(b) > 0).all() for b in basis.breaks), "the breaks must rise"
+    )
+    require(is_small(basis.breaks, radial.size), "the grid is too large")
+    fits = basis.matrix is None or basis.size <= len(basis.matrix) == radial.size
+    require(fits, "the functions and the matrix differ in size")
 
 
 def _check_polynomial(basis: Polynomial, scope: Scope) -> None:
@@ -90,6 +104,14 @@ RECORDS = (
         order=SIZE,
         matrix=Finite(None, None),
         check=_check_thin_plate,
+    ),
+    Record(
+        "tabulated",
+        Tabulated,
+        radial=Tagged("thin_plate"),
+        breaks=Many(Finite(None)),
+        matrix=Maybe(Finite(None, None)),
+        check=_check_tabulated,
     ),
     Record(
         "polynomial",

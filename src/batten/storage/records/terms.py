@@ -138,7 +138,9 @@ RECORDS = (
         "expansion",
         Expansion,
         keys=Many(VARIABLE_KEY),
-        basis=Tagged("spline", "thin_plate", "polynomial", "coordinates", "custom_basis"),
+        basis=Tagged(
+            "spline", "thin_plate", "tabulated", "polynomial", "coordinates", "custom_basis"
+        ),
         check=lambda margin, scope: require_numeric(margin.keys, scope),
     ),
 )
