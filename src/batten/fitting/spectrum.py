@@ -52,29 +52,30 @@ class Spectrum:
         self.size = self._ranks.size
 
         variance = information * self._dispersion(information, squares, sums.fourth_powers)
-        standardised = np.nan_to_num(score / np.sqrt(variance), posinf=0, neginf=0)
+        standardised = np.where(variance > 0, score / np.sqrt(variance), 0.0)
         self._coefficients = scipy.fft.dctn(standardised, axes=self._axes, norm="ortho")
-        self._df_each = self._occupied.sum() / self.size
+        self._df_each = int(np.count_nonzero(self._occupied)) / self.size
+        self._strata = len(score)
         powers = np.bincount(self._ranks.ravel(), np.square(self._coefficients).sum(axis=0).ravel())
-        self._below = np.append(0.0, powers.cumsum())
+        self._below = np.concatenate([[0.0], powers.cumsum()])
 
     def _dispersion(self, information: Array, squares: Array, fourth_powers: float) -> Array:
         """Squared score over information, smoothed, and shrunk to its mean where rows are few."""
-        frequencies = np.indices(self._ranks.shape) / 10
-        window = np.exp(-np.square(frequencies).sum(axis=0) / 2)
+        window = _window(self._ranks.shape)
         pooled = np.array([squares.sum(axis=0), information.sum(axis=0)])
         smoothed = scipy.fft.idctn(
             scipy.fft.dctn(pooled, axes=self._axes) * window, axes=self._axes
         )
         near_squares, near_information = np.maximum(smoothed, 0)
-        two_rows = 2 * fourth_powers / squares.sum() * window.sum() / self.size
-        mean = squares.sum() / information.sum()
+        all_squares, all_information = pooled.reshape(2, -1).sum(axis=1)
+        two_rows = 2 * fourth_powers / all_squares * window.sum() / self.size
+        mean = all_squares / all_information
         return (near_squares + two_rows) / (near_information + two_rows / mean)
 
     def _band(self, start: int, stop: int, edf: float = 0.0) -> Power:
         """The power at these ranks, from which the fit has taken `edf` degrees of freedom."""
         df = self._df_each * (stop - start)
-        df = max(df - 0.85 * edf * self._occupied.mean(), 0.3 * df)
+        df = max(df - 0.85 * edf * self._df_each / self._strata, 0.3 * df)
         return Power((self._below[stop] - self._below[start]) / df, df)
 
     def _typical(self, start: int, stop: int) -> Power:
@@ -156,6 +157,12 @@ class Spectrum:
                 count = octave + 1
             below = band if octave or edf < k / 2 else None  # unless the fit has emptied it
         return count
+
+
+@functools.lru_cache(maxsize=16)
+def _window(shape: tuple[int, ...]) -> Array:
+    """The gain at each frequency of the filter that smooths the dispersion."""
+    return np.exp(-np.square(np.indices(shape) / 10).sum(axis=0) / 2)
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,11 +1,16 @@
 """Tail probabilities and critical values. `df` is infinite where the scale is known."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from batten.arrays import Array
+
+_STEP = 0.04  # along a contour
+_STRETCH = 160  # steps taken at once, which are usually all that count
+_SHARES = np.linspace(0, 1, 100)
 
 
 def critical_value(level: float, df: float) -> float:
@@ -46,23 +51,43 @@ def mixture_p(statistic: float, weights: Array, df: float, counts: Array | None 
         halves = np.append(halves, df / 2)
         shift = 0.0
 
-    # The integrand exp(K(s) - shift s) / s is least on the real axis between 0 and the pole.
-    edge = 1 / rates.max()
-    low, high = 0.0, edge
-    for _ in range(6):
-        grid = np.linspace(low, high, 18)
-        inner = grid[1:-1]
-        slopes = halves @ (rates[:, None] / (1 - np.outer(rates, inner))) - shift - 1 / inner
-        below = int((slopes < 0).sum())
-        low, high = grid[below], grid[below + 1]
-    saddle = (low + high) / 2
-    width = (halves @ np.square(rates / (1 - rates * saddle)) + saddle**-2) ** -0.5
+    saddle = _saddle(rates, halves, shift)
+    tilted = rates / (1 - rates * saddle)
+    width = (halves @ np.square(tilted) + saddle**-2) ** -0.5
     # With few weights the integrand dies away slowly and oscillates, unless the path leans right.
     few = (halves[: len(weights)] @ weights) ** 2 < 12 * (halves[: len(weights)] @ weights**2)
-    lean = 0.4 * (few and df > 12)
-    t = np.arange(0, 45 if df < 12 else 14, 0.04)
-    path = saddle + width * (lean * (np.cosh(t) - 1) + 1j * np.sinh(t))
-    log_integrand = -halves @ np.log(1 - np.outer(rates, path)) - shift * path
-    terms = np.exp(log_integrand) / path * width * (lean * np.sinh(t) + 1j * np.cosh(t))
-    terms = terms.imag[: 1 + np.argmin(np.maximum(abs(terms), 1e-17 * abs(terms[0])))]
-    return float(np.clip(0.04 * (terms.sum() - terms[0] / 2) / np.pi, 0, 1))
+    offsets, slopes = _contour(lean=0.4 * bool(few and df > 12), end=45 if df < 12 else 14)
+    height = -halves @ np.log1p(-rates * saddle) - shift * saddle
+    total = -0.5  # the first term is one, and counts half
+    for start in range(0, len(offsets), _STRETCH):
+        steps = width * offsets[start : start + _STRETCH]
+        real = 1 - tilted[:, None] * steps.real
+        imaginary = tilted[:, None] * steps.imag
+        rise = -halves @ np.log(real * real + imaginary * imaginary) / 2 - shift * steps
+        rise += 1j * (halves @ np.arctan2(imaginary, real))
+        terms = np.exp(rise) * slopes[start : start + _STRETCH] / (1 + steps / saddle)
+        is_negligible = abs(terms.imag) < 1e-17
+        total += terms.imag[: is_negligible.argmax() or None].sum()
+        if is_negligible.any():
+            break
+    return float(min(max(_STEP * total * np.exp(height) * width / saddle / np.pi, 0), 1))
+
+
+def _saddle(rates: Array, halves: Array, shift: float) -> float:
+    """Where exp(K(s) - shift s) / s is least on the real axis, between 0 and the pole."""
+    edge = 1 / rates.max()
+    low, high = -36.0, 36.0  # logits of s / edge
+    for _ in range(2):
+        logits = low + (high - low) * _SHARES
+        s = edge * special.expit(logits)
+        slopes = (halves * rates) @ (1 / (1 - rates[:, None] * s)) - shift - 1 / s
+        above = min(max(np.count_nonzero(slopes < 0), 1), len(s) - 1)
+        low, high = logits[above - 1], logits[above]
+    return float(edge * special.expit((low + high) / 2))
+
+
+@cache
+def _contour(lean: float, end: float) -> tuple[Array, Array]:
+    """Points of a path up from the saddle point, in units of its width, and its slopes there."""
+    t = np.arange(0, end, _STEP)
+    return lean * (np.cosh(t) - 1) + 1j * np.sinh(t), lean * np.sinh(t) + 1j * np.cosh(t)
