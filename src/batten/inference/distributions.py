@@ -81,7 +81,7 @@ def _saddle(rates: Array, halves: Array, shift: float) -> float:
         logits = low + (high - low) * _SHARES
         s = edge * special.expit(logits)
         slopes = (halves * rates) @ (1 / (1 - rates[:, None] * s)) - shift - 1 / s
-        above = min(max(np.count_nonzero(slopes < 0), 1), len(s) - 1)
+        above = min(max(int(np.count_nonzero(slopes < 0)), 1), len(s) - 1)
         low, high = logits[above - 1], logits[above]
     return float(edge * special.expit((low + high) / 2))
 
