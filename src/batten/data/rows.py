@@ -112,6 +112,10 @@ def _run(job: Callable[[], Result]) -> Result:
     return job()
 
 
+def _triangle(*parts: Array) -> Array:
+    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+
+
 def add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
     """Merge two tuples of sums. A sum that was not asked for is None."""
     return tuple(None if a is None else a + b for a, b in zip(left, right, strict=True))
@@ -146,6 +150,10 @@ class Rows:
     ) -> Result:
         """One pass with a task that needs little more memory than its columns."""
         return self.batches(_same, 8 * BLOCK_ROWS).reduce(task, merge)
+
+    def triangle(self, columns_of: Callable[[Block], Array]) -> Array:
+        """R of the QR decomposition of some columns over all the rows."""
+        return self.batches(columns_of).reduce(_triangle, _triangle)
 
     def together(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """Run jobs that each make passes of their own, in the way that suits these rows."""

@@ -62,6 +62,9 @@ class Blocks:
         left, right = map(self._by_level, outer)
         return np.einsum("qac,qbc->qab", left, right, optimize=left.shape[1] > 2)
 
+    def values_on(self, pattern: Pattern) -> Array:
+        return self.values
+
     def on_pattern(self, pattern: Pattern, outer: Outer) -> Array:
         """The values there of M + `outer`."""
         return (self.values + self._blocks_of(outer)).ravel()

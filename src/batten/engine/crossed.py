@@ -94,11 +94,11 @@ class Implicit(ABC):
         """
         within = self.diagonal() * (other.diagonal() + np.einsum("ij,ij->i", *other_outer))
         within += np.einsum("ij,ij->i", *outer) * other.diagonal()
-        probes = np.hstack([_probes(row) for row in diagonals])
+        probed = np.hstack([probes(row) for row in diagonals])
 
         def applied(matrix: Implicit, low_rank: Outer) -> tuple[Array, Array]:
-            off_diagonal = matrix @ probes - matrix.diagonal()[:, None] * probes
-            return off_diagonal, low_rank[0] @ (low_rank[1].T @ probes)
+            off_diagonal = matrix @ probed - matrix.diagonal()[:, None] * probed
+            return off_diagonal, low_rank[0] @ (low_rank[1].T @ probed)
 
         a, a_outer = applied(self, outer)
         b, b_outer = (a, a_outer) if other is self else applied(other, other_outer)
@@ -107,16 +107,16 @@ class Implicit(ABC):
         return (diagonals * within) @ diagonals.T + (rest + rest.T) / 2
 
 
-def _probes(diagonal: Array) -> Array:
+def probes(diagonal: Array) -> Array:
     """Z, for which Z Z' is diag(`diagonal`) on average; and exactly, if that has few non-zeros."""
     support = np.flatnonzero(diagonal)
     signs = np.eye(len(support), _PROBES)
     if len(support) > _PROBES:
         bits = np.random.default_rng(0).integers(2, size=signs.shape, dtype=bool)
         signs = np.where(bits, 1.0, -1.0) / np.sqrt(_PROBES)
-    probes = np.zeros((len(diagonal), _PROBES))
-    probes[support] = np.sqrt(diagonal[support])[:, None] * signs
-    return probes
+    columns = np.zeros((len(diagonal), _PROBES))
+    columns[support] = np.sqrt(diagonal[support])[:, None] * signs
+    return columns
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Block
-from batten.engine.matrices import Arrow, Dense, Symmetric
+from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan
 
 
@@ -85,8 +85,7 @@ class DenseLayout:
         return sums
 
     def scatter_matrix(self, matrix: Symmetric) -> Array:
-        assert isinstance(matrix, Dense)
-        return matrix.matrix
+        return matrix.among(np.arange(self.plan.size))
 
     def gather_matrix(self, sums: Array) -> Arrow:
         return Arrow(sums)

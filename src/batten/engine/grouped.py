@@ -14,7 +14,7 @@ from batten.engine.blocks import Blocks
 from batten.engine.crossed import Crossed
 from batten.engine.layout import LocalMatrix
 from batten.engine.local import LocalRows
-from batten.engine.matrices import Arrow, LowRank, Symmetric
+from batten.engine.matrices import Arrow, Dense, Symmetric
 from batten.engine.pattern import Pattern, Piece
 from batten.engine.plan import Group, Plan
 from batten.engine.runs import MarginRuns
@@ -161,7 +161,7 @@ class GroupedLayout:
         return np.concatenate([self.core.gather_vector(sums[:split]), sums[split:]])
 
     def scatter_matrix(self, matrix: Symmetric) -> MatrixSums:
-        assert isinstance(matrix, LowRank)
+        assert not isinstance(matrix, Dense)
         border = matrix.columns(np.arange(self.plan.core_size))[self.plan.core_size :]
         return MatrixSums(
             core=self.core.scatter_matrix(matrix),

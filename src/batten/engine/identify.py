@@ -11,9 +11,9 @@ from scipy.linalg import lapack, solve_triangular
 
 from batten.arrays import Array
 from batten.bases.spline import Spline
-from batten.data.rows import Block, Rows
+from batten.data.rows import Rows
 from batten.engine.plan import Plan, Whitening
-from batten.terms.term import Expansion, Indicator, Term, plain_term
+from batten.terms.term import Expansion, Indicator, Joined, Term, plain_term
 
 # A column is aliased when what earlier columns leave of it is below one of these shares of:
 _OF_SPREAD = 1e-7  # its standard deviation (R's tolerance, but R takes it of the norm)
@@ -77,22 +77,15 @@ def _whitening(terms: Sequence[Term], predictor: int, rows: Rows, exact: bool) -
     width = sum(len(terms[i].selection) for i in chosen)
     if not width or not numeric:
         return Whitening(chosen, np.eye(width), np.zeros(width))
-    parts = [plain_term(()), *(terms[i] for i in chosen)]
-
-    def triangle(block: Block) -> Array:
-        return _triangle(np.hstack([term(block) for term in parts]))
+    parts = (plain_term(()), *(terms[i] for i in chosen))
 
     rows = rows if exact else Rows(rows.sample(max(SAMPLE_ROWS, 4 * width)))
-    whole = rows.batches(triangle).reduce(np.asarray, _triangle_of_both)
+    whole = rows.triangle(Joined(parts))
     return Whitening(chosen, *_orthonormaliser(whole / np.sqrt(len(rows))))
 
 
 def _triangle(columns: Array) -> Array:
     return np.asarray(np.linalg.qr(columns, mode="r"))
-
-
-def _triangle_of_both(upper: Array, lower: Array) -> Array:
-    return _triangle(np.vstack([upper, lower]))
 
 
 def _has_numbers(term: Term) -> bool:

@@ -108,6 +108,10 @@ class Dense:
     def columns(self, positions: Array) -> Array:
         return self.matrix[:, positions]
 
+    def level_blocks(self, where: Array) -> Array:
+        """The submatrix for each level of a term, whose positions are a row of `where`."""
+        return self.matrix[where[:, :, None], where[:, None]]
+
     def scaled(self, factors: Array) -> "Dense":
         """diag(factors) M diag(factors)."""
         return Dense(self.matrix * np.outer(factors, factors))
@@ -183,6 +187,15 @@ class LowRank:
             picker[positions[late] - self._core, late] = 1.0
             columns[self._core :] += self.tail @ picker
         return columns
+
+    def level_blocks(self, where: Array) -> Array:
+        blocks = self.left[where] @ self.right[where].swapaxes(1, 2)
+        if where[0, 0] < self._core:
+            return blocks
+        pattern = self.tail.pattern
+        return blocks + pattern.level_blocks(
+            self.tail.values_on(pattern), where.ravel() - self._core
+        )
 
     def scaled(self, factors: Array) -> "LowRank":
         tail = self.tail.scaled(factors[self._core :])

@@ -44,7 +44,7 @@ class PenaltyMatrix:
 
     def plus(self, ridge: Array | float) -> "PenaltyMatrix":
         """S + diag(ridge)."""
-        return PenaltyMatrix(self.values + ridge, self.where, self.root)
+        return replace(self, values=self.values + ridge)
 
     def holding(self, held: Array, gram: Arrow) -> "PenaltyMatrix":
         """With so much more on the coefficients that `held` marks that they cannot move."""
@@ -130,6 +130,11 @@ class Penalties:
             owners=renumbered,
         )
 
+    @property
+    def log_count(self) -> int:
+        """How many of the variables, from the first on, are log smoothing parameters."""
+        return len(self.diagonals)
+
     def _is_dense(self, j: int) -> bool:
         return len(self.where) > 0 and j in self.owners
 
@@ -204,7 +209,31 @@ class Penalties:
             traces = traces + mixed + mixed.T + self._membership @ by_rows @ self._membership.T
         return traces
 
-    def shares(self, total: PenaltyMatrix) -> tuple[Array, Array]:
+    def sandwiched(self, columns: Array) -> Array:
+        """sum_z Y_z' S_j Y_z, (m, b, b), for matrices Y_z side by side in (p, b, z)."""
+        products = np.tensordot(self.diagonals, columns @ columns.swapaxes(1, 2), 1)
+        if len(self.where):
+            rooted = np.tensordot(self.root, columns[self.where], 1)
+            products += np.tensordot(self._membership, rooted @ rooted.swapaxes(1, 2), 1)
+        return products
+
+    def add_bends(self, hessian: Array, slopes: Array, left: Array, right: Array) -> None:
+        """Add left' (d2S / d rho_j d rho_k) right, which is diag(`slopes`) = left' S_j right."""
+        add_to_diagonal(hessian, slopes[: len(self)])
+
+    def determinant_derivatives(
+        self, inverse: Symmetric, total: PenaltyMatrix
+    ) -> tuple[Array, Array]:
+        """Of log|H| - log|S| in rho, for H = X'WX + S. For each matrix A of the two:
+
+        d log|A| / d rho_j = trace(A^-1 S_j)
+        d2 log|A| / d rho_j d rho_k = [j = k] trace(A^-1 S_j) - trace(A^-1 S_j A^-1 S_k)
+        """
+        shares, paired_shares = self._shares(total)
+        traces = self.traces(inverse) - shares
+        return traces, np.diag(traces) + paired_shares - self.paired_traces(inverse, inverse)
+
+    def _shares(self, total: PenaltyMatrix) -> tuple[Array, Array]:
         """trace(S^-1 S_j) and trace(S^-1 S_j S^-1 S_k), where these are the S_j within `total`."""
         shares = self.diagonals / np.where(total.values > 0, total.values, 1.0)
         traces = shares.sum(axis=1)
@@ -239,3 +268,8 @@ class Penalties:
             logs = np.log(information[acts] / values[acts]) if acts.any() else np.zeros(1)
             ratios.append(np.minimum(logs, logs.min() + widest))
         return ratios
+
+
+def add_to_diagonal(matrix: Array, values: Array) -> None:
+    """Add to the first entries of the diagonal."""
+    matrix.flat[: len(values) * (len(matrix) + 1) : len(matrix) + 1] += values

@@ -95,6 +95,16 @@ class Plan(Design):
         return groups
 
     @cached_property
+    def angles(self) -> dict[int, int]:
+        """For each correlated term, the number of angles that turn its axes."""
+        widths = {i: len(term.penalties) for i, term in enumerate(self.terms) if term.is_correlated}
+        return {i: width * (width - 1) // 2 for i, width in widths.items()}
+
+    def by_level(self, term: int) -> Array:
+        """The positions of a term by group, with a row for each level."""
+        return self.slots[term].reshape(self.terms[term].margins[0].size, -1)
+
+    @cached_property
     def core(self) -> list[int]:
         """The other terms, in working order."""
         placed = {*self.grouped, *self.whitened}

@@ -78,7 +78,7 @@ def _first_state(
 ) -> _State:
     """The first of `starts` that the family allows. Without `rho`, its parameters are guessed."""
     for beta in starts:
-        guess = _guessed(family, irls.matrix, beta) if rho is None else family
+        guess = guessed(family, irls.matrix, beta) if rho is None else family
         if is_valid(work := irls.expand(guess, beta)):
             return _State(guess, work, middling_rho(problem, work.gram) if rho is None else rho)
     raise BattenError(
@@ -87,7 +87,7 @@ def _first_state(
     )
 
 
-def _guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
+def guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
     """The family with rough values of its free parameters, for rows in memory or a sample."""
     if not family.free:
         return family
@@ -237,7 +237,7 @@ class Iteration(Route):
                 best = self.irls.converge(family, near, model.point.penalty)[0]
                 work = irls.expand(family, best.beta)
 
-            guess = _guessed(family, irls.matrix, work.beta) if self.cold else family
+            guess = guessed(family, irls.matrix, work.beta) if self.cold else family
             change = abs(np.subtract(guess.theta, family.theta)).max(initial=0)
             if change > _NEW_GUESS and is_valid(anew := scoring.expand(guess, work.beta)):
                 rho = rho + middling_rho(self.problem, anew.gram)

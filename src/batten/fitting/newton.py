@@ -117,9 +117,9 @@ def other_basins(
 ) -> Iterator[Array]:
     """Starts in other valleys. `biting` has the range of each rho in which it changes the fit."""
     yield from _along_axes(surrogate, point, low, high)
-    rho = point.x[: surrogate.m]
+    rho = point.x[: surrogate.problem.free.log_count]
     on = surrogate.problem.free.supports
-    for j in np.flatnonzero(rho > biting[:, 1]):
+    for j in np.flatnonzero(rho > biting[: len(rho), 1]):
         start = point.x.copy()
         if rho[j] - _FARTHEST_SCAN > biting[j, 0] + 2:  # the scan did not reach its rough fits
             start[j] = biting[j, 0] + 2

@@ -7,6 +7,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
+from batten.engine.covariances import Correlated, with_covariances
 from batten.engine.fit_sums import (
     FitSums,
     ResponseSummary,
@@ -19,12 +20,13 @@ from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import ModelMatrix
 from batten.engine.penalties import Penalties, PenaltyMatrix
 from batten.engine.plan import Plan
+from batten.engine.rotation import RotatedPenalty, along_axes
 from batten.families import Family
 from batten.fitting.compiling import Compiled, column_centres, compile_terms
 from batten.fitting.convergence import Convergence
 from batten.fitting.criteria.surrogate import Problem, free_and_fixed
 from batten.fitting.irls import Irls, is_valid
-from batten.fitting.iteration import Route, begin
+from batten.fitting.iteration import Route, begin, guessed
 from batten.fitting.posterior import Aliasing, Posterior
 from batten.fitting.search import Solution
 from batten.fitting.shapes import Shapes
@@ -48,7 +50,8 @@ class CutErrors:
 class PenalisedFit:
     """`inverse` is (X'WX + S)^-1 and `gram` is X'WX, both with expected information.
 
-    `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters, and
+    `rho_hessian` is the criterion's curvature in the estimated log smoothing parameters, the angles
+    of any correlated terms' axes, the family's parameters and the log scale.
     `lost_edf` is what shape constraints take from each coefficient. `ridge` is the part of the
     penalty that holds separated outcomes. `means` are the columns'. Where they are absent the
     weights of `gram` serve, which leave out a separated level's infinite estimate.
@@ -123,7 +126,11 @@ def approach(
     compiled: Compiled, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
 ) -> Route:
     """The first, cheap part of a fit."""
-    free, fixed = free_and_fixed(compiled.matrix.plan, ridge)
+    plan = compiled.matrix.plan
+    free, fixed = free_and_fixed(plan, ridge)
+    family = family.for_fitting(compiled.response.mean)
+    if plan.angles:
+        free = with_covariances(plan, free, _rough_information(compiled, family))
     problem = Problem(
         free=free,
         fixed=fixed,
@@ -134,7 +141,17 @@ def approach(
         floor=_negligible_loss(compiled),
     )
     irls = Irls(compiled.matrix, compiled.mean_squares, problem.floor)
-    return begin(irls, problem, family.for_fitting(compiled.response.mean), compiled.first)
+    return begin(irls, problem, family, compiled.first)
+
+
+def _rough_information(compiled: Compiled, family: Family) -> Arrow:
+    """X'WX where every row has about the mean."""
+    first = compiled.first
+    if family.is_linear:
+        return first.gram
+    matrix = compiled.matrix
+    work = working_pass(matrix, guessed(family, matrix, first.beta), first.beta, "scoring")
+    return work.gram if is_valid(work) else first.gram
 
 
 def finish(
@@ -169,7 +186,12 @@ def finish(
 
     estimated = np.isnan(plan.sp)
     sp = plan.sp.copy()
-    sp[estimated] = np.exp(solution.rho)
+    hessian = surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0))
+    if isinstance(problem.free, Correlated):
+        sp[estimated], jacobian = problem.free.settled(solution.rho, len(hessian))
+        hessian = jacobian.T @ hessian @ jacobian
+    else:
+        sp[estimated] = np.exp(solution.rho)
     has_scale = not family.scale_known and problem.method != "GCV"
     constant = _omitted_constant(matrix.rows, family, compiled.response, problem.method)
     fit = PenalisedFit(
@@ -180,7 +202,7 @@ def finish(
         gram=work.gram,
         lost_edf=shapes.lost_edf(active, inverse, work.gram) if shapes else 0.0,
         sp=sp,
-        rho_hessian=surrogate.derivatives(point)[1] if estimated.any() else np.empty((0, 0)),
+        rho_hessian=hessian,
         aliasing=compiled.aliasing,
         method=problem.method,
         gamma=problem.gamma,
@@ -193,7 +215,24 @@ def finish(
         means=None if sums.at_boundary else column_centres(plan, compiled.first.gram),
         cut_errors=_cut_errors(solution) if family.predicts_with_theta and family.free else None,
     )
-    return fit, eta
+    return _on_its_axes(fit, point.penalty), eta
+
+
+def _on_its_axes(fit: PenalisedFit, penalty: PenaltyMatrix) -> PenalisedFit:
+    """The same fit with any correlated terms' columns turned, so that the penalty is diagonal."""
+    if not isinstance(penalty, RotatedPenalty):
+        return fit
+    rotation = penalty.rotation
+    cuts = fit.cut_errors
+    return replace(
+        fit,
+        plan=rotation.settled(),
+        beta=rotation.onto(fit.beta),
+        inverse=along_axes(fit.inverse),
+        gram=rotation.of(fit.gram),
+        means=None if fit.means is None else rotation.onto(fit.means),
+        cut_errors=cuts and replace(cuts, beta=rotation.onto(cuts.beta.T).T),
+    )
 
 
 def _cut_errors(solution: Solution) -> CutErrors:

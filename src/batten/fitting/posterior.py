@@ -19,7 +19,7 @@ from batten.engine.plan import Plan
 from batten.fitting.estimate import Estimate
 from batten.limits import within_limit
 from batten.terms.design import Design
-from batten.terms.term import Indicator, row_product
+from batten.terms.term import Indicator, Margin, row_product
 
 _MOST_CELLS = 2**22  # of a dense part of the model matrix
 _LEAST_ROWS = 1000  # in such a part
@@ -204,7 +204,12 @@ class Posterior:
                 w * row_product([code[:, None] == levels, *(m(block) for m in others)], count)
                 for w, code, block in zip(weights, codes, blocks, strict=True)
             )
-            columns.append(np.asarray(sum(products)))
+            summed = np.asarray(sum(products))
+            if term.transform is not None:
+                summed = (summed.reshape(-1, len(term.transform)) @ term.transform).reshape(
+                    summed.shape
+                )
+            columns.append(summed)
             positions.append(where.reshape(group.size, -1)[levels].ravel())
         where = np.concatenate(positions)
         rows = np.hstack([plan.whitened_rows(core), *columns])
@@ -255,6 +260,17 @@ class Posterior:
             return jacobian * np.nan_to_num(se / term.se)[:, None], covariance
 
         return Estimate(fit + average @ self.beta, se, joint)
+
+    def with_margin(self, old: Margin, new: Margin) -> "Posterior":
+        """The same coefficients, for terms that have one margin in place of another."""
+        terms = (
+            replace(
+                term, margins=tuple(new if margin is old else margin for margin in term.margins)
+            )
+            for term in self.plan.terms
+        )
+        plan = replace(self.plan, terms=tuple(terms), given_grouped=tuple(self.plan.grouped))
+        return replace(self, plan=plan)
 
     def average(self, predictor: int) -> float:
         """The mean of one linear predictor's parametric terms."""

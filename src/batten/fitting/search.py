@@ -74,7 +74,8 @@ class Search:
         self.biting = np.reshape(ends, (-1, 2))  # from a penalty's first effect to its last
         self.rho_bounds = self.biting + _BEYOND_BITING
         if least is not None:
-            self.rho_bounds[:, 0] = np.clip(least, *self.rho_bounds.T)
+            logs = self.rho_bounds[: problem.free.log_count]
+            logs[:, 0] = np.clip(least[: len(logs)], *logs.T)
 
     def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
         family = self.family

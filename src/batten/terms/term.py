@@ -63,7 +63,29 @@ class Expansion:
         return self.basis(*(block[key] for key in self.keys))
 
 
-Margin: TypeAlias = Indicator | Values | Expansion
+@dataclass(frozen=True)
+class Joined:
+    """The columns of some parametric terms, side by side."""
+
+    terms: tuple["Term", ...]
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(key for term in self.terms for key in term.keys))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in term.names]
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
+
+    def __call__(self, block: Block) -> Array:
+        return np.hstack([term(block) for term in self.terms])
+
+
+Margin: TypeAlias = Indicator | Values | Expansion | Joined
 
 
 def row_product(factors: Sequence[Array], rows: int) -> Array:
@@ -164,6 +186,16 @@ class Term:
         """The factor whose levels split this term into independent, fully penalised blocks."""
         return self.smooths[0].group if self.smooths and self.penalties else None
 
+    @property
+    def joined(self) -> Joined | None:
+        """For one of lme4's terms, the columns that each level has."""
+        return next((margin for margin in self.margins if isinstance(margin, Joined)), None)
+
+    @property
+    def is_correlated(self) -> bool:
+        """Whether `transform` is to be turned onto the axes of a level's covariance."""
+        return self.joined is not None and self.joined.size > 1
+
     def finished(self, product: Array) -> Array:
         """The model's columns from the product of the margins."""
         if self.transform is not None:
@@ -184,5 +216,7 @@ class Term:
 def plain_term(margins: Sequence[Margin], label: str = "", transform: Array | None = None) -> Term:
     """The unpenalised term with every column of these margins, or of their `transform`."""
     product = math.prod(margin.size for margin in margins)
-    columns = np.arange(product if transform is None else transform.shape[1])
+    columns = np.arange(
+        product if transform is None else product // len(transform) * transform.shape[1]
+    )
     return Term(label, tuple(margins), offered=columns, selection=columns, transform=transform)

@@ -14,7 +14,6 @@ from batten.fitting.criteria.surrogate import (
     Minimum,
     Point,
     Surrogate,
-    add_to_diagonal,
 )
 
 _LEAST_COUNT = 1e-3  # of the rows left to estimate the scale, so that its logarithm is finite
@@ -111,7 +110,7 @@ class Marginal(Surrogate):
 
         gradient[:m] = first.penalties.quadratics(point.beta)
         hessian[:k, :k] = -2 * first.of_score.T @ first.of_beta
-        add_to_diagonal(hessian, gradient[:m])
+        first.penalties.add_bends(hessian, gradient, point.beta, point.beta)
         if self.t:
             in_theta = self.sensitivity.loss.moved(shift[:-1])
             step = point.beta - self.working.beta
@@ -124,7 +123,8 @@ class Marginal(Surrogate):
         gradient *= precision
         hessian *= precision
         size = len(point.x)
-        of_fit = gradient[:m].copy(), hessian[:m, :size].copy()
+        logs = problem.free.log_count
+        of_fit = gradient[:logs].copy(), hessian[:logs, :size].copy()
 
         constant = self.sensitivity.constant.moved(shift)
         gradient[m:] -= constant.gradient / problem.gamma
@@ -139,20 +139,13 @@ class Marginal(Surrogate):
     def _determinants(
         self, point: Point, inverse: Symmetric, first: BetaDerivatives
     ) -> tuple[Array, Array]:
-        """The derivatives of log|H| - log|S|: through W, and for each matrix A of the two
-
-        d log|A| / d rho_j = trace(A^-1 S_j)
-        d2 log|A| / d rho_j d rho_k = [j = k] trace(A^-1 S_j) - trace(A^-1 S_j A^-1 S_k)
-        """
+        """The derivatives of log|H| - log|S|: through W, and through S."""
         m = self.m
-        penalties = first.penalties
         gradient, hessian = self._linear(point, first, self.sensitivity.trace_in_beta)
-        shares, paired_shares = penalties.shares(point.penalty)
-        traces = penalties.traces(inverse) - shares
-        gradient[:m] += traces
+        slopes, curvatures = first.penalties.determinant_derivatives(inverse, point.penalty)
+        gradient[:m] += slopes
         gradient[m:] += self.sensitivity.trace_in_theta
-        hessian[:m, :m] += paired_shares - penalties.paired_traces(inverse, inverse)
-        add_to_diagonal(hessian, traces)
+        hessian[:m, :m] += curvatures
         return gradient, hessian
 
     def along(self, point: Point, line: Line) -> Array:

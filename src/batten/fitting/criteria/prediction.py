@@ -4,8 +4,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.engine.matrices import Symmetric
-from batten.engine.penalties import PenaltyMatrix
-from batten.fitting.criteria.surrogate import Derivatives, Line, Point, Surrogate, add_to_diagonal
+from batten.engine.penalties import PenaltyMatrix, add_to_diagonal
+from batten.fitting.criteria.surrogate import Derivatives, Line, Point, Surrogate
 
 
 class Prediction(Surrogate):

@@ -38,7 +38,8 @@ class Problem:
     @property
     def narrow(self) -> list[int]:
         """The free penalties for which a `Line` is cheap."""
-        return np.flatnonzero(self.free.supports.sum(axis=1) <= _WIDEST_LINE).tolist()
+        widths = self.free.supports[: self.free.log_count].sum(axis=1)
+        return np.flatnonzero(widths <= _WIDEST_LINE).tolist()
 
     def penalty(self, rho: Array) -> PenaltyMatrix:
         return self.free.total(np.exp(rho), self.fixed)
@@ -177,15 +178,13 @@ class Surrogate:
         """
         gradient = u @ first.of_beta
         half = np.zeros((self.m + self.t,) * 2)
-        half[: self.m] = -first.penalties.times(point.inverse @ u) @ first.of_beta
+        if not u.any():
+            return gradient, half
+        solved = -(point.inverse @ u)
+        half[: self.m] = first.penalties.times(solved) @ first.of_beta
         hessian = half + half.T
-        add_to_diagonal(hessian, gradient[: self.m])
+        first.penalties.add_bends(hessian, gradient, solved, point.beta)
         return gradient, hessian
-
-
-def add_to_diagonal(matrix: Array, values: Array) -> None:
-    """Add to the first entries of the diagonal."""
-    matrix.flat[: len(values) * (len(matrix) + 1) : len(matrix) + 1] += values
 
 
 class Line:

@@ -84,9 +84,9 @@ def _holding_ridge(fit: PenalisedFit, compiled: Compiled, frame: Frame) -> Array
     """A weak prior on the unpenalised slopes, if the fit `is_separated`."""
     family = fit.family
     plan = fit.plan
-    matrix = compiled.matrix
     if not (family.takes_levels and fit.sums.at_boundary):
         return None
+    matrix = ModelMatrix(plan, compiled.matrix.rows) if plan.angles else compiled.matrix
     scale = 1.0 if family.scale_known else fit.response.weight / fit.response.rows
     beta = matrix.layout.scatter_vector(fit.beta)
     inverse = matrix.layout.scatter_matrix(fit.inverse)
