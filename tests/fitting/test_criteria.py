@@ -27,13 +27,21 @@ MODELS = [
     ("claims", "tweedie", None, "REML"),
     ("y", "student_t", None, "REML"),
 ]
+CORRELATED = [
+    "s(x2, bs = 'adaptive', k = 12) + (x0 + x1 | id) + (x3 | g)",
+    "s(x2, k = 8) + (x1 | id) + (1 | g)",
+]
+CASES = [
+    *((*model, terms) for model in MODELS for terms in TERMS),
+    *((*model, terms) for model in MODELS for terms in CORRELATED if model[-1] != "GCV"),
+]
 
 
 def differences(function, x, step):
     return np.array([function(x + d) - function(x - d) for d in step * np.eye(len(x))]) / (2 * step)
 
 
-@pytest.fixture(params=[(*m, t) for m in MODELS for t in TERMS], ids=str)
+@pytest.fixture(params=CASES, ids=str)
 def criterion(request):
     """The true criterion's expansion at any x, and an x that is away from the optimum."""
     response, name, link, method, terms = request.param
@@ -88,7 +96,7 @@ def test_a_line_is_the_surrogate_along_one_axis(criterion):
         shifts, tolerance = np.array([-0.01, 0.01]), 2e-3  # right to first order only
     else:
         shifts, tolerance = np.array([-3.0, -1.0, 2.0, 6.0]), 1e-6
-    for j, axis in enumerate(np.eye(len(x))[: surrogate.m]):
+    for j, axis in enumerate(np.eye(len(x))[: surrogate.problem.free.log_count]):
         changes = surrogate.along(point, Line(surrogate.problem, point, j, np.exp(shifts)))
         expected = [surrogate.at(x + shift * axis).value - point.value for shift in shifts]
         assert_allclose(changes, expected, atol=tolerance)

@@ -53,7 +53,7 @@ def test_dotted_and_quoted_names():
         ("y ~ x + lgo(x)", r"Did you mean 'log'.*\n.*\n {10}\^"),
         ("y ~ I(system('touch hacked'))", "Unknown function 'system'"),
         ("y ~ x^2", r"I\(x\^2\)"),
-        ("y ~ x + (1 | a)", 'bs = "re"'),
+        ("y ~ x | a", "in brackets"),
         ("y ~ s(x):a", "by = g"),
         ("y ~ s(x, kk = 3)", "Did you mean 'k'"),
         ("y ~ s(x, 3) + s(y)", "mixes two kinds"),

@@ -70,7 +70,7 @@ def test_every_tag_has_a_file(tmp_path, monkeypatch):
     monkeypatch.setitem(REGISTERED, "counts", Counts())
     monkeypatch.setattr("batten.engine.plan._DEAR_CORE", 0)
     models = [
-        bt.gam("mixed ~ s(id, bs = 're') + s(g, bs = 're')", table()),
+        bt.gam("mixed ~ (z | id) + (1 | g)", table()),
         fitted("ordinal"),
         bt.gam("y ~ s(x, z)", pd.concat([table().eval(f"x = x + {i / 97}") for i in range(6)])),
         bt.glm(["y ~ x", "~ z"], small_table(), family="student_t"),

@@ -20,6 +20,7 @@ from batten.formula.syntax import (
     children,
     walk,
 )
+from batten.formula.terms import is_bar
 from batten.limits import within_limit
 
 _Argument: TypeAlias = tuple[str | None, Node]
@@ -42,7 +43,7 @@ formula: [either] "~" either
     | (NAME | QUALIFIED) "(" [argument ("," argument)*] ")" -> call
 argument: [(NAME | QUOTED | STRING) "="] either
 
-OR: "|"
+OR: "||" | "|"
 AND: "&"
 NOT: "!"
 COMPARE: "<=" | ">=" | "==" | "!=" | "<" | ">"
@@ -157,8 +158,9 @@ def _pointer(text: str, place: int) -> str:
 def require_known_functions(text: str, known: Collection[str]) -> None:
     """Refuse a call to anything outside `known`, and show where it stands."""
     formula = parse(text)
+    bars = [children(node)[0] for node in walk(formula.predictors) if is_bar(node)]
     for node in (*walk(formula.response), *walk(formula.predictors)):
-        if isinstance(node, Call) and node.function not in known:
+        if isinstance(node, Call) and node.function not in known and node not in bars:
             found = re.search(rf"(?<![\w.]){re.escape(node.function)}\s*\(", text)
             error = unknown("function", node.function, (f for f in known if f[0].isalpha()))
             raise BattenError(f"{error}\n{_pointer(text, found.start() if found else 0)}")

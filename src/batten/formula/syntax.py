@@ -17,7 +17,7 @@ CONSTANTS: dict[str, float | bool | None] = {
 }
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 _TIGHT = {"^", ":", "/", "%%", "%/%"}
-OPERATORS = _TIGHT | {"*", "%in%", "<", ">", "<=", ">=", "==", "!=", "&", "|"}
+OPERATORS = _TIGHT | {"*", "%in%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "||"}
 
 
 @dataclass(frozen=True)

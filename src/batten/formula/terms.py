@@ -1,11 +1,13 @@
 """The term algebra of R's formulas: `+ - * : / ^ %in% . 0 1` (Wilkinson and Rogers 1973)."""
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from batten.errors import BattenError
 from batten.formula.syntax import (
+    OPERATORS,
     Call,
     Formula,
     Literal,
@@ -15,6 +17,7 @@ from batten.formula.syntax import (
     children,
     is_call,
     names_in,
+    walk,
 )
 from batten.limits import within_limit
 
@@ -58,6 +61,8 @@ def _expand(formula: Formula, dot: list[str]) -> Terms:
     terms = [tuple(variables[i] for i in sorted(term)) for term in found]
     offsets = {}
     for term in terms:
+        if len(term) > 1 and any(map(is_bar, term)):
+            raise BattenError(f"{term_label(term)}: a random effect can only be added, with '+'.")
         if any(is_call(node, "offset") for node in term):
             if len(term) > 1 or len(children(term[0])) != 1:
                 raise BattenError(f"{term_label(term)}: offset() takes one value and stands alone.")
@@ -80,6 +85,67 @@ def special_call(term: tuple[Node, ...], functions: Sequence[str]) -> Call | Non
             "g + s(x, by = g) for a curve in each level, and te(x, z) for a smooth interaction."
         )
     return calls[0] if calls else None
+
+
+def is_bar(node: Node) -> TypeGuard[Call]:
+    """Whether this is one of lme4's terms, such as `(1 | g)`."""
+    return is_call(node, "(") and is_call(children(node)[0], "|", "||")
+
+
+def refuse_bar(node: Node) -> None:
+    """Where it would otherwise be read as a logical "or"."""
+    if is_bar(node):
+        raise BattenError(
+            f"{node} is a random effect, which needs gam(), with any smooths written as s(x). "
+            'A logical "or" goes inside I().'
+        )
+
+
+def bar_parts(bar: Node) -> tuple[Node, ...]:
+    """What varies by group, and the groups."""
+    return children(children(bar)[0])
+
+
+def crossed_variables(node: Node) -> tuple[Node, ...]:
+    """Those of a:b:c."""
+    if not is_call(node, ":"):
+        return (node,)
+    return tuple(part for side in children(node) for part in crossed_variables(side))
+
+
+def _single_bars(bar: Call) -> list[Node]:
+    """As in lme4, (x || g) is (1 | g) + (0 + x | g), and (1 | a/b) is (1 | b:a) + (1 | a)."""
+    varying, grouping = bar.arguments
+    if "." in names_in(bar) or any(is_bar(node) for node in walk(varying)):
+        raise BattenError(f"({bar}): name the columns, with no '.' and no further bar.")
+    lefts = [varying]
+    if bar.function == "||":
+        written = _expand(Formula(None, varying), [])
+        slopes = (Sum((Literal(0.0), _product(term)), ("+", "+")) for term in written.terms)
+        lefts = [*[Literal(1.0)] * written.intercept, *slopes] or lefts
+    return [Call("(", (Call("|", (x, g)),)) for g in _groupings(grouping) for x in lefts]
+
+
+def _groupings(node: Node) -> list[Node]:
+    match node:
+        case Call("(", (inner,)):
+            return _groupings(inner)
+        case Call("/", (outer, inner)):
+            outers = _groupings(outer)
+            return [*(_product((g, outers[0])) for g in _groupings(inner)), *outers]
+    if any(
+        isinstance(part, Sum | Literal) or is_call(part, "(", "-", "+", *OPERATORS)
+        for part in crossed_variables(node)
+    ):
+        raise BattenError(
+            f"{node} cannot follow a bar. Write a factor, a:b or a/b; for crossed factors, "
+            "(1 | a) + (1 | b)."
+        )
+    return [node]
+
+
+def _product(nodes: Sequence[Node]) -> Node:
+    return functools.reduce(lambda left, right: Call(":", (left, right)), nodes)
 
 
 def term_label(term: Iterable[Node]) -> str:
@@ -118,6 +184,8 @@ class _Expander:
                 return _distinct(self._variable(Name(name)) for name in self.dot)
             case Sum(arguments, signs):
                 return self._sum(arguments, signs, removing)
+            case Call("(", (Call("|" | "||") as bar,)):
+                return _distinct(map(self._variable, _single_bars(bar)))
             case Call("(" | "+", (inner,)):
                 return self.expand(inner, removing)
             case Call("-", (inner,)):
@@ -126,10 +194,10 @@ class _Expander:
                 return self._power(self.expand(base, removing), power, node)
             case Call(":" | "*" | "/" | "%in%" as operator, (left, right)):
                 return _combine(operator, self.expand(left, removing), self.expand(right, removing))
-            case Call("|", _):
+            case Call("|" | "||", _):
                 raise BattenError(
-                    f'{node}: write a random intercept as s(group, bs = "re"), a random slope as '
-                    's(group, x, bs = "re"), and a logical "or" inside I().'
+                    f"{node}: put a random effect in brackets, as in (1 | group), and a logical "
+                    '"or" inside I().'
                 )
         return [self._variable(node)]
 

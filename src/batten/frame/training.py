@@ -19,7 +19,7 @@ from batten.families import Family
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse, require_known_functions
 from batten.formula.syntax import Name, Node, names_in
-from batten.formula.terms import expand
+from batten.formula.terms import expand, refuse_bar
 from batten.frame.codings import ToNumbers
 from batten.frame.expressions import Constant, Expression, Field, fields
 from batten.frame.frame import RAW, RESPONSE, WEIGHT, Domain, Frame, Variable, checked_numbers
@@ -104,6 +104,7 @@ class FrameBuilder:
 
     def freeze(self, node: Node) -> Expression:
         """The node's frozen expression, which must vary by row."""
+        refuse_bar(node)
         if isinstance(node, Name):
             expression = self.learner.freeze(node)
         else:

@@ -1,9 +1,11 @@
 """What formulas say of their columns before any is read: which are only ever used as levels."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from batten.families import Family
 from batten.formula.syntax import Call, Formula, Literal, Name, Node, Sum, children, is_call, walk
+from batten.formula.terms import bar_parts, is_bar
 
 _OF_FIRST = ("factor", "as.factor", "ordered", "as.ordered", "relevel", "as.character")
 
@@ -13,7 +15,7 @@ def level_columns(*formulas: Formula, family: Family | None = None) -> dict[str,
     are_classes = bool(family and family.needs_levels)
     uses: list[tuple[str, bool]] = []
     for formula in formulas:
-        uses += [use for node in _added(formula.predictors) for use in _uses(node, False)]
+        uses += [use for node in _added(formula.predictors) for use in _term_uses(node)]
     for formula in formulas:
         uses += _uses(formula.response, are_classes) if formula.response else ()
     others = {name for name, as_levels in uses if not as_levels}
@@ -27,12 +29,20 @@ def _added(side: Node) -> list[Node]:
     return [term for term, sign in zip(side.arguments, side.signs, strict=True) if sign == "+"]
 
 
+def _term_uses(term: Node) -> Iterator[tuple[str, bool]]:
+    if not is_bar(term):
+        return _uses(term, False)
+    varying, grouping = bar_parts(term)
+    return chain(_uses(varying, False), _uses(grouping, True))
+
+
 def _uses(node: Node, as_levels: bool) -> Iterator[tuple[str, bool]]:
     if isinstance(node, Name):
         yield node.text, as_levels
     grouping = _level_arguments(node) if isinstance(node, Call) else ()
+    is_nesting = as_levels and is_call(node, ":", "/")
     for child in children(node):
-        yield from _uses(child, child in grouping)
+        yield from _uses(child, is_nesting or child in grouping)
 
 
 def _level_arguments(call: Call) -> tuple[Node, ...]:

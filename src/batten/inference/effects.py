@@ -70,6 +70,7 @@ def list_effects(predictor: Predictor, frame: Frame, term: str | None = None) ->
         alone = not part.smooth and len(columns) == 1 and _is_numeric(part, frame)
         groups.setdefault((part.predictor, columns[0]) if alone else part.label, []).append(part)
     effects = [_effect(parts, frame) for parts in groups.values()]
+    effects = [each for effect in effects for each in _by_column(effect)]
     effects.sort(key=lambda e: (e.parts[0].predictor, e.parts[0].smooth is None))
     if term is None:
         return effects
@@ -78,6 +79,19 @@ def list_effects(predictor: Predictor, frame: Frame, term: str | None = None) ->
     if not chosen:
         raise unknown("term", term, (effect.label for effect in effects))
     return chosen
+
+
+def _by_column(effect: Effect) -> list[Effect]:
+    """For one of lme4's terms, each level's intercept, and each of its slopes."""
+    first = effect.parts[0]
+    return [
+        replace(
+            effect,
+            label=f"{first.label}: {name}" if len(first.columns) > 1 else first.label,
+            parts=(replace(first, column=j),),
+        )
+        for j, name in enumerate(first.columns)
+    ] or [effect]
 
 
 def _names(effect: Effect) -> list[str]:

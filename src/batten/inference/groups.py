@@ -12,13 +12,13 @@ from batten.terms.term import Indicator, Margin, row_product
 
 @dataclass(frozen=True)
 class GroupEffect:
-    """One level's share of a term: the product of its other `margins`, with independent
-    coefficients of standard deviation `spreads`. `group` is the margin of the levels.
+    """One level's share of a term: the product of its other `margins`, with coefficients
+    that are `root` times unit noise. `group` is the margin of the levels.
     """
 
     margins: tuple[Margin, ...]
     group: Indicator
-    spreads: Array
+    root: Array
     predictor: int
     excluded: bool
 
@@ -27,7 +27,7 @@ class GroupEffect:
         columns = row_product([margin(block) for margin in self.margins], len(block))
         if not self.excluded:
             columns = columns * (block[self.group.keys[0]].codes >= self.group.size)[:, None]
-        return columns * self.spreads
+        return columns @ self.root
 
 
 def group_effects(design: Design, variances: Array, muted: Array | None) -> list[GroupEffect]:
@@ -42,10 +42,11 @@ def group_effects(design: Design, variances: Array, muted: Array | None) -> list
         whole = np.zeros(term.size)
         whole[term.selection] = variances[slots]
         by_margin = whole.reshape([margin.size for margin in term.margins])
+        root = np.diag(np.sqrt(by_margin.take(0, axis).ravel()))
         effect = GroupEffect(
             margins=term.margins[:axis] + term.margins[axis + 1 :],
             group=group,
-            spreads=np.sqrt(by_margin.take(0, axis).ravel()),
+            root=root if term.transform is None else term.transform @ root,
             predictor=term.predictor,
             excluded=muted is not None and bool(muted[slots].all()),
         )

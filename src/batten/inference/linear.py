@@ -17,7 +17,9 @@ from batten.inference.groups import GroupEffect, group_effects
 from batten.inference.predictor import Part, Predictor
 from batten.tables import Columns
 from batten.terms.design import Design
-from batten.terms.term import Expansion
+from batten.terms.term import Expansion, Values
+
+_UNIT = "~unit"  # a variable that is one in a single column
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class LinearPredictor(Predictor):
                 keys=term.keys,
                 smooth=smooth,
                 predictor=term.predictor,
+                columns=term.joined.names if term.joined else (),
             )
             for term, where in zip(self.design.terms, self.design.slots, strict=True)
             if not (term.is_intercept or self.posterior.is_muted(where))
@@ -88,8 +91,14 @@ class LinearPredictor(Predictor):
         """A smooth is centred already, by its constraint."""
         first = parts[0]
         chosen = self._marked([part.label for part in parts])
+        posterior = self.posterior
+        if first.column is not None:
+            (joined,) = (t.joined for t in self.design.terms if t.label == first.label and t.joined)
+            posterior = posterior.with_margin(joined, Values((_UNIT,), joined.size))
+            unit = np.tile(np.arange(joined.size) == first.column, (len(block), 1))
+            block = block.with_columns({_UNIT: unit.astype(float)})
         if first.is_random:
-            return self.posterior.group_contribution(chosen, block, first.predictor, average_of)
+            return posterior.group_contribution(chosen, block, first.predictor, average_of)
         return self.posterior.contribution(chosen, block, not first.smooth, average_of)
 
     def average(self, predictor: int) -> float:

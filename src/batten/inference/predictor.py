@@ -15,12 +15,17 @@ from batten.terms.term import Smooth, Term
 
 @dataclass(frozen=True)
 class Part:
-    """An additive part of a predictor, as `effects` and `exclude` name it."""
+    """An additive part of a predictor, as `effects` and `exclude` name it.
+
+    One of lme4's terms has an effect for each of its `columns`; one such effect is of `column`.
+    """
 
     label: str
     keys: tuple[str, ...]
     smooth: Smooth | None = None
     predictor: int = 0
+    columns: Sequence[str] = ()
+    column: int | None = None
 
     @property
     def is_random(self) -> bool:

@@ -10,7 +10,8 @@ from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.penalised import null_deviance
 from batten.formula.parser import parse
-from batten.formula.syntax import is_call, walk
+from batten.formula.syntax import Sum, children, is_call, walk
+from batten.formula.terms import refuse_bar
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.frame.training import FrameBuilder, Training
 from batten.inference.sample import Sample
@@ -23,7 +24,10 @@ from batten.terms.term import Term
 def require_no_smooths(formula: str) -> None:
     """The error names the verb with the most kinds of smooth, among those that take this one."""
     smooths = {name for method in METHODS.values() for name in method.smooths}
-    for node in walk(parse(formula).predictors):
+    predictors = parse(formula).predictors
+    for node in children(predictors) if isinstance(predictors, Sum) else [predictors]:
+        refuse_bar(node)
+    for node in walk(predictors):
         if is_call(node, *smooths):
             verbs = [verb for verb, method in METHODS.items() if is_call(node, *method.smooths)]
             verb = max(verbs, key=lambda name: len(METHODS[name].smooths))

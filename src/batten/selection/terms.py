@@ -14,7 +14,7 @@ from batten.errors import BattenError
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.formula.parser import parse
 from batten.formula.syntax import Call, Node, names_in, walk
-from batten.formula.terms import Terms, expand, term_label
+from batten.formula.terms import Terms, expand, is_bar, term_label
 from batten.frame.learning import LEARNT_FUNCTIONS, Learner
 from batten.limits import number_between, whole_number
 
@@ -72,7 +72,9 @@ def _variables(node: Node, learner: Learner) -> list[Column]:
     """The node's value; for a smooth or a basis, the columns that it is of."""
     block = learner.rows.block
     known = {*ROW_FUNCTIONS, *LEARNT_FUNCTIONS} - {"poly", "bs", "ns", "cbind"}
-    if all(part.function in known for part in walk(node) if isinstance(part, Call)):
+    if not is_bar(node) and all(
+        part.function in known for part in walk(node) if isinstance(part, Call)
+    ):
         return [learner.freeze(node)(block)]
     return [block[name] for name in names_in(node) if name in block.columns]
 

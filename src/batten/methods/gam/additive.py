@@ -16,10 +16,11 @@ from batten.families import Family
 from batten.fitting.penalised import PenalisedFit
 from batten.fitting.shaped_sums import require_shapes_can_hold
 from batten.fitting.shapes import to_b_splines
-from batten.formula.terms import Terms, special_call
+from batten.formula.terms import Terms, is_bar, special_call
 from batten.frame.training import FrameBuilder, Training
 from batten.model.assembly import require_something_varies
 from batten.tables import Data, Weights
+from batten.terms.bars import request_bar
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
 from batten.terms.smooths.construction import BuiltSmooth, request_smooth, smooth_term
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothData, SmoothSpec
@@ -37,12 +38,15 @@ class _Side:
     @classmethod
     def request(cls, builder: FrameBuilder, written: Terms) -> "_Side":
         calls = [special_call(term, SMOOTH_FUNCTIONS) for term in written.terms]
+        calls = [
+            term[0] if is_bar(term[0]) else c for term, c in zip(written.terms, calls, strict=True)
+        ]
         plain = [term for term, call in zip(written.terms, calls, strict=True) if call is None]
         ingredients = request_ingredients(builder, plain)
         specs = []
         for call in filter(None, calls):
             with concerning(call):
-                specs.append(request_smooth(builder, call))
+                specs.append((request_bar if is_bar(call) else request_smooth)(builder, call))
         return cls(written.intercept, ingredients, specs)
 
 
@@ -227,6 +231,9 @@ def with_sp(terms: list[Term], sp: ArrayLike | None) -> list[Term]:
             f"sp needs {sum(counts)} values, one for each penalty, not {len(values)}."
         )
     shares = np.split(values, np.cumsum(counts)[:-1])
+    for term, share in zip(terms, shares, strict=True):
+        if term.is_correlated and (share >= 0).any():
+            raise BattenError(f"The covariance of {term.label} is estimated, so give it sp = -1.")
     return [
         term.with_sp(np.where(np.isnan(term.sp), share, term.sp).tolist())
         for term, share in zip(terms, shares, strict=True)

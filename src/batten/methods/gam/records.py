@@ -44,7 +44,9 @@ def _check_likelihood_fit(fit: LikelihoodFit, scope: Scope) -> None:
 
 def _check_penalised_fit(fit: PenalisedFit, scope: Scope) -> None:
     estimated = np.isnan(fit.design.sp)
-    suits = len(fit.sp) == len(estimated) and len(fit.rho_hessian) >= estimated.sum()
+    suits = len(fit.sp) == len(estimated) and len(fit.rho_hessian) >= estimated.sum() + sum(
+        fit.plan.angles.values()
+    )
     require(suits, "the smoothing parameters do not suit the penalties")
     cuts = len(fit.cut_errors.theta) if fit.cut_errors else len(fit.family.free)
     require(cuts == len(fit.family.free), "the cut points and their errors differ in number")

@@ -99,7 +99,8 @@ def _scale(fit: PenalisedFit, df: float, as_mgcv: bool) -> float:
     """Pearson's X^2 / df; as mgcv has it, over Fletcher's (2012) 1 + mean((y - mu) V' / V)."""
     if fit.family.scale_known:
         return np.float64(1.0)
-    if fit.family.free:
+    as_lmer = fit.family.is_linear and any(term.joined for term in fit.design.terms)
+    if fit.family.free or (as_lmer and fit.method == "ML"):
         return np.float64(fit.criterion_scale)
     pearson = fit.sums.pearson / df if df > _LEAST_DF else np.float64(np.nan)
     return pearson / (1 + max(fit.sums.skew, _LEAST_SKEW)) if as_mgcv else pearson

@@ -127,6 +127,9 @@ def gam(
     if method == "GCV" and (chosen.free or not isinstance(chosen, MeanFamily)):
         raise BattenError(f"GCV is not defined for the {chosen.name} family. Use 'REML'.")
     built = additive.build(knots, select)
+    for term in built.terms:
+        if method == "GCV" and term.is_correlated:
+            raise BattenError(f"The correlations of {term.label} need method 'REML' or 'ML'.")
     fitter = Fitter(additive.training, method, gamma)
     attempt = None
     if grow:

@@ -23,7 +23,7 @@ from batten.storage.types import (
     require_within,
 )
 from batten.terms.penalty import Penalty
-from batten.terms.term import Expansion, Indicator, Smooth, Term, Values
+from batten.terms.term import Expansion, Indicator, Joined, Smooth, Term, Values
 
 
 def _check_design(plan: Plan, scope: Scope) -> None:
@@ -51,6 +51,10 @@ def _check_term(term: Term, scope: Scope) -> None:
         require(len(penalty.diagonal) == term.size, "a penalty has another size")
         require(penalty.diagonal.any(), "a penalty is zero")
         require(penalty.axes is None or not term.group, "a term by group has a dense penalty")
+    if term.joined:
+        width = term.joined.size
+        is_square = width == 1 or getattr(term.transform, "shape", ()) == (width, width)
+        require(term.group and is_square and len(term.penalties) == width, "a bar is misplaced")
     if not term.smooths:
         require(len(term.names) == len(term.offered), "each column needs a name")
         return
@@ -58,7 +62,12 @@ def _check_term(term: Term, scope: Scope) -> None:
     shared = np.concatenate([np.arange(smooth.start, smooth.stop) for smooth in term.smooths])
     require(np.array_equal(shared, term.offered), "the smooths do not share out the columns")
     for smooth in term.smooths:
-        used = {*smooth.keys, smooth.group, smooth.by} - {None}
+        used = {
+            *smooth.keys,
+            smooth.group,
+            smooth.by,
+            *(term.joined.keys if term.joined else ()),
+        } - {None}
         require(used == set(term.keys), "a smooth and its term differ in their variables")
 
 
@@ -81,6 +90,11 @@ def _check_values(margin: Values, scope: Scope) -> None:
     require(variable_of(margin.keys[0], scope).width == margin.size, "the size is not the width")
 
 
+def _check_joined(margin: Joined, scope: Scope) -> None:
+    are_plain = all(len(t.selection) == len(t.names) and not t.smooths for t in margin.terms)
+    require(are_plain and margin.size > 0, "only whole parametric terms can be joined")
+
+
 RECORDS = (
     Record(
         "design",
@@ -96,7 +110,7 @@ RECORDS = (
         "term",
         Term,
         label=TEXT,
-        margins=Many(Tagged("indicator", "values", "expansion")),
+        margins=Many(Tagged("indicator", "values", "expansion", "joined")),
         transform=Maybe(Finite(None, None)),
         offered=Integers(None),
         selection=Integers(None),
@@ -134,6 +148,7 @@ RECORDS = (
     ),
     Record("indicator", Indicator, keys=Many(VARIABLE_KEY, 1), size=SIZE, check=_check_indicator),
     Record("values", Values, keys=Many(VARIABLE_KEY, 1), size=SIZE, check=_check_values),
+    Record("joined", Joined, terms=Many(Tagged("term")), check=_check_joined),
     Record(
         "expansion",
         Expansion,

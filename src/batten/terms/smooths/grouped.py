@@ -35,7 +35,7 @@ class RandomEffect(Construction):
         variables = data.training.frame.variables
         slopes = tuple(Values((key,), variables[key].width) for key in spec.multipliers)
         ridge = Penalty(np.ones(math.prod(slope.size for slope in slopes)))
-        return _for_each_level(Columns(slopes, [ridge]), spec, data)
+        return for_each_level(Columns(slopes, [ridge]), spec, data)
 
 
 class FactorSmooth(Construction):
@@ -55,7 +55,7 @@ class FactorSmooth(Construction):
         self, spec: SmoothSpec, margins: list[BuiltMargin], data: SmoothData, centred: bool
     ) -> Columns:
         require_one_penalty(margins[0], "a factor smooth")
-        return _for_each_level(_fully_penalised(margins[0]), spec, data)
+        return for_each_level(_fully_penalised(margins[0]), spec, data)
 
 
 def _factors_and_numbers(call: SmoothCall) -> tuple[list[Node], list[Node]]:
@@ -88,7 +88,7 @@ def _inner_basis(call: SmoothCall) -> BasisKind | None:
     return call.bases[one_of("basis", ", ".join(names), call.bases)] if names else None
 
 
-def _for_each_level(one: Columns, spec: SmoothSpec, data: SmoothData) -> Columns:
+def for_each_level(one: Columns, spec: SmoothSpec, data: SmoothData) -> Columns:
     assert spec.group
     group = data.training.frame.variables[spec.group]
     levels = group.domain.levels or ()
