@@ -43,6 +43,29 @@ def smooth_section(heading: str, smooths: Columns, df: float) -> list[Section]:
     return [Section(heading, table)]
 
 
+def variance_section(components: Columns) -> list[Section]:
+    if not len(components["group"]):
+        return []
+    headings = {
+        "group": "Group",
+        "term": "Term",
+        "sd": "Std. Dev.",
+        "lower": "2.5%",
+        "upper": "97.5%",
+    }
+    shown = dict(components)
+    for name in (name for name in components if name.startswith("correlation")):
+        shown[name] = np.array(
+            [f"{r:.2f}" if np.isfinite(r) else "" for r in components[name]], object
+        )
+        headings |= (
+            {name: name.replace("correlation", "Corr.").replace("_", " ")}
+            if any(shown[name])
+            else {}
+        )
+    return [Section("Random effects", text_table(shown, headings))]
+
+
 def residual_error_line(glance: Statistics) -> str:
     df = degrees(glance["df_residual"])
     return f"Residual standard error: {number(glance['sigma'])} on {df} degrees of freedom"

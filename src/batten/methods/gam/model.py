@@ -23,6 +23,7 @@ from batten.inference.residual_checks import cell_sums
 from batten.inference.row_intervals import spread_table
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import MEAN, Allowance, unconditional_inverse
+from batten.inference.variances import variance_table
 from batten.limits import number_between
 from batten.methods.gam.reporting import CONVENTIONS, Conventions, foot_lines
 from batten.methods.gam.sequential import sequential_table
@@ -73,6 +74,9 @@ class LikelihoodFit(LinearFit):
     def smooths(self) -> Columns:
         return smooth_table(self.penalised, self.statistics["scale"], self.test_df)
 
+    def variance_components(self, level: float = 0.95) -> Columns:
+        return variance_table(self.penalised, self.frame, self.statistics["scale"], level)
+
     def leverages(self) -> Array:
         return used_leverages(self.fitted(), self.linear.at_unit_scale())
 
@@ -99,11 +103,12 @@ class LikelihoodFit(LinearFit):
         return sequential_table(self.penalised, rows, self.statistics, self.test_df)
 
     def refitter(self) -> Refit | None:
-        """At another `gamma`, unless a smooth is shaped: its penalty depends on a first fit."""
+        """At another `gamma`, unless the fit chose a term's form: a shape's penalty, or axes."""
         penalised = self.penalised
-        if any(smooth.shape for _, smooth, _ in penalised.design.smooths):
+        terms = penalised.design.terms
+        if any(term.is_correlated or any(s.shape for s in term.smooths) for term in terms):
             return None
-        compiled = compile_terms(penalised.design.terms, self.family, self.fitted().training.rows)
+        compiled = compile_terms(terms, self.family, self.fitted().training.rows)
 
         def refit(gamma: float) -> tuple[Array, Family]:
             gamma = number_between("gamma", gamma, 0)
@@ -142,6 +147,7 @@ class LikelihoodFit(LinearFit):
                 "Approximate significance of smooth terms", self.smooths(), self.test_df
             ),
             Section(lines=[summary.SIGNIFICANCE]),
+            *summary.variance_section(self.variance_components()),
             Section(lines=foot_lines(self.penalised, self.statistics, conventions)),
         ]
 
@@ -171,6 +177,15 @@ class LikelihoodModel(LinearModel):
             label: pd.DataFrame(matrix, index=names, columns=names)
             for label, names, matrix in self._fit.penalised.design.penalty_matrices()
         }
+
+    @computing()
+    def variance_components(self, level: float = 0.95) -> UserTable:
+        """The random effects' standard deviations, and the residual's if the family has a scale.
+
+        A table of `group`, `term`, `sd`, `lower`, `upper` and `correlation`, which is with the
+        first coefficient of the same term. A larger term adds `correlation_2` and so on.
+        """
+        return self._table(self._fit.variance_components(number_between("level", level, 0, 1)))
 
     @computing()
     def spread(
