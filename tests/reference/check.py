@@ -52,6 +52,10 @@ READERS = {
     "diagnostics": lambda fit, new: fit.diagnostics().loc[new.index],
     "effects": lambda fit, new: fit.effects(points=7, unconditional=False),
     "concurvity": lambda fit, new: fit.check().concurvity,
+    "variances": lambda fit, new: fit.variance_components(),
+    "correlations": lambda fit, new: sorted(
+        fit.variance_components().filter(like="correlation").melt()["value"].dropna()
+    ),
     "anova": lambda table, new: table,
     "table": lambda result, new: result.table,
 }
