@@ -82,7 +82,7 @@ class Basis(np.ndarray):
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw each basis function over the range of the data, and the knots."""
-        from batten.present.basis_plots import plot_basis
+        from batten.present.fit_plots import plot_basis
 
         grid = np.linspace(*self._range, 400)
         return plot_basis(grid, np.asarray(self(grid)), self.knots, ax)
@@ -111,7 +111,7 @@ class Binned(pd.Categorical):
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw each bin's indicator over the range of the data, and the breaks."""
-        from batten.present.basis_plots import plot_basis
+        from batten.present.fit_plots import plot_basis
 
         grid = np.linspace(*self._range, 2000)
         columns = self._bins(grid).codes[:, None] == np.arange(len(self._bins.levels))

@@ -12,6 +12,7 @@ from batten.errors import BattenError, one_of, silently
 from batten.frame.frame import RESPONSE, WEIGHT, unit_weights
 from batten.inference.effects import Axis
 from batten.inference.fitted import Fitted
+from batten.inference.intervals import interval_table
 from batten.inference.predictor import Predictor
 from batten.inference.residuals import (
     FULL_LEVERAGE,
@@ -20,7 +21,6 @@ from batten.inference.residuals import (
     quantile_residuals,
     residuals,
 )
-from batten.inference.row_intervals import interval_table
 from batten.tables import Columns
 
 _KINDS = ("response", "pearson", "deviance", "working", "quantile")

@@ -1,4 +1,4 @@
-"""Tail probabilities and critical values. `df` is infinite where the scale is known."""
+"""Tests: their p-values and their tables. `df` is infinite where the scale is known."""
 
 from functools import cache
 from typing import Any
@@ -7,7 +7,9 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array
+from batten.tables import Columns
 
+_SAME_DF = 1e-9  # fits whose degrees of freedom differ by less have no test between them
 _STEP = 0.04  # along a contour
 _STRETCH = 160  # steps taken at once, which are usually all that count
 _SHARES = np.linspace(0, 1, 100)
@@ -91,3 +93,38 @@ def _contour(lean: float, end: float) -> tuple[Array, Array]:
     """Points of a path up from the saddle point, in units of its width, and its slopes there."""
     t = np.arange(0, end, _STEP)
     return lean * (np.cosh(t) - 1) + 1j * np.sinh(t), lean * np.sinh(t) + 1j * np.cosh(t)
+
+
+def coefficient_table(terms: list[str], estimate: Array, error: Array, df: float) -> Columns:
+    """The columns of `tidy()`."""
+    statistic = estimate / error
+    return {
+        "term": np.array(terms, dtype=object),
+        "estimate": estimate,
+        "std_error": error,
+        "statistic": statistic,
+        "p_value": two_sided_p(statistic, df),
+    }
+
+
+def changes(
+    df_residual: Array, deviance: Array, scale: float, test_df: float, least_df: float = 0.0
+) -> Columns:
+    """Each fit against the one before. There is no test where the larger one fits worse.
+
+    A test has at least `least_df` degrees of freedom. A smooth that was shrunk to nearly nothing
+    gains nearly nothing, and the ratio of the two is no evidence.
+    """
+    df = -np.diff(df_residual, prepend=np.nan)
+    change = -np.diff(deviance, prepend=np.nan)
+    testable = (abs(df) > _SAME_DF) & (df * change >= 0)
+    chi = np.where(testable, abs(change) / scale, np.nan)
+    rank = np.maximum(abs(df), least_df)
+    return {
+        "df_residual": df_residual,
+        "deviance": deviance,
+        "df": df,
+        "deviance_change": change,
+        "statistic": chi if np.isinf(test_df) else chi / rank,
+        "p_value": chi_squared_p(chi, rank, test_df),
+    }

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.frames import Table
-from batten.data.rows import Block
+from batten.data.rows import Block, Rows
 from batten.data.streams.sources import Source
 from batten.errors import BattenError, one_of
 from batten.families import Family
@@ -20,8 +20,23 @@ from batten.frame.response import with_response
 from batten.inference.inputs import Inputs
 from batten.inference.new_data import Prepared, prepare, split_offset
 from batten.inference.predictor import Predictor
-from batten.inference.sample import Sample
 from batten.tables import Data
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The user's data and the rows used, evaluated. `block` is those rows, or a sample of them
+    where they are streamed, and `eta`, (K, n), is its linear predictors."""
+
+    table: Table
+    rows: Rows
+    block: Block
+    eta: Array
+    has_weightless_rows: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds only the columns that the model used."""
+        return vars(self) | {"table": self.table.only_used()}
 
 
 @dataclass(frozen=True, kw_only=True)

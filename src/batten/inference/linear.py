@@ -12,7 +12,7 @@ from batten.data.rows import Block
 from batten.fitting.estimate import Estimate
 from batten.fitting.penalised import CutErrors
 from batten.fitting.posterior import Posterior
-from batten.inference.coefficients import coefficient_table
+from batten.inference.distributions import coefficient_table
 from batten.inference.groups import GroupEffect, group_effects
 from batten.inference.predictor import Part, Predictor
 from batten.tables import Columns

@@ -14,7 +14,7 @@ from batten.formula.syntax import Sum, children, is_call, walk
 from batten.formula.terms import refuse_bar
 from batten.frame.frame import RESPONSE, WEIGHT
 from batten.frame.training import FrameBuilder, Training
-from batten.inference.sample import Sample
+from batten.inference.fitted import Sample
 from batten.model.method import METHODS
 from batten.tables import Data, Weights
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients

@@ -10,7 +10,7 @@ from batten.data.streams.sources import Source
 from batten.data.threads import computing
 from batten.families import Family
 from batten.inference.diagnostics import augmented, influence_columns
-from batten.inference.row_intervals import interval_table
+from batten.inference.intervals import interval_table
 from batten.inference.unconditional import for_kind
 from batten.limits import number_between
 from batten.model.fit import Fit

@@ -17,12 +17,10 @@ from batten.fitting.convergence import Convergence
 from batten.fitting.imputation import Imputer
 from batten.frame.frame import Frame
 from batten.inference.checks import Finding
-from batten.inference.coefficients import coefficient_table
-from batten.inference.fitted import Fitted
+from batten.inference.distributions import changes, coefficient_table
+from batten.inference.fitted import Fitted, Sample
 from batten.inference.inputs import Inputs
-from batten.inference.nested import changes
 from batten.inference.predictor import Predictor
-from batten.inference.sample import Sample
 from batten.inference.statistics import Statistics
 from batten.inference.unconditional import MEAN, Allowance
 from batten.present import summary

@@ -1,4 +1,4 @@
-"""Plots of data with fitted curves, and of several models' residuals."""
+"""Plots of data with fitted curves, of several models' residuals, and of basis functions."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from batten.arrays import Array
 from batten.present import style
+from batten.present.style import GREY, line_style, panels
 from batten.tables import Columns
 
 
@@ -106,4 +107,14 @@ def plot_distributions(errors: Mapping[str, Array], ax: Any) -> Figure:
     panel.axvline(0, color=style.GREY, lw=0.7, linestyle=":")
     panel.set(xlabel="residual", ylabel="rows")
     style.draw_legend(panel)
+    return figure
+
+
+def plot_basis(x: Array, columns: Array, knots: Array, ax: Any) -> Figure:
+    figure, (panel,) = panels(1, ax)
+    for knot in knots:
+        panel.axvline(knot, color=GREY, lw=0.7, linestyle=":")
+    for j, column in enumerate(columns.T):
+        panel.plot(x, column, lw=1.6, **line_style(j))
+    panel.set(xlabel="x", ylabel="basis function")
     return figure

@@ -12,7 +12,7 @@ from batten.fitting.compiling import compile_terms
 from batten.fitting.penalised import fit_penalised
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
 from batten.inference.new_data import Prepared
-from batten.methods.robust.quantiles import weighted_quantile
+from batten.methods.robust.fit import weighted_quantile
 from batten.terms.term import plain_term
 
 HUBER = "huber"  # a loss that is no family's: predictions and tables are the Gaussian's

@@ -18,9 +18,9 @@ from batten.fitting.probes import probes
 from batten.inference import checks, patterns
 from batten.inference.checks import Finding
 from batten.inference.diagnostics import checked_rows, used_leverages
+from batten.inference.intervals import spread_table
 from batten.inference.linear import PenalisedPredictor
 from batten.inference.residual_checks import cell_sums
-from batten.inference.row_intervals import spread_table
 from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
 from batten.inference.unconditional import MEAN, Allowance, unconditional_inverse
 from batten.inference.variances import variance_table

@@ -7,7 +7,7 @@ import numpy as np
 from batten.data.rows import Rows
 from batten.fitting.compiling import compile_terms
 from batten.fitting.penalised import PenalisedFit, fit_penalised
-from batten.inference.nested import changes
+from batten.inference.distributions import changes
 from batten.inference.statistics import Statistics
 from batten.tables import Columns
 

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from batten.arrays import Array
-from batten.inference.distributions import chi_squared_p
-from batten.inference.nested import changes
+from batten.inference.distributions import changes, chi_squared_p
 from batten.inference.statistics import Statistics
 from batten.methods.loess.surface import LoessSurface
 from batten.methods.smoothing.fit import SmootherFit

@@ -13,7 +13,7 @@ from batten.errors import BattenError
 from batten.fitting.estimate import Estimate
 from batten.frame.expressions import Expression, as_numbers, fields
 from batten.frame.frame import WEIGHT
-from batten.inference.coefficients import coefficient_table
+from batten.inference.distributions import coefficient_table
 from batten.inference.predictor import Part, Predictor
 from batten.methods.nls.solver import jacobian
 from batten.model.fit import Fit, Nested

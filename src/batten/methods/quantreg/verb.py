@@ -8,8 +8,7 @@ from batten.families import quantile
 from batten.frame.frame import WEIGHT
 from batten.limits import number_between
 from batten.methods.quantreg.solver import quantile_fit
-from batten.methods.robust.fit import ROBUST_RECORD, LeastSquaresStart
-from batten.methods.robust.quantiles import weighted_quantile
+from batten.methods.robust.fit import ROBUST_RECORD, LeastSquaresStart, weighted_quantile
 from batten.model.linear import LinearModel
 from batten.model.method import Method, register
 from batten.tables import Data, Weights

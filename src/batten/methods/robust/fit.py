@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, are_unit
 from batten.engine.matrices import Dense
 from batten.families import Family, resolve
 from batten.fitting.compiling import column_centres, compile_terms
@@ -111,3 +111,9 @@ ROBUST_RECORD = fit_record(
     description=TEXT,
     statistics=statistics_key("df_residual"),
 )
+
+
+def weighted_quantile(values: Array, weight: Array, share: float) -> float:
+    if are_unit(weight):
+        return float(np.quantile(values, share))
+    return float(np.quantile(values, share, weights=weight, method="inverted_cdf"))
