@@ -5,12 +5,12 @@ import sys
 import uuid
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 
 class BattenError(ValueError):
@@ -51,34 +51,34 @@ class BattenWarning(UserWarning):
     """A result that stands, with something that the user should know."""
 
 
+Value = TypeVar("Value")
 NEW_GROUPS = "new groups"  # the topic of the warning for unseen levels of a random effect
+_INNER_PACKAGES = ("batten", "contextlib")  # whose frames a warning does not point at
 _HELD = ContextVar[dict[str, str] | None]("held", default=None)
 _SAID = ContextVar[dict[str, object] | None]("said", default=None)
 
 
 @contextmanager
-def silently() -> Iterator[dict[str, str]]:
+def setting(variable: ContextVar[Value | None], value: Value) -> Iterator[Value]:
+    """Within this, the variable has this value."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
+def silently() -> AbstractContextManager[dict[str, str]]:
     """Hold back warnings, for the inner fits whose results the user never sees.
 
     Gives the first message on each topic.
     """
-    held: dict[str, str] = {}
-    token = _HELD.set(held)
-    try:
-        yield held
-    finally:
-        _HELD.reset(token)
+    return setting(_HELD, {})
 
 
-@contextmanager
-def one_call(said: dict[str, object] | None = None) -> Iterator[None]:
+def one_call(said: dict[str, object] | None = None) -> AbstractContextManager[dict[str, object]]:
     """Within the outermost of these, each topic gets one warning."""
-    outer = _SAID.get()
-    token = _SAID.set(next((topics for topics in (said, outer) if topics is not None), {}))
-    try:
-        yield
-    finally:
-        _SAID.reset(token)
+    return setting(_SAID, next((one for one in (said, _SAID.get()) if one is not None), {}))
 
 
 @lru_cache(256)
@@ -110,14 +110,11 @@ def warn(message: str, topic: str | None = None) -> None:
     if said is not None and said.setdefault(topic or message, mark) is not mark:
         return
     frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (
-        "batten",
-        "contextlib",
-    ):
+    depth = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INNER_PACKAGES:
         frame = frame.f_back
-        level = level + 1
-    warnings.warn(message, BattenWarning, stacklevel=level)
+        depth += 1
+    warnings.warn(message, BattenWarning, stacklevel=depth)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -35,6 +36,7 @@ from batten.inference.new_data import prepare
 from batten.inference.predictor import TermsPredictor
 from batten.methods.gam.verbs import gam
 from batten.model.assembly import parametric_training
+from batten.tables import Data, Weights
 
 _OPTIONS = ("link", "method", "gamma", "select", "knots", "sp", "grow")  # passed on to gam
 _LEAST_VALUES = 4  # distinct, for a column to get a smooth
@@ -45,7 +47,7 @@ _IMPUTE = "Drop those rows, or put an imputer such as SimpleImputer first in a p
 class _FormulaEstimator(BaseEstimator):
     formula: str | None
 
-    def _table(self, X: Any, reset: bool) -> Table:
+    def _table(self, X: Data, reset: bool) -> Table:
         """X with named columns."""
         if not hasattr(X, "columns"):
             values = validate_data(
@@ -96,8 +98,8 @@ class _GAM(_FormulaEstimator):
         method: str = "REML",
         gamma: float = 1.0,
         select: bool = False,
-        knots: Mapping[str, Any] | None = None,
-        sp: Any = None,
+        knots: Mapping[str, ArrayLike] | None = None,
+        sp: ArrayLike | None = None,
         grow: bool = True,
     ) -> None:
         self.formula = formula
@@ -117,14 +119,14 @@ class _GAM(_FormulaEstimator):
             state["model_"] = self.model_._with(sample=None)
         return state
 
-    def _target(self, y: Any) -> Array:
+    def _target(self, y: ArrayLike | None) -> Array:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
 
-    def _fit(self, table: Table, y: Column, family: str | Family, sample_weight: Any) -> Self:
+    def _fit(self, table: Table, y: Column, family: str | Family, sample_weight: Weights) -> Self:
         check_consistent_length(np.empty(len(table)), np.empty(len(y)))
         written = self._written()
         weights = _checked_weights(table, sample_weight)
@@ -153,7 +155,7 @@ class _GAM(_FormulaEstimator):
             raise BattenError(f"{error.problem}. {_IMPUTE}") from None
         return self
 
-    def _predicted(self, X: Any) -> Array:
+    def _predicted(self, X: Data) -> Array:
         check_is_fitted(self)
         with _predicting():
             values = self.model_.predict(self._table(X, reset=False))
@@ -162,7 +164,7 @@ class _GAM(_FormulaEstimator):
         return values
 
 
-def _checked_weights(table: Table, sample_weight: Any) -> Array | None:
+def _checked_weights(table: Table, sample_weight: Weights) -> Array | None:
     if sample_weight is None:
         return None
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
@@ -199,13 +201,12 @@ class GAMRegressor(RegressorMixin, _GAM):
     With no `formula`, every numeric column gets a smooth. The other parameters are `gam`'s.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike, sample_weight: Weights = None) -> Self:
         table = self._table(X, reset=True)
-        return self._fit(
-            table, self._target(y).astype(float), self.family or "gaussian", sample_weight
-        )
+        target = self._target(y).astype(float)
+        return self._fit(table, target, self.family or "gaussian", sample_weight)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         return self._predicted(X)
 
 
@@ -215,7 +216,7 @@ class GAMClassifier(ClassifierMixin, _GAM):
     With no `formula`, every numeric column gets a smooth. The other parameters are `gam`'s.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike, sample_weight: Weights = None) -> Self:
         table = self._table(X, reset=True)
         target = self._target(y)
         check_classification_targets(target)
@@ -226,28 +227,20 @@ class GAMClassifier(ClassifierMixin, _GAM):
         levels = tuple(map(str, self.classes_))
         declared = getattr(getattr(y, "dtype", None), "categories", None)
         order = levels if declared is None else tuple(map(str, declared))
-        factor_kind = (
-            "text"
-            if declared is None and target.dtype.kind in "OU" and family == "ordinal"
-            else "declared"
-        )
-        return self._fit(
-            table,
-            Factor(Factor(codes, levels).recoded(order), order, factor_kind),
-            family,
-            sample_weight,
-        )
+        has_no_order = declared is None and target.dtype.kind in "OU" and family == "ordinal"
+        codes = Factor(codes, levels).recoded(order)
+        classes = Factor(codes, order, "text" if has_no_order else "declared")
+        return self._fit(table, classes, family, sample_weight)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         values = self._predicted(X)
         values = np.column_stack([1 - values, values]) if values.ndim == 1 else values
         assert self.model_._fit.frame.response
         known = pd.DataFrame(values, columns=self.model_._fit.frame.response.domain.levels)
-        return known.reindex(columns=list(map(str, self.classes_)), fill_value=0.0).to_numpy(
-            copy=True
-        )
+        classes = list(map(str, self.classes_))
+        return known.reindex(columns=classes, fill_value=0.0).to_numpy(copy=True)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -262,7 +255,7 @@ class FormulaTransformer(TransformerMixin, _FormulaEstimator):
         self.formula = formula
 
     @computing()
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: ArrayLike | None = None) -> Self:
         table = self._table(X, reset=True)
         written = self._written() or parse("~ .")
         is_in_x = isinstance(written.response, Name) and written.response.text in table.names
@@ -276,16 +269,14 @@ class FormulaTransformer(TransformerMixin, _FormulaEstimator):
         return self
 
     @computing()
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Data) -> Array:
         check_is_fitted(self)
         table = Inputs(self.frame_, None).table(self._table(X, reset=False))
         with _predicting():
             rows = prepare(self.frame_, TermsPredictor(self.terms_), table)
-        columns = np.hstack(
-            [np.empty((len(rows.block), 0)), *(term(rows.block) for term in self.terms_)]
-        )
-        return rows.placed(columns.T).T
+        columns = [np.empty((len(rows.block), 0)), *(term(rows.block) for term in self.terms_)]
+        return rows.placed(np.hstack(columns).T).T
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         check_is_fitted(self)
         return np.array([name for term in self.terms_ for name in term.names], dtype=object)

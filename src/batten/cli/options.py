@@ -141,11 +141,7 @@ def values(text: str) -> list[Any]:
             listed += [_value(piece)] if piece else []
             continue
         steps = np.round(sequence(*ends), 12)
-        listed += (
-            steps.astype(int).tolist()
-            if all(isinstance(end, int) for end in ends)
-            else steps.tolist()
-        )
+        listed += steps.astype(int if all(isinstance(end, int) for end in ends) else float).tolist()
     return listed
 
 

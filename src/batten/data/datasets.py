@@ -11,24 +11,7 @@ from batten.errors import one_of
 
 NAMES = ("Auto", "Bikeshare", "Boston", "College", "Default", "Wage")
 
-# Every other factor's levels are in alphabetical order.
-_LEVELS = {
-    "mnth": [
-        "Jan",
-        "Feb",
-        "March",
-        "April",
-        "May",
-        "June",
-        "July",
-        "Aug",
-        "Sept",
-        "Oct",
-        "Nov",
-        "Dec",
-    ],
-    "weathersit": ["clear", "cloudy/misty", "light rain/snow", "heavy rain/snow"],
-}
+_IN_ORDER_MET = ("mnth", "weathersit")  # every other factor's levels are in alphabetical order
 
 
 def load(name: str) -> pd.DataFrame:
@@ -37,5 +20,6 @@ def load(name: str) -> pd.DataFrame:
     with (files("batten.data") / "bundled" / f"{name}.csv.gz").open("rb") as file:
         frame = pd.read_csv(file, compression="gzip")
     for column in frame.select_dtypes(exclude="number"):
-        frame[column] = pd.Categorical(frame[column], categories=_LEVELS.get(column))
+        levels = list(frame[column].unique()) if column in _IN_ORDER_MET else None
+        frame[column] = pd.Categorical(frame[column], categories=levels)
     return frame

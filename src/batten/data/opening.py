@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
@@ -12,6 +11,7 @@ from batten.data.frames import Levels, Table, is_records, table_of_mapping, tabl
 from batten.data.streams.sources import PolarsSource, Source
 from batten.errors import BattenError
 from batten.limits import whole_number
+from batten.tables import Data
 
 _LOADABLE = 8  # times the size for streaming, which a verb that needs all rows will still load
 
@@ -49,7 +49,7 @@ def _needs_all_rows(what: str, remedy: str) -> BattenError:
 
 
 def as_table(
-    data: Any,
+    data: Data,
     wanted: Sequence[str] = (),
     streams: bool = False,
     text: Mapping[str, Levels] | None = None,
@@ -65,7 +65,7 @@ def as_table(
     return table.using(wanted, text or {}) if wanted else table
 
 
-def _wrapped(data: Any, streams: bool) -> Table:
+def _wrapped(data: Data, streams: bool) -> Table:
     if isinstance(data, Table) and (streams or not isinstance(data, Source)):
         return data
     if isinstance(data, pd.DataFrame):
@@ -78,15 +78,13 @@ def _wrapped(data: Any, streams: bool) -> Table:
 
     if known.is_polars_dataframe(data) or known.is_pyarrow_table(data):
         return Table(data, "polars" if known.is_polars_dataframe(data) else "pyarrow")
-    if known.is_polars_lazyframe(data) or known.is_dask_dataframe(data):
+    if (is_polars := known.is_polars_lazyframe(data)) or known.is_dask_dataframe(data):
         from batten.data.streams.cluster import DaskSource
 
         if not streams:
-            raise _needs_all_rows(
-                "the frame is lazy",
-                "data.collect()" if known.is_polars_lazyframe(data) else "data.compute()",
-            )
-        return PolarsSource(data) if known.is_polars_lazyframe(data) else DaskSource(data)
+            remedy = "data.collect()" if is_polars else "data.compute()"
+            raise _needs_all_rows("the frame is lazy", remedy)
+        return PolarsSource(data) if is_polars else DaskSource(data)
     raise BattenError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of arrays, a "
         f"list of dicts or a path, not {type(data).__name__}."

@@ -11,12 +11,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from batten.data.files.dates import Arrow
 from batten.data.files.file import File
 from batten.data.files.formats import FOREIGN_ENDINGS, holds_parquet, is_parquet
 from batten.data.files.table import FileTable
@@ -26,6 +27,7 @@ from batten.data.series import arrow_of_polars
 from batten.data.streams.sources import Mapper
 from batten.data.writing import replacing, require_apart
 from batten.errors import BattenError
+from batten.tables import Data
 
 _COMPRESSIONS: dict[str, Any] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file),
@@ -36,7 +38,7 @@ _WRITTEN_ROWS = 2**16  # at a time, as text
 
 
 def copy_with(
-    data: Any,
+    data: Data,
     path: str | os.PathLike[str],
     compute: Mapper,
     wanted: Sequence[str],
@@ -63,7 +65,7 @@ def copy_with(
         _write_text(target, table.tables(), compute, "\t" if ".tsv" in name[-8:] else None)
 
 
-def _inputs(path: str) -> list[Any]:
+def _inputs(path: str) -> list[str | Path]:
     path = os.path.expanduser(path)
     if not holds_parquet(path):
         return [path]
@@ -72,7 +74,7 @@ def _inputs(path: str) -> list[Any]:
     return [path, *parquet_paths(path)[1]]
 
 
-def _added(part: Table, compute: Mapper) -> dict[str, Any]:
+def _added(part: Table, compute: Mapper) -> dict[str, pa.Array]:
     """The new columns, under names that the table does not have yet."""
     columns = compute(part)
     suffix = ""
@@ -81,7 +83,7 @@ def _added(part: Table, compute: Mapper) -> dict[str, Any]:
     return {name + suffix: pa.array(values, from_pandas=True) for name, values in columns.items()}
 
 
-def _as_arrow(part: Table) -> Any:
+def _as_arrow(part: Table) -> pa.Table:
     if isinstance(part, FileTable):
         return part.kept()
     if part.kind == "pyarrow":
@@ -94,7 +96,7 @@ def _as_arrow(part: Table) -> Any:
     return pa.table(columns, list(map(str, frame.columns)))
 
 
-def _array(series: Any) -> Any:
+def _array(series: pd.Series) -> Arrow:
     """A pandas column. One that no Arrow type holds, such as numbers among words, is text."""
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
@@ -129,7 +131,7 @@ def _write_parquet(path: str | os.PathLike[str], compute: Mapper, parts: Iterato
                 ) from None
 
 
-def _write_text(target: Any, parts: Iterator[Table], compute: Mapper, sep: str | None) -> None:
+def _write_text(target: BinaryIO, parts: Iterator[Table], compute: Mapper, sep: str | None) -> None:
     for j, part in enumerate(parts):
         added = _added(part, compute)
         decimal = "."
@@ -150,30 +152,30 @@ def _write_text(target: Any, parts: Iterator[Table], compute: Mapper, sep: str |
             target.write(_lines(cells, sep or ","))
 
 
-def _as_text(column: Any, decimal: str) -> Any:
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        return _as_text(column.cast(kind.value_type), decimal)
-    if getattr(kind, "extension_name", "").startswith("pandas."):  # periods and intervals
+def _as_text(column: Arrow, decimal: str) -> Arrow:
+    held = column.type
+    if pa.types.is_dictionary(held):
+        return _as_text(column.cast(held.value_type), decimal)
+    if getattr(held, "extension_name", "").startswith("pandas."):  # periods and intervals
         return _as_text(_array(column.to_pandas()), decimal)
-    if pa.types.is_floating(kind):
+    if pa.types.is_floating(held):
         text = pc.if_else(pc.is_nan(column), None, column).cast(pa.string())
         is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
         text = pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
         return text if decimal == "." else pc.replace_substring(text, ".", decimal)
-    if pa.types.is_nested(kind):
+    if pa.types.is_nested(held):
         spell = functools.partial(json.dumps, default=str, ensure_ascii=False)
         return pa.array([v if v is None else spell(v) for v in column.to_pylist()], pa.string())
-    if pa.types.is_temporal(kind) or pa.types.is_boolean(kind) or "binary" in str(kind):
+    if pa.types.is_temporal(held) or pa.types.is_boolean(held) or "binary" in str(held):
         series = column.to_pandas()
         spelt = series.map(str) if series.dtype == object else series.astype(str)
         return pa.array(spelt.where(series.notna()), from_pandas=True).cast(pa.string())
-    if isinstance(kind, pa.BaseExtensionType):
+    if isinstance(held, pa.BaseExtensionType):
         return pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
     return column.cast(pa.string())
 
 
-def _lines(columns: Sequence[Any], sep: str) -> bytes:
+def _lines(columns: Sequence[Arrow], sep: str) -> bytes:
     """Columns of text as rows, with quotes only where a cell needs them."""
     cells = []
     for column in columns:

@@ -31,7 +31,7 @@ def arrow_of_polars(series: Any) -> Any:
     return series.to_arrow()
 
 
-def pandas_series(array: Any, gaps_as_floats: bool = False) -> Any:
+def pandas_series(array: Any, gaps_as_floats: bool = False) -> pd.Series:
     """An Arrow column as pandas holds it. Integers with gaps stay integers if they must."""
     import pyarrow as pa
 
@@ -51,7 +51,7 @@ def pandas_series(array: Any, gaps_as_floats: bool = False) -> Any:
     return array.to_pandas(date_as_object=False)
 
 
-def read_series(series: Any, name: str, as_levels: bool = False) -> tuple[Column, str | None]:
+def read_series(series: pd.Series, name: str, as_levels: bool = False) -> tuple[Column, str | None]:
     """A pandas Series as a column; and if it holds times, whether they are local or zoned.
 
     Long integers stay apart if they are used `as_levels`, or if floats would merge many of them.
@@ -60,8 +60,8 @@ def read_series(series: Any, name: str, as_levels: bool = False) -> tuple[Column
         series = series.sparse.to_dense()
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        kind = "ordered" if dtype.ordered else "declared"
-        return factor_of(series.array.codes, dtype.categories.tolist(), kind), None
+        order = "ordered" if dtype.ordered else "declared"
+        return factor_of(series.array.codes, dtype.categories.tolist(), order), None
     if isinstance(dtype, pd.PeriodDtype):
         return _days(series.dt.to_timestamp()), LOCAL_TIME
     content = pd.api.types.infer_dtype(series, skipna=True) if dtype.kind == "O" else ""
@@ -90,14 +90,14 @@ def read_series(series: Any, name: str, as_levels: bool = False) -> tuple[Column
     return factor_of(codes, values.tolist()), None
 
 
-def _is_long(series: Any) -> bool:
+def _is_long(series: pd.Series) -> bool:
     """Whether some integer is too long for a float."""
     is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind != "O"
     values = series.to_numpy() if is_plain else series.dropna().to_numpy()
     return bool(values.max(initial=0) > EXACT_INTEGERS or values.min(initial=0) < -EXACT_INTEGERS)
 
 
-def _kind_of_times(series: Any, name: str) -> str:
+def _kind_of_times(series: pd.Series, name: str) -> str:
     stamps = series.dropna() if series.dtype.kind == "O" else series.dropna()[:1]
     zoned = {getattr(stamp, "tzinfo", None) is not None for stamp in stamps}
     if len(zoned) > 1:
@@ -105,14 +105,14 @@ def _kind_of_times(series: Any, name: str) -> str:
     return ZONED_TIME if any(zoned) or getattr(series.dtype, "tz", None) else LOCAL_TIME
 
 
-def _days(series: Any) -> Array:
+def _days(series: pd.Series) -> Array:
     stamps = series.to_numpy()
     per_day = _PER_DAY[np.datetime_data(stamps.dtype)[0]]
     whole, part = np.divmod(stamps.view(np.int64), per_day)
     return np.where(np.isnat(stamps), np.nan, whole + part / per_day)
 
 
-def require_same_index(values: Any, index: Any, name: str) -> None:
+def require_same_index(values: object, index: pd.Index | None, name: str) -> None:
     """Refuse a Series that would pair up with the rows one way by label and another by position.
 
     A Series that is merely numbered from 0 has no labels, unless the rows have those numbers.

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from batten.errors import BattenError
 
@@ -37,22 +37,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def require_apart(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+def require_apart(
+    inputs: Sequence[str | Path], outputs: Sequence[str | os.PathLike[str] | None]
+) -> None:
     """Refuse to write over an input, into an input folder, or twice to one file."""
     taken = [Path(os.path.realpath(path)) for path in inputs if path != "-"]
-    for path in (path for path in outputs if path not in (None, "-")):
+    for path in (path for path in outputs if path is not None and path != "-"):
         resolved = Path(os.path.realpath(os.path.expanduser(path)))
+        is_parquet = resolved.suffix.lower() in (".parquet", ".parq", ".pq")
         for other in taken:
-            inside = other in resolved.parents and resolved.suffix.lower() in (
-                ".parquet",
-                ".parq",
-                ".pq",
-            )
-            if (
-                resolved == other
-                or inside
-                or (resolved.is_file() and other.is_file() and resolved.samefile(other))
-            ):
+            is_linked = resolved.is_file() and other.is_file() and resolved.samefile(other)
+            if resolved == other or is_linked or (is_parquet and other in resolved.parents):
                 raise BattenError(
                     f"Writing {str(path)!r} would overwrite or change {str(other)!r}. Choose "
                     "another name."

@@ -1,14 +1,15 @@
 """R's basis functions on arrays, and the model matrix of a formula."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from batten.arrays import Array
 from batten.bases import bins
-from batten.bases.polynomial import polynomial
+from batten.bases.polynomial import Polynomial, polynomial
 from batten.bases.regression import b_spline, natural_spline
 from batten.bases.spline import Spline
 from batten.data.frames import make_table, read_vector
@@ -19,18 +20,15 @@ from batten.families import resolve
 from batten.frame.expressions import single_numbers
 from batten.inference.new_data import Prepared
 from batten.model.assembly import parametric_training
-from batten.tables import Data, UserTable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from batten.tables import Data, Panels, Plot, UserTable
 
 
-def _numbers(values: Any, name: str = "x") -> Array:
+def _numbers(values: ArrayLike, name: str = "x") -> Array:
     column = read_vector(values, name)
     return single_numbers(column, Block({}, range(len(column))), name)
 
 
-def _optional(values: Any, name: str) -> Array | None:
+def _optional(values: ArrayLike | None, name: str) -> Array | None:
     return None if values is None else _numbers(values, name)
 
 
@@ -40,11 +38,11 @@ class Basis(np.ndarray):
     Call it on new values to get their rows of the same basis.
     """
 
-    _basis: Any
+    _basis: Spline | Polynomial
     _range: tuple[float, float]
 
     @classmethod
-    def _of(cls, basis: Any, x: Array, extent: tuple[float, float]) -> "Basis":
+    def _of(cls, basis: Spline | Polynomial, x: Array, extent: tuple[float, float]) -> "Basis":
         matrix = np.ascontiguousarray(basis(x)).view(cls)
         matrix[np.isnan(x)] = np.nan
         matrix._basis = basis
@@ -65,7 +63,7 @@ class Basis(np.ndarray):
         self.__dict__.update(state)
 
     @computing()
-    def __call__(self, new: Any) -> "Basis":
+    def __call__(self, new: ArrayLike) -> "Basis":
         """The same basis at new values."""
         return Basis._of(self._basis, _numbers(new), self._range)
 
@@ -80,7 +78,7 @@ class Basis(np.ndarray):
     def boundary_knots(self) -> tuple[float, float]:
         return self._basis.boundary if isinstance(self._basis, Spline) else self._range
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: Panels = None) -> Plot:
         """Draw each basis function over the range of the data, and the knots."""
         from batten.present.fit_plots import plot_basis
 
@@ -101,7 +99,7 @@ class Binned(pd.Categorical):
         binned._range = extent
         return binned
 
-    def __call__(self, new: Any) -> "Binned":
+    def __call__(self, new: ArrayLike) -> "Binned":
         """The same bins for new values; missing outside the breaks."""
         return Binned._of(self._bins, _numbers(new), self._range)
 
@@ -109,7 +107,7 @@ class Binned(pd.Categorical):
     def breaks(self) -> Array:
         return self._bins.breaks.copy()
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: Panels = None) -> Plot:
         """Draw each bin's indicator over the range of the data, and the breaks."""
         from batten.present.fit_plots import plot_basis
 
@@ -119,7 +117,7 @@ class Binned(pd.Categorical):
 
 
 @computing()
-def poly(x: Any, degree: int = 1, *, raw: bool = False) -> Basis:
+def poly(x: ArrayLike, degree: int = 1, *, raw: bool = False) -> Basis:
     """Orthogonal polynomials of degree 1 to `degree`, or plain powers if `raw`, as R's `poly`."""
     summary = Numbers.of(values := _numbers(x))
     return Basis._of(polynomial(summary, degree, raw), values, summary.range)
@@ -127,13 +125,13 @@ def poly(x: Any, degree: int = 1, *, raw: bool = False) -> Basis:
 
 @computing()
 def bs(
-    x: Any,
+    x: ArrayLike,
     df: int | None = None,
     *,
-    knots: Any = None,
+    knots: ArrayLike | None = None,
     degree: int = 3,
     intercept: bool = False,
-    boundary_knots: Any = None,
+    boundary_knots: ArrayLike | None = None,
 ) -> Basis:
     """B-splines on the interior `knots`, or `df` columns with knots at quantiles, as R's `bs`."""
     summary = Numbers.of(values := _numbers(x))
@@ -144,12 +142,12 @@ def bs(
 
 @computing()
 def ns(
-    x: Any,
+    x: ArrayLike,
     df: int | None = None,
     *,
-    knots: Any = None,
+    knots: ArrayLike | None = None,
     intercept: bool = False,
-    boundary_knots: Any = None,
+    boundary_knots: ArrayLike | None = None,
 ) -> Basis:
     """Natural cubic splines, which are straight beyond the boundary knots, as R's `ns`."""
     summary = Numbers.of(values := _numbers(x))
@@ -160,8 +158,8 @@ def ns(
 
 @computing()
 def cut(
-    x: Any,
-    breaks: Any,
+    x: ArrayLike,
+    breaks: ArrayLike,
     *,
     labels: Sequence[str] | None = None,
     include_lowest: bool = False,
@@ -177,7 +175,7 @@ def cut(
 
 
 @computing()
-def ntile(x: Any, n: int) -> Binned:
+def ntile(x: ArrayLike, n: int) -> Binned:
     """`n` bins of equal count, labelled from "1". Tied values share a bin."""
     summary = Numbers.of(values := _numbers(x))
     return Binned._of(bins.ntile(summary, n), values, summary.range)

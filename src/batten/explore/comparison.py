@@ -1,7 +1,8 @@
 """Several models' predictions and residuals on one table, and plots that compare them."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,13 @@ from batten.explore.grids import data_grid, seq_range
 from batten.frame.expressions import Field
 from batten.frame.frame import RESPONSE
 from batten.inference.diagnostics import new_residuals
+from batten.inference.intervals import band
 from batten.model.linear import LinearFit
 from batten.model.model import Model
-from batten.tables import Columns, Data, UserTable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from batten.tables import Columns, Data, Panels, Plot, UserTable
 
 
-def _table_for(data: Data, models: Mapping[str, Any]) -> Table:
+def _table_for(data: Data, models: Mapping[str, Model]) -> Table:
     """The data as the models read it."""
     if not models:
         raise BattenError("Name at least one model, as in line=fit.")
@@ -75,29 +74,24 @@ def _joined(table: Table, values: Mapping[str, Array], name: str, wide: bool) ->
         return joined
     import narwhals as nw
 
-    return (
-        nw.concat([nw.from_native(copy) for copy in copies])
-        .select("model", *table.names, name)
-        .to_native()
-    )
+    stacked = nw.concat([nw.from_native(copy) for copy in copies])
+    return stacked.select("model", *table.names, name).to_native()
 
 
 @computing()
 def predictions(data: Data, /, *, wide: bool = False, **models: Model) -> UserTable:
     """The data with each model's predictions: long, in `model` and `pred`; or a column a model."""
     table = _table_for(data, models)
-    return _joined(
-        table, {name: model.predict(table) for name, model in models.items()}, "pred", wide
-    )
+    values = {name: model.predict(table) for name, model in models.items()}
+    return _joined(table, values, "pred", wide)
 
 
 @computing()
 def residuals(data: Data, /, *, wide: bool = False, **models: Model) -> UserTable:
     """The data with each model's residuals: long, in `model` and `resid`; or a column a model."""
     table = _table_for(data, models)
-    return _joined(
-        table, {name: _errors(model, table) for name, model in models.items()}, "resid", wide
-    )
+    values = {name: _errors(model, table) for name, model in models.items()}
+    return _joined(table, values, "resid", wide)
 
 
 def _known_errors(model: Model, data: Data) -> Array:
@@ -139,19 +133,10 @@ def _curve(
     """A table for each of the model's outputs, with its name."""
     if model.family.outputs or not (interval and model._fit.predictor.has_errors):
         values = model.predict(grid).reshape(len(grid), -1).T
-        lines = [
-            {"fit": output, "lower": np.nan * output, "upper": np.nan * output} for output in values
-        ]
+        lines = [band(output, np.nan * output, 0.0) for output in values]
         return list(zip(model.family.outputs or [""], lines, strict=True))
-    band = model.interval(grid, interval, level)
-    return [("", {name: np.asarray(band[name]) for name in ("fit", "lower", "upper")})]
-
-
-def _by_group(curve: Columns, groups: Array, output: str) -> Iterator[tuple[str, Columns]]:
-    """Each group's rows of a curve, with their name for the legend."""
-    for group in dict.fromkeys(groups):
-        rows = groups == group
-        yield " ".join(filter(None, [group, output])), {key: curve[key][rows] for key in curve}
+    table = model.interval(grid, interval, level)
+    return [("", {name: np.asarray(table[name]) for name in ("fit", "lower", "upper")})]
 
 
 def _as_labels(table: Table, column: str) -> Array:
@@ -172,9 +157,9 @@ def plot_fits(
     interval: str | None = "confidence",
     level: float = 0.95,
     knots: bool = True,
-    ax: Any = None,
+    ax: Panels = None,
     **models: Model,
-) -> "Figure":
+) -> Plot:
     """Draw the data and each model's `interval` along one column, the others at typical values.
 
     A binary response is drawn as two rugs, with the probability between them.
@@ -210,11 +195,11 @@ def plot_fits(
         groups = _as_labels(grid, by) if by else np.full(len(grid), "")
         marks: Any = _knots(model, x) if knots and along else []
         with silently():
-            for output, band in _curve(model, grid, interval, level):
-                lines = _by_group(band | {"x": places}, groups, output)
-                curves += [
-                    Line(model=name, group=label, table=line, knots=marks) for label, line in lines
-                ]
+            outputs = _curve(model, grid, interval, level)
+        for (output, curve), group in itertools.product(outputs, dict.fromkeys(groups)):
+            rows = {key: column[groups == group] for key, column in (curve | {"x": places}).items()}
+            label = " ".join(filter(None, [group, output]))
+            curves.append(Line(model=name, group=label, table=rows, knots=marks))
     scatter = Scatter(
         x=values if along else _as_labels(table, x),
         y=_response(first, table),
@@ -227,7 +212,7 @@ def plot_fits(
 
 
 @computing()
-def plot_residuals(data: Data, /, *, ax: Any = None, **models: Model) -> "Figure":
+def plot_residuals(data: Data, /, *, ax: Panels = None, **models: Model) -> Plot:
     """Draw the distribution of each model's `residuals` on the data."""
     from batten.present.fit_plots import plot_distributions
 

@@ -53,11 +53,7 @@ def seq_range(
     if by is not None:
         grid = low + by * np.arange(int(count + 1e-10))
     else:
-        grid = (
-            _pretty(low, high, int(count))
-            if pretty and high > low
-            else np.linspace(low, high, int(count))
-        )
+        grid = (_pretty if pretty and high > low else np.linspace)(low, high, int(count))
     if not times:
         return grid
     stamps = np.rint(grid * 86400e6).astype("datetime64[us]")
@@ -66,7 +62,7 @@ def seq_range(
     return pd.DatetimeIndex(stamps, tz="UTC").tz_convert(series.dropna().iloc[0].tzinfo)
 
 
-def _as_series(values: Any) -> Any:
+def _as_series(values: Any) -> pd.Series:
     keeps_type = isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray | list)
     if hasattr(values, "to_arrow"):  # a Polars column, whose time zone NumPy would drop
         return pandas_series(arrow_of_polars(values))
@@ -83,7 +79,7 @@ def _pretty(low: float, high: float, intervals: int) -> Array:
     return np.round(multiples * step, max(0, -exponent))
 
 
-def _values(table: Table, name: str, typical: bool, as_level: bool) -> Any:
+def _values(table: Table, name: str, typical: bool, as_level: bool) -> pd.Series:
     """A column's distinct values in order, or its typical one, in the column's own type."""
     column = table.column(name)
     series = table.series(name)

@@ -20,11 +20,11 @@ _LEAST_CURVATURE = 1e-6  # of the mean curvature, so that rows far from the corn
 
 
 class Tuning(NamedTuple):
-    """For one quantile. `centre` is that quantile of weight * (y - mean); `level` is tau, moved to
+    """For one quantile. `centre` is that quantile of weight * (y - mean); `tau` is moved to
     undo the bias of the rounding; `curvature` is the loss's mean curvature, times sigma."""
 
     centre: float
-    level: float
+    tau: float
     width: float
     curvature: float
     sigma: float

@@ -41,5 +41,5 @@ class Estimate:
         largest = [
             abs(jacobian @ part).max(axis=0, initial=0) for part in np.split(draws, 20, axis=1)
         ]
-        spread = 1.0 if np.isinf(df) else np.sqrt(random.chisquare(df, _DRAWS) / df)
-        return float(np.quantile(np.concatenate(largest) / spread, level))
+        sigma_ratio = 1.0 if np.isinf(df) else np.sqrt(random.chisquare(df, _DRAWS) / df)
+        return float(np.quantile(np.concatenate(largest) / sigma_ratio, level))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -50,7 +49,7 @@ def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], Columns]:
     Random effects are not among the other terms, since they are there to be shrunk.
     """
     design = fit.design
-    shares: list[tuple[Any, ...]] = []
+    shares: list[tuple[str, float, float]] = []
     fixed = design.positions([i for i, term in enumerate(design.terms) if not term.group])
     fixed.sort()
     smooths = [(s, where) for _, s, where in design.smooths if not s.group and len(where)]
@@ -66,7 +65,7 @@ def concurvity(fit: PenalisedFit, rows: Rows) -> tuple[list[Finding], Columns]:
         beta = fit.beta[where] * sizes[inside]
         observed = 1 - (beta @ unique @ beta) / (beta @ whole @ beta)
         worst = 1 - np.linalg.eigvals(np.linalg.solve(whole, unique)).real.min()
-        shares.append((smooth.label, *np.clip([observed, worst], 0, 1)))
+        shares.append((smooth.label, np.clip(observed, 0, 1), np.clip(worst, 0, 1)))
     findings = [
         Finding(
             "concurvity",

@@ -26,7 +26,7 @@ def two_sided_p(statistic: Array, df: float) -> Array:
     return 2 * (special.ndtr(tail) if np.isinf(df) else special.stdtr(df, tail))
 
 
-def chi_squared_p(statistic: Any, rank: Any, df: float) -> Any:
+def chi_squared_p(statistic: Array | float, rank: Array | float, df: float) -> Any:
     """The upper tail of chi-squared on `rank`, or of F = statistic / rank on (rank, df)."""
     if np.isinf(df):
         return special.chdtrc(rank, statistic)

@@ -29,11 +29,8 @@ class Inputs:
         """Every column that new data may usefully have."""
         response = fields(self.frame.response.expression) if self.frame.response else []
         imputing = [filler.name for filler in self.imputer.fillers] if self.imputer else []
-        return list(
-            dict.fromkeys(
-                [*self.frame.columns, *response, *imputing, *filter(None, [self.frame.weights])]
-            )
-        )
+        weights = [self.frame.weights] if self.frame.weights else []
+        return list(dict.fromkeys([*self.frame.columns, *response, *imputing, *weights]))
 
     @cached_property
     def text_columns(self) -> dict[str, Levels]:
@@ -79,10 +76,6 @@ class Inputs:
 def _keeps_labels(response: Variable) -> bool:
     """Whether the response's levels are its column's own text."""
     x = response.expression
-    if (
-        isinstance(x, Coded)
-        and isinstance(x.coding, Relevel)
-        and x.coding.labels == x.coding.levels
-    ):
-        x = x.arguments[0]
+    if isinstance(x, Coded) and isinstance(x.coding, Relevel):
+        return x.coding.labels == x.coding.levels and isinstance(x.arguments[0], Field)
     return isinstance(x, Field)

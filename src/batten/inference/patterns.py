@@ -18,7 +18,7 @@ from batten.inference.checks import Finding
 from batten.inference.residuals import residuals
 from batten.tables import Columns
 
-_LEVEL = 0.01  # of each check, shared among the variables that it looks along
+_ALPHA = 0.01  # the false alarms of each check, shared among the variables that it looks along
 _LEAST_CORRELATION = 0.1  # between neighbours; less changes a standard error by under a tenth
 
 
@@ -32,7 +32,7 @@ def missed_curves(labels: Sequence[str], sums: Sequence[CellSums]) -> list[Findi
             f"more freedom: s({label}) in gam(), or ns({label}, df) with a larger df.",
         )
         for label, cells in zip(labels, sums, strict=True)
-        if Spectrum(cells.centred()).pattern_p(2, 0.0) < _LEVEL / len(labels)
+        if Spectrum(cells.centred()).pattern_p(2, 0.0) < _ALPHA / len(labels)
     ]
     if labels and not findings:
         return [Finding("pattern", True, "The residuals show no curve that the fit has missed.")]
@@ -44,7 +44,7 @@ def basis_size(
 ) -> list[Finding]:
     """A pattern along the variables of each smooth."""
     design = fit.design
-    level = _LEVEL / max(len(probes), 1)
+    alpha = _ALPHA / max(len(probes), 1)
     findings = {}
     for probe, cells in zip(probes, sums, strict=True):
         term = design.terms[probe.term]
@@ -54,9 +54,9 @@ def basis_size(
             f"k may be too small for {term.label}: it uses {edf:.1f} of {len(where)} degrees of "
             "freedom and leaves a pattern in the residuals, so its band is too narrow."
         )
-        if probe.doublings(design, fit.edf, cells, level):
+        if probe.doublings(design, fit.edf, cells, alpha):
             findings[term.label] = f"{problem} Double k and refit."
-        elif Spectrum(cells).pattern_p(probe.k, edf) < level:
+        elif Spectrum(cells).pattern_p(probe.k, edf) < alpha:
             findings.setdefault(
                 term.label,
                 f"{problem} Correlated errors or a missing term would look the same, so rule "
@@ -126,14 +126,14 @@ def serial_sums(family: Family, block: Block, eta: Array) -> Array:
 
 def autocorrelation(serial: Array, along: dict[str, Array], errors: Array) -> list[Finding]:
     """In the order of the rows, unless that is the response's; or else `along` some variable."""
-    total, squares, spread, reversals = serial
-    tests = {"consecutive rows": (total / spread, _sign_p(total, squares))} if reversals else {}
+    total, squares, rss, reversals = serial
+    tests = {"consecutive rows": (total / rss, _sign_p(total, squares))} if reversals else {}
     for label, values in along.items():
         tests[f"rows with neighbouring values of {label}"] = _neighbour_test(
             values[:, None], errors
         )
     for rows, (correlation, p) in tests.items():
-        if correlation > _LEAST_CORRELATION and p < _LEVEL / len(tests):
+        if correlation > _LEAST_CORRELATION and p < _ALPHA / len(tests):
             message = (
                 f"The residuals are autocorrelated: those of {rows} have a correlation of "
                 f"{correlation:.2f}, so bands and p-values are too small and smooths may follow "

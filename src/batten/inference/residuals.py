@@ -71,11 +71,8 @@ def _simulated_envelope(count: int) -> tuple[Array, Array, Array]:
     reach = special.ndtri(1 - 0.5 / count)
     ranks = np.unique(np.ceil(count * special.ndtr(np.linspace(-reach, reach, _MOST_RANKS))))
     gaps = np.diff(ranks, prepend=0, append=count + 1)
-    sums = (
-        np.random.default_rng(0)
-        .standard_gamma(gaps, (_SIMULATED_SAMPLES, len(gaps)))
-        .cumsum(axis=1)
-    )
+    random = np.random.default_rng(0)
+    sums = random.standard_gamma(gaps, (_SIMULATED_SAMPLES, len(gaps))).cumsum(axis=1)
     scores = special.ndtri(sums[:, :-1] / sums[:, -1:])
     centre = scores.mean(axis=0)
     sd = scores.std(axis=0)

@@ -20,11 +20,8 @@ def separated_levels(
     """A phrase, and the rows, for each cell of a factor term whose estimate is infinite."""
     found = {}
     for term in terms:
-        if (
-            term.smooths
-            or term.is_intercept
-            or not all(isinstance(m, Indicator) for m in term.margins)
-        ):
+        of_factors = all(isinstance(margin, Indicator) for margin in term.margins)
+        if term.smooths or term.is_intercept or not of_factors:
             continue
         shape = [margin.size for margin in term.margins]
 

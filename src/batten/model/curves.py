@@ -41,16 +41,14 @@ class Curves:
         on_response = one_of("scale", scale, ("link", "response")) == "response"
         allowance = for_kind(self.kind, MEAN if on_response else CENTRED)
         fitted = self.fit.fitted(self.unconditional, allowance)
+        count = _count(points)
         tables = []
         for effect in list_effects(self.fit.predictor, fitted.frame, term):
-            grid, curve = effect_curve(
-                fitted.predictor, fitted.frame, effect, _count(points), on_response
-            )
+            grid, curve = effect_curve(fitted.predictor, fitted.frame, effect, count, on_response)
             values = self._banded(curve)
             if on_response:
-                values = on_response_scale(
-                    fitted.response_family(effect.parts[0].predictor), values
-                )
+                family = fitted.response_family(effect.parts[0].predictor)
+                values = on_response_scale(family, values)
             label = np.full(len(curve.fit), effect.label, dtype=object)
             tables.append((effect, {"term": label} | grid | values))
         return tables

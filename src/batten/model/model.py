@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import FrozenInstanceError, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -35,10 +35,7 @@ from batten.model.fit import Fit, Learnt
 from batten.model.method import METHODS
 from batten.present.document import Document, Section
 from batten.present.summary import Check
-from batten.tables import Columns, Data, UserTable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from batten.tables import Columns, Data, Panels, Plot, UserTable
 
 
 class Model:
@@ -309,9 +306,9 @@ class Model:
         scale: str = "link",
         residuals: bool = False,
         rug: bool = True,
-        ax: Any = None,
+        ax: Panels = None,
         unconditional: bool = True,
-    ) -> "Figure":
+    ) -> Plot:
         """Draw `effects()`, a panel a term, with partial `residuals` if asked.
 
         `ax` is an Axes, or one for each panel.
@@ -340,7 +337,7 @@ class Model:
         return self._table(diagnostics_table(self._fit.fitted(), self._fit.leverages()))
 
     @computing()
-    def plot_diagnostics(self, *, predictors: bool = False, ax: Any = None) -> "Figure":
+    def plot_diagnostics(self, *, predictors: bool = False, ax: Panels = None) -> Plot:
         """Draw `diagnostics()`: residuals against the fit, Q-Q, scale-location and leverage.
 
         With `predictors`, draw the residuals against each predictor instead.

@@ -46,11 +46,8 @@ def response_notes(training: Training) -> list[Note]:
 
     if not training.rows.reduce(fractional):
         return []
-    return [
-        Note(
-            f"The {family.name} family is for whole counts, and some are not. Consider '{remedy}'."
-        )
-    ]
+    text = f"The {family.name} family is for whole counts, and some are not. Consider '{remedy}'."
+    return [Note(text)]
 
 
 def separation_notes(training: Training, terms: Sequence[Term], at_boundary: int) -> list[Note]:

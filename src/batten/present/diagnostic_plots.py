@@ -1,7 +1,6 @@
 """Plots of residuals."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,12 +11,12 @@ from batten.data.columns import Column, Factor
 from batten.errors import BattenError
 from batten.inference.effects import Axis
 from batten.present import style
-from batten.tables import Columns
+from batten.tables import Columns, Panels
 
 _GAUSSIAN_IQR = 1.349  # in standard deviations
 
 
-def plot_diagnostics(table: Columns, edf: float | None, ax: Any) -> Figure:
+def plot_diagnostics(table: Columns, edf: float | None, ax: Panels) -> Figure:
     """A model with no leverages gets a histogram in their place."""
     figure, (versus, normal, location, last) = style.panels(4, ax, (4.2, 3.2))
     standardised = table["standardised"]
@@ -36,12 +35,8 @@ def plot_diagnostics(table: Columns, edf: float | None, ax: Any) -> Figure:
             values, int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.COLOURS[0], alpha=0.7
         )
         last.set(xlabel="standardised residual", ylabel="rows")
-    titles = (
-        "Residuals against the fit",
-        "Normal Q-Q",
-        "Scale and location",
-        "Leverage" if "hat" in table else "Distribution",
-    )
+    titles = ["Residuals against the fit", "Normal Q-Q", "Scale and location"]
+    titles.append("Leverage" if "hat" in table else "Distribution")
     for panel, title in zip((versus, normal, location, last), titles, strict=True):
         panel.set_title(title, fontsize="medium")
     return figure
@@ -89,16 +84,14 @@ def _leverage_plot(ax: Axes, hat: Array, standardised: Array, edf: float) -> Non
     bound = np.sqrt(0.5 * edf * (1 - grid) / grid)
     limits = ax.get_ylim()
     if bound[-1] < max(abs(limits[0]), limits[1]):
-        ax.plot(
-            grid, bound, color=style.COLOURS[1], lw=1, linestyle="--", label="Cook's distance 0.5"
-        )
-        ax.plot(grid, -bound, color=style.COLOURS[1], lw=1, linestyle="--")
+        ax.plot(grid, bound, "--", color=style.COLOURS[1], lw=1, label="Cook's distance 0.5")
+        ax.plot(grid, -bound, "--", color=style.COLOURS[1], lw=1)
         ax.set_ylim(limits)
         style.draw_legend(ax)
 
 
 def plot_against_predictors(
-    variables: Sequence[tuple[Axis, Column]], errors: Array, ax: Any
+    variables: Sequence[tuple[Axis, Column]], errors: Array, ax: Panels
 ) -> Figure:
     if not variables:
         raise BattenError("The model has no predictors to plot residuals against.")

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from batten.arrays import Array
+
 _WIDTH = 100
 
 
@@ -105,7 +107,7 @@ def stars(value: float) -> str:
     return next((mark for limit, mark in marks if value < limit), "")
 
 
-def text_table(columns: Mapping[str, Any], headings: Mapping[str, str]) -> dict[str, list[str]]:
+def text_table(columns: Mapping[str, Array], headings: Mapping[str, str]) -> dict[str, list[str]]:
     """The `columns` named in `headings`, as text under those headings, with stars for p-values."""
     table = {}
     for name, heading in headings.items():

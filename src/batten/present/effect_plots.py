@@ -1,6 +1,6 @@
 """Plots of the effects table: curves, levels, surfaces and random effects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from batten.errors import BattenError
 from batten.inference.effects import Effect
 from batten.inference.partial_residuals import Shown
 from batten.present import style
-from batten.tables import Columns
+from batten.tables import Columns, Panels
 
 _MOST_COLOURED = 8  # curves that get a band and a legend entry
 _TOO_FAR = 0.1  # from the data, in the unit square, for a surface to be drawn
@@ -24,7 +24,7 @@ def plot_effects(
     shown: Mapping[str, Shown],
     response: str | None,
     rug: bool,
-    ax: Any,
+    ax: Panels,
 ) -> Figure:
     """`response` names the vertical axis where effects are on the response's scale."""
     groups = _panel_groups(tables)
@@ -32,8 +32,13 @@ def plot_effects(
     if not groups:
         axes[0].set_axis_off()
         axes[0].text(0.5, 0.5, "The model has no terms to plot.", ha="center")
-    for panel, (label, effect, table, rows) in zip(axes, _joined(groups, shown), strict=False):
+    for panel, group in zip(axes, groups, strict=False):
+        effect, first = group[0]
+        table = {name: np.concatenate([part[name] for _, part in group]) for name in first}
+        rows = [shown[one.label] for one, _ in group if one.label in shown]
+        label = effect.whole_label if len(group) > 1 else effect.label
         if len(effect.numeric) == 2:
+            label += f" [{first['level'][0]}]" if effect.factors else ""
             _surface(panel, effect, table, rows, rug, response)
             panel.set_title(style.plain(label), fontsize="medium")
             continue
@@ -63,18 +68,6 @@ def _panel_groups(tables: Sequence[tuple[Effect, Columns]]) -> list[list[tuple[E
     if len(groups) > 60:
         raise BattenError(f"That would be {len(groups)} panels. Name the term to plot.")
     return list(groups.values())
-
-
-def _joined(
-    groups: Sequence[Sequence[tuple[Effect, Columns]]], shown: Mapping[str, Shown]
-) -> Iterator[tuple[str, Effect, Columns, list[Shown]]]:
-    for group in groups:
-        effect, first = group[0]
-        table = {name: np.concatenate([part[name] for _, part in group]) for name in first}
-        label = effect.whole_label if len(group) > 1 else effect.label
-        if len(effect.numeric) == 2 and effect.factors:
-            label = f"{label} [{first['level'][0]}]"
-        yield label, effect, table, [shown[e.label] for e, _ in group if e.label in shown]
 
 
 def _rows(table: Columns, picked: Array) -> Columns:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from batten.arrays import Array
 from batten.present import style
 from batten.present.style import GREY, line_style, panels
-from batten.tables import Columns
+from batten.tables import Columns, Panels
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Line(NamedTuple):
     knots: Iterable[float]
 
 
-def plot_curves(data: Scatter, curves: Sequence[Line], ax: Any) -> Figure:
+def plot_curves(data: Scatter, curves: Sequence[Line], ax: Panels) -> Figure:
     models = list(dict.fromkeys(curve.model for curve in curves))
     apart = data.groups is not None and len(models) > 1
     figure, axes = style.panels(len(models) if apart else 1, ax, (4.8, 3.5))
@@ -88,7 +88,7 @@ def _draw_data(ax: Axes, data: Scatter, ticks: list[str] | None, groups: list[st
             style.draw_points(ax, x[rows], y[rows], style.line_style(i)["color"])
 
 
-def plot_distributions(errors: Mapping[str, Array], ax: Any) -> Figure:
+def plot_distributions(errors: Mapping[str, Array], ax: Panels) -> Figure:
     """A frequency polygon for each model."""
     figure, (panel,) = style.panels(1, ax)
     everything = np.concatenate(list(errors.values()))
@@ -97,20 +97,15 @@ def plot_distributions(errors: Mapping[str, Array], ax: Any) -> Figure:
     )
     middles = np.concatenate([[2 * edges[0] - edges[1]], edges]) + (edges[1] - edges[0]) / 2
     for i, (name, values) in enumerate(errors.items()):
-        panel.plot(
-            middles,
-            np.pad(np.histogram(values, edges)[0], 1),
-            lw=1.8,
-            label=name,
-            **style.line_style(i),
-        )
+        counts = np.pad(np.histogram(values, edges)[0], 1)
+        panel.plot(middles, counts, lw=1.8, label=name, **style.line_style(i))
     panel.axvline(0, color=style.GREY, lw=0.7, linestyle=":")
     panel.set(xlabel="residual", ylabel="rows")
     style.draw_legend(panel)
     return figure
 
 
-def plot_basis(x: Array, columns: Array, knots: Array, ax: Any) -> Figure:
+def plot_basis(x: Array, columns: Array, knots: Array, ax: Panels) -> Figure:
     figure, (panel,) = panels(1, ax)
     for knot in knots:
         panel.axvline(knot, color=GREY, lw=0.7, linestyle=":")

@@ -1,7 +1,6 @@
 """Plots of paths: sweeps, boosting steps, shrinkage, subset sizes and tuning grids."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,10 +9,10 @@ from matplotlib.ticker import MaxNLocator
 
 from batten.arrays import Array
 from batten.present import style
-from batten.tables import Columns
+from batten.tables import Columns, Panels
 
 
-def plot_history(coefficients: Columns, changes: Array, ax: Any) -> Figure:
+def plot_history(coefficients: Columns, changes: Array, ax: Panels) -> Figure:
     figure, (paths, steps) = style.panels(2, ax, (4.6, 3.4))
     sweeps = np.arange(len(changes))
     for j, (name, path) in enumerate(coefficients.items()):
@@ -27,7 +26,7 @@ def plot_history(coefficients: Columns, changes: Array, ax: Any) -> Figure:
     return figure
 
 
-def plot_boosting(risk: Mapping[str, Array], importance: Mapping[str, Array], ax: Any) -> Figure:
+def plot_boosting(risk: Mapping[str, Array], importance: Mapping[str, Array], ax: Panels) -> Figure:
     figure, (path, bars) = style.panels(2, ax, (4.6, 3.4))
     path.plot(risk["step"], risk["risk"], color=style.COLOURS[0], lw=1.8)
     path.set(xlabel="step", ylabel="training risk")
@@ -41,16 +40,14 @@ def plot_boosting(risk: Mapping[str, Array], importance: Mapping[str, Array], ax
     return figure
 
 
-def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: Any) -> Figure:
+def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: Panels) -> Figure:
     figure, (panel,) = style.panels(1, ax, (4.8, 3.3))
     largest = sorted(slopes, key=lambda name: -abs(slopes[name]).max())[: len(style.COLOURS)]
     for name, path in slopes.items():
-        look = (
-            {"label": name, "lw": 1.6, **style.line_style(largest.index(name))}
-            if name in largest
-            else {"color": style.GREY, "lw": 0.6}
-        )
-        panel.semilogx(lams, path, **look)
+        if name in largest:
+            panel.semilogx(lams, path, label=name, lw=1.6, **style.line_style(largest.index(name)))
+        else:
+            panel.semilogx(lams, path, color=style.GREY, lw=0.6)
     panel.axvline(max(chosen, lams[-1]), color=style.GREY, lw=0.8, linestyle=":")
     sizes = [abs(slopes[name]).max() for name in largest]
     if sizes and 0 < 20 * sizes[-1] < sizes[0]:
@@ -60,7 +57,7 @@ def plot_shrinkage(lams: Array, slopes: Mapping[str, Array], chosen: float, ax: 
     return figure
 
 
-def plot_subsets(table: Mapping[str, Array], ax: Any) -> Figure:
+def plot_subsets(table: Mapping[str, Array], ax: Panels) -> Figure:
     figure, axes = style.panels(3, ax)
     criteria = (("adj_r_squared", "adjusted R²", -1), ("bic", "BIC", 1), ("cp", "Mallows' Cp", 1))
     for panel, (name, label, sign) in zip(axes, criteria, strict=True):
@@ -77,7 +74,7 @@ def _mark_best(ax: Axes, x: float, y: float) -> None:
 
 
 def plot_tuning(
-    table: Mapping[str, Array], names: Sequence[str], metric: str, best: int, ax: Any
+    table: Mapping[str, Array], names: Sequence[str], metric: str, best: int, ax: Panels
 ) -> Figure:
     """The parameter with the most values runs along the axis, and the others get a curve each."""
     figure, (panel,) = style.panels(1, ax)
@@ -97,23 +94,12 @@ def plot_tuning(
             panel.fill_between(x[rows], mean - error, mean + error, color=colour, alpha=0.2, lw=0)
         else:
             panel.vlines(x[rows], mean - error, mean + error, color=colour, lw=1, alpha=0.7)
-        panel.plot(
-            x[rows],
-            mean,
-            color=colour,
-            marker="o" if len(rows) <= 40 else "",
-            ms=4,
-            label=str(group) or "held out",
-        )
-        label: dict[str, Any] = {"label": "training"} if i == 0 else {}
-        panel.plot(
-            x[rows],
-            table["training"][rows],
-            color=colour if group else style.COLOURS[1],
-            linestyle="--",
-            marker="_" if ticks else "",
-            **label,
-        )
+        line = "o-" if len(rows) <= 40 else "-"
+        panel.plot(x[rows], mean, line, color=colour, ms=4, label=str(group) or "held out")
+        line = "_--" if ticks else "--"
+        colour = colour if group else style.COLOURS[1]
+        label = None if i else "training"
+        panel.plot(x[rows], table["training"][rows], line, color=colour, label=label)
     _mark_best(panel, x[best], table["mean"][best])
     if ticks:
         style.label_levels(panel, ticks if along else [""])

@@ -1,19 +1,20 @@
 """What every plot shares: colour-blind safe colours, plain labels, and figures."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from batten.arrays import Array
-from batten.errors import BattenError
+from batten.errors import BattenError, setting
 from batten.present.document import printable
-from batten.tables import Columns
+from batten.tables import Columns, Panels
 
 # Okabe and Ito's palette, without its yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -36,11 +37,11 @@ def plain(text: object, most: int = 48) -> str:
 
 
 def panels(
-    count: int, ax: Any = None, size: tuple[float, float] = (3.9, 3.1)
+    count: int, ax: Panels = None, size: tuple[float, float] = (3.9, 3.1)
 ) -> tuple[Figure, list[Axes]]:
     """The user's axes, or a new figure with `count` of them."""
     if ax is not None:
-        given = list(np.ravel(ax))
+        given = list(np.asarray(ax).flat)
         if len(given) < count:
             raise BattenError(f"This plot has {count} panels: pass as many axes, or name one term.")
         return given[0].figure, given[:count]
@@ -63,15 +64,9 @@ def _open(ax: Axes) -> Axes:
     return ax
 
 
-@contextmanager
-def separate_panels() -> Iterator[list[Figure]]:
+def separate_panels() -> AbstractContextManager[list[Figure]]:
     """Within this, each panel is drawn on a figure of its own, which pyplot never sees."""
-    figures: list[Figure] = []
-    token = _SEPARATE.set(figures)
-    try:
-        yield figures
-    finally:
-        _SEPARATE.reset(token)
+    return setting(_SEPARATE, [])
 
 
 def thinned(*columns: Array) -> Array | slice:
@@ -89,7 +84,7 @@ def thinned(*columns: Array) -> Array | slice:
     )
 
 
-def jittered(places: Any) -> Array:
+def jittered(places: Array | list[int]) -> Array:
     return places + np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
 
 
@@ -104,7 +99,7 @@ def label_levels(ax: Axes, labels: Sequence[object]) -> None:
     ax.set_xlim(-0.5, len(labels) - 0.5)
 
 
-def draw_rug(ax: Axes, x: Any, top: bool = False) -> None:
+def draw_rug(ax: Axes, x: Array, top: bool = False) -> None:
     """A tick for each distinct value, along the bottom or the top."""
     values = np.unique(x)
     ends = (0.975, 1.0) if top else (0.0, 0.025)
@@ -116,7 +111,7 @@ def draw_rug(ax: Axes, x: Any, top: bool = False) -> None:
     )
 
 
-def draw_points(ax: Axes, x: Any, y: Any, colour: str = GREY) -> None:
+def draw_points(ax: Axes, x: Array, y: Array, colour: str = GREY) -> None:
     """A scatter that stays legible, and quick, however many points there are."""
     size, alpha = (3.5, 0.6) if len(x) < 300 else (2.5, 0.35) if len(x) < 2000 else (2.0, 0.2)
     ax.plot(
@@ -124,7 +119,7 @@ def draw_points(ax: Axes, x: Any, y: Any, colour: str = GREY) -> None:
     )
 
 
-def draw_band(ax: Axes, x: Any, table: Columns, index: int = 0, label: str | None = None) -> None:
+def draw_band(ax: Axes, x: Array, table: Columns, index: int = 0, label: str | None = None) -> None:
     """A curve with its band, if it has one."""
     style = line_style(index)
     if not np.isnan(table["lower"]).all():
@@ -134,7 +129,7 @@ def draw_band(ax: Axes, x: Any, table: Columns, index: int = 0, label: str | Non
     ax.plot(x, table["fit"], lw=1.8, label=label, zorder=3, **style)
 
 
-def label_axis(axis: Any, text: str, is_date: bool = False) -> None:
+def label_axis(axis: Axis, text: str, is_date: bool = False) -> None:
     """Name an axis. Days since 1970 are shown as dates."""
     axis.set_label_text(plain(text))
     if is_date:

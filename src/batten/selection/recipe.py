@@ -38,15 +38,22 @@ class Filter:
     size: float | str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class Validation:
+    """How candidates are compared."""
+
+    folds: Folds
+    metric: Metric
+    seed: int | None
+
+
+@dataclass(frozen=True)
 class Search:
     """Keep the terms that a sequential search by cross-validation chooses."""
 
     method: str
-    folds: Folds
-    metric: Metric
     size: int | None
-    seed: int | None
+    validation: Validation
 
 
 class UsedColumns(NamedTuple):
@@ -93,12 +100,8 @@ class Recipe:
 
     @property
     def placeholders(self) -> list[str]:
-        in_text = [
-            match[2] or match[3]
-            for text in self.formulas
-            for match in _PLACEHOLDER.finditer(text)
-            if not match[1]
-        ]
+        matches = (match for text in self.formulas for match in _PLACEHOLDER.finditer(text))
+        in_text = [match[2] or match[3] for match in matches if not match[1]]
         in_steps = [step.size for step in self.choosers if isinstance(step.size, str)]
         return list(dict.fromkeys([*in_text, *in_steps]))
 
@@ -120,6 +123,7 @@ class Recipe:
     def at(self, point: Mapping[str, Any]) -> "Recipe":
         """With each key filling the placeholder of that name, or else passed to the verb."""
         placeholders = self.placeholders
+        options = {name: value for name, value in point.items() if name not in placeholders}
 
         def fill(match: re.Match[str]) -> str:
             if match[3] in point:
@@ -129,10 +133,7 @@ class Recipe:
         return replace(
             self,
             formulas=tuple(_PLACEHOLDER.sub(fill, text) for text in self.formulas),
-            options={
-                **self.options,
-                **{name: v for name, v in point.items() if name not in placeholders},
-            },
+            options={**self.options, **options},
             choosers=tuple(
                 replace(s, size=point.get(s.size, s.size)) if isinstance(s.size, str) else s
                 for s in self.choosers
@@ -189,12 +190,10 @@ class Recipe:
     def call(self, table: Table) -> Model:
         """The verb alone."""
         formulas = list(self.formulas)
-        if "." in names_in(parse(formulas[0]).predictors):
-            formulas[0] += "".join(
-                f" - {Name(name)}"
-                for name in self.hidden
-                if name not in names_in(*vars(parse(formulas[0])).values())
-            )
+        first = parse(formulas[0])
+        if "." in names_in(first.predictors):
+            named = names_in(first.response, first.predictors)
+            formulas[0] += "".join(f" - {Name(name)}" for name in self.hidden if name not in named)
         return self.verb(formulas[0] if len(formulas) == 1 else formulas, table, **self.options)
 
 
@@ -202,9 +201,7 @@ def as_used(recipes: Sequence[Recipe], table: Table, groups: Sequence[str] = ())
     """The table with each column typed as the recipes use it. `groups` hold labels."""
     texts = dict.fromkeys(text for recipe in recipes for text in recipe.formulas)
     parsed = [parse(text) for text in texts]
-    written = names_in(
-        *(side for formula in parsed for side in (formula.response, formula.predictors))
-    )
+    written = names_in(*(side for one in parsed for side in (one.response, one.predictors)))
     labels = dict.fromkeys(name for name in groups if name not in written)
     levels = level_columns(*parsed, family=recipes[0].family)
     return table.using(table.used or written, labels | levels)

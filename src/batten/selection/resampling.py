@@ -99,15 +99,12 @@ def kfold(
             order = _shuffled(table, strata, random)
             member = np.arange(len(table))
         else:
-            member = np.unique(
-                as_factor(_read(table, groups, "groups")).codes, return_inverse=True
-            )[1]
+            codes = as_factor(_read(table, groups, "groups")).codes
+            member = np.unique(codes, return_inverse=True)[1]
             order = random.permutation(member.max() + 1)
         if len(order) < k:
-            raise BattenError(
-                f"{k} folds need as many {'rows' if groups is None else 'groups'}, not "
-                f"{len(order)}."
-            )
+            units = "rows" if groups is None else "groups"
+            raise BattenError(f"{k} folds need as many {units}, not {len(order)}.")
         return (np.argsort(order) % k)[member]
 
     def make(table: BlockTable, random: np.random.Generator) -> list[Fold]:
@@ -199,10 +196,8 @@ def split(
     scheme = holdout(prop, strata=strata)
     rows = BlockTable(table.block(scheme.columns), table)
     (fold,) = scheme.make(rows, np.random.default_rng(seed))
+    training, test = (part.origin for part in fold.tables(rows))
     if table.kind == "pandas":
-        whole = table.native
-        training, test = (whole.iloc[part.origin] for part in fold.tables(rows))
-        return training, test
+        return table.native.iloc[training], table.native.iloc[test]
     frame = nw.from_native(table.native, eager_only=True)
-    training, test = (frame[part.origin].to_native() for part in fold.tables(rows))
-    return training, test
+    return frame[training].to_native(), frame[test].to_native()

@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 
-from batten.arrays import Array
 from batten.data.columns import Column, Factor, is_missing
 from batten.data.frames import Table
 from batten.errors import BattenError
@@ -82,11 +81,10 @@ def _variables(node: Node, learner: Learner) -> list[Column]:
 def _correlation(x: Column, y: Column) -> float:
     both = ~(is_missing(x) | is_missing(y))
     x, y = (y[both], x[both]) if isinstance(y, Factor) else (x[both], y[both])
-    values: Array = (
-        y.codes[:, None] == np.unique(y.codes)[:_MOST_CLASSES]
-        if isinstance(y, Factor)
-        else y[:, None]
-    )
+    if isinstance(y, Factor):
+        values = y.codes[:, None] == np.unique(y.codes)[:_MOST_CLASSES]
+    else:
+        values = y[:, None]
     values = values - values.mean(axis=0)
     if isinstance(x, Factor):
         counts = np.maximum(np.bincount(x.codes), 1)

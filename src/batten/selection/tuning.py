@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,9 @@ from batten.limits import number_between
 from batten.model.model import Model
 from batten.present.document import Document, Printed, Section, text_table
 from batten.selection.metrics import Metric
-from batten.tables import Columns, UserTable
+from batten.tables import Columns, Panels, Plot, UserTable
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
+Point: TypeAlias = dict[str, Any]  # of a grid: a value for each placeholder or option
 RULES = ("best", "one_se", "pct_loss")
 
 
@@ -25,14 +23,14 @@ RULES = ("best", "one_se", "pct_loss")
 class Scores(Printed):
     """The result of `tune` or `cross_validate`. A candidate that failed in any fold has no mean."""
 
-    _points: Sequence[dict[str, Any]]
+    _points: Sequence[Point]
     _metric: Metric
     _test: Array  # (points, folds)
     _training: Array
     _errors: dict[tuple[int, int], str]
     _pooled_errors: Array | None
     _library: str
-    _fit: Callable[[dict[str, Any]], Model] | None = None
+    _fit: Callable[[Point], Model] | None = None
 
     @property
     def metric(self) -> str:
@@ -56,9 +54,7 @@ class Scores(Printed):
             "mean": self._test.mean(axis=1),
             "std_err": errors if self._pooled_errors is None else self._pooled_errors,
             "training": self._training.mean(axis=1),
-            "failed": np.bincount(
-                [point for point, _ in self._errors], minlength=len(self._points)
-            ).astype(int),
+            "failed": np.bincount([i for i, _ in self._errors], minlength=len(errors)).astype(int),
         }
 
     @property
@@ -124,17 +120,15 @@ class Scores(Printed):
         """Along each numeric parameter, simpler is the way in which the training error grows."""
         keys = [np.arange(len(training))]
         known = np.isfinite(training)
+        errors = training[known]
         for values in reversed(self._parameters().values()):
             if values.dtype.kind in "iuf":
                 ranks = np.unique(values, return_inverse=True)[1][known]
-                grows = (
-                    known.any()
-                    and (ranks - ranks.mean()) @ (training[known] - training[known].mean()) > 0
-                )
+                grows = known.any() and (ranks - ranks.mean()) @ (errors - errors.mean()) > 0
                 keys.append(-values if grows else values)
         return np.lexsort(keys)
 
-    def best(self, rule: str = "best", limit: float = 2.0) -> dict[str, Any]:
+    def best(self, rule: str = "best", limit: float = 2.0) -> Point:
         """The chosen parameters.
 
         `rule` is "best"; "one_se" for the simplest within a standard error of the best; or
@@ -147,7 +141,7 @@ class Scores(Printed):
         assert self._fit
         return self._fit(self.best(rule, limit))
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: Panels = None) -> Plot:
         """Draw `table`: the held-out metric with its error bars, and the training metric."""
         from batten.present.path_plots import plot_tuning
 
@@ -158,7 +152,5 @@ class Scores(Printed):
     def _document(self) -> Document:
         table = self._table()
         shown = {name: name for name in table if name != "failed" or self._errors}
-        folds = (
-            "leave-one-out" if self._pooled_errors is not None else f"{self._test.shape[1]} folds"
-        )
+        folds = f"{self._test.shape[1]} folds" if self._pooled_errors is None else "leave-one-out"
         return Document(f"{self.metric}, {folds}", [Section(table=text_table(table, shown))])

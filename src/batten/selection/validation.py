@@ -21,29 +21,17 @@ from batten.model.fit import Learnt, Refit
 from batten.model.method import method_of
 from batten.model.model import Model
 from batten.selection.metrics import Metric, Outcome
-from batten.selection.recipe import Filter, Recipe, Search, as_used, scored_rows
-from batten.selection.resampling import Fold, Folds, Resampling, as_resampling
+from batten.selection.recipe import Filter, Recipe, Search, Validation, as_used, scored_rows
+from batten.selection.resampling import Fold, Resampling, as_resampling
 from batten.selection.scoring import Judge, attempt, require_converged
 from batten.selection.terms import Written, most_correlated, sequential
-from batten.selection.tuning import Scores
+from batten.selection.tuning import Point, Scores
 from batten.selection.workers import run_folds
 
 _FULL_LEVERAGE = 1 - 1e-8  # above this, a row cannot be predicted from the rest by its leverage
 # Functions whose columns span the same space whichever rows they were learnt from.
-_ROW_BLIND = {
-    *ROW_FUNCTIONS,
-    "(",
-    "I",
-    "c",
-    ":",
-    "seq",
-    "poly",
-    "factor",
-    "as.factor",
-    "relevel",
-    "interaction",
-    "offset",
-}
+_ROW_BLIND = {*ROW_FUNCTIONS, "(", "I", "c", ":", "seq", "poly", "offset"}
+_ROW_BLIND |= {"factor", "as.factor", "relevel", "interaction"}
 
 
 def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | None = None) -> Model:
@@ -66,14 +54,14 @@ def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | Non
 
 def _search(recipe: Recipe, written: Written, table: Table, step: Search) -> list[str]:
     with silently():
-        scheme = as_resampling(step.folds, recipe.columns(table).response)
+        scheme = as_resampling(step.validation.folds, recipe.columns(table).response)
         rows = scored_rows([recipe], table, scheme)
         whole = recipe.keeping(written, written.labels)
         folds = [
             _subset_judge(whole, written, *fold.tables(rows))
-            for fold in scheme.make(rows, np.random.default_rng(step.seed))
+            for fold in scheme.make(rows, np.random.default_rng(step.validation.seed))
         ]
-        metric = step.metric
+        metric = step.validation.metric
         errors = []
 
         def loss(labels: frozenset[str]) -> float:
@@ -134,7 +122,7 @@ def _mean_score(metric: Metric, outcomes: Sequence[Outcome], scheme: Resampling)
     return float(np.mean([_score(metric, outcome) for outcome in scored]))
 
 
-def grid_points(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+def grid_points(grid: Mapping[str, Any]) -> list[Point]:
     """Every combination, the last key varying fastest."""
     if not isinstance(grid, Mapping):
         raise BattenError('The grid must be a dict of lists, such as {"degree": range(1, 11)}.')
@@ -160,18 +148,18 @@ class FoldScore(NamedTuple):
 def _fold_work(
     fitter: Fitter,
     recipe: Recipe,
-    points: Sequence[dict[str, Any]],
+    points: Sequence[Point],
     tables: tuple[Table, Table],
     squares: bool,
 ) -> Iterator[tuple[int, Work]]:
     """The work for each point. Points that differ only in a quick option share one fit."""
     training, test = tables
 
-    def judges(point: dict[str, Any]) -> tuple[Judge, Judge]:
+    def judges(point: Point) -> tuple[Judge, Judge]:
         fit = require_converged(fitter(recipe.at(point), training)._fit)
         return Judge.on_test(fit, test), Judge.on_training(fit)
 
-    def alone(point: dict[str, Any]) -> tuple[Outcome, Outcome]:
+    def alone(point: Point) -> tuple[Outcome, Outcome]:
         on_test, on_training = judges(point)
         return on_test.outcome(), on_training.outcome()
 
@@ -197,7 +185,7 @@ def _fold_work(
 
 
 def _refitted(
-    refit: Refit, change: dict[str, Any], outcomes: Sequence[Callable[[Array, Family], Outcome]]
+    refit: Refit, change: Point, outcomes: Sequence[Callable[[Array, Family], Outcome]]
 ) -> tuple[Outcome, Outcome]:
     beta, family = refit(**change)
     return outcomes[0](beta, family), outcomes[1](beta, family)
@@ -208,13 +196,8 @@ def _by_hat_matrix(recipe: Recipe, rows: BlockTable) -> tuple[Outcome, Outcome] 
 
     The error at a row that is left out is e / (1 - hat).
     """
-    calls = (
-        node
-        for text in recipe.formulas
-        for side in vars(parse(text)).values()
-        for node in walk(side)
-        if isinstance(node, Call)
-    )
+    sides = (side for text in recipe.formulas for side in vars(parse(text)).values())
+    calls = (node for side in sides for node in walk(side) if isinstance(node, Call))
     fixed = all(
         call.function in _ROW_BLIND
         or (call.function == "bs" and "knots" in call.names)
@@ -236,17 +219,15 @@ def _by_hat_matrix(recipe: Recipe, rows: BlockTable) -> tuple[Outcome, Outcome] 
 def score_grid(
     fitter: Fitter,
     recipe: Recipe,
-    points: Sequence[dict[str, Any]],
+    points: Sequence[Point],
     table: Table,
-    *,
-    folds: Folds,
-    metric: Metric,
-    seed: int | None,
-    jobs: int | None,
+    validation: Validation,
     examples: Sequence[Recipe],
+    jobs: int | None = None,
 ) -> Scores:
     """Score each point on each fold. `examples` are recipes that between them use every column."""
-    scheme = as_resampling(folds, examples[0].columns(table).response)
+    metric = validation.metric
+    scheme = as_resampling(validation.folds, examples[0].columns(table).response)
     rows = scored_rows(examples, table, scheme)
     if any("." in text for text in recipe.formulas):
         used = {name for example in examples for names in example.columns(table) for name in names}
@@ -271,13 +252,13 @@ def score_grid(
     text = None  # a user's function may name any registered class
     if method_of(recipe.verb):
         text = str([(example.formulas, example.options.get("family")) for example in examples])
-    results = run_folds(one_fold, scheme.make(rows, np.random.default_rng(seed)), jobs, text)
-    return _gathered(results, points, metric, scheme, table.kind)
+    folds = scheme.make(rows, np.random.default_rng(validation.seed))
+    return _gathered(run_folds(one_fold, folds, jobs, text), points, metric, scheme, table.kind)
 
 
 def _gathered(
     by_fold: Sequence[Sequence[FoldScore | str]],
-    points: Sequence[dict[str, Any]],
+    points: Sequence[Point],
     metric: Metric,
     scheme: Resampling,
     library: str,

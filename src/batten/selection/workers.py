@@ -11,13 +11,13 @@ from typing import Generic, TypeVar
 
 from batten.data.progress import tracked
 from batten.data.threads import computing, thread_count
-from batten.errors import NEW_GROUPS, silently, warn
+from batten.errors import NEW_GROUPS, setting, silently, warn
 from batten.selection.resampling import Fold
 
 Result = TypeVar("Result")
 REGISTRATIONS: dict[tuple[type, str], Callable[[], None]] = {}  # users', by base class and name
 _WORTH_PROCESSES = 8.0  # seconds of remaining work, against about two to start the workers
-_IN_FOLD = ContextVar("in_fold", default=False)
+_IN_FOLD = ContextVar[bool | None]("in_fold", default=None)
 
 
 def run_folds(
@@ -38,12 +38,8 @@ def run_folds(
 
 def _quietly(task: Callable[[Fold], Result], fold: Fold) -> tuple[Result, str | None]:
     """A fold's result, and its warning of unseen groups if it has one."""
-    token = _IN_FOLD.set(True)
-    try:
-        with silently() as held, computing():
-            return task(fold), held.get(NEW_GROUPS)
-    finally:
-        _IN_FOLD.reset(token)
+    with setting(_IN_FOLD, True), silently() as held, computing():
+        return task(fold), held.get(NEW_GROUPS)
 
 
 @dataclass(frozen=True)

@@ -13,21 +13,19 @@ from batten.errors import BattenError, one_of
 from batten.families import resolve
 from batten.model.model import Model
 from batten.selection.metrics import METRICS, Metric, MetricOption, resolve_metric
-from batten.selection.recipe import WEIGHTS, Filter, Recipe, Search
+from batten.selection.recipe import WEIGHTS, Filter, Recipe, Search, Validation
 from batten.selection.resampling import Folds
 from batten.selection.terms import SEARCHES
-from batten.selection.tuning import RULES, Scores
+from batten.selection.tuning import RULES, Point, Scores
 from batten.selection.validation import fit_recipe, grid_points, score_grid
-from batten.tables import Data
+from batten.tables import Data, Weights
 
 
 @dataclass(frozen=True)
 class _Tuning:
-    points: list[dict[str, Any]]
-    folds: Folds
-    metric: Metric
+    points: list[Point]
     rule: str
-    seed: int | None
+    validation: Validation
 
 
 class Workflow:
@@ -50,7 +48,7 @@ class Workflow:
         formulas = (formula,) if isinstance(formula, str) else formula
         if not callable(verb) or not isinstance(formulas, list | tuple):
             raise BattenError('A workflow takes a verb and a formula: Workflow(bt.lm, "y ~ x").')
-        self._weights: Any = None
+        self._weights: Weights = None
         if options.get("weights") is not None and not isinstance(options["weights"], str):
             self._weights = copy.deepcopy(options["weights"])
             options["weights"] = WEIGHTS
@@ -73,21 +71,23 @@ class Workflow:
         flow._recipe = replace(self._recipe, **changes)
         return flow
 
-    def _metric(self, metric: MetricOption, maximise: bool) -> Metric:
+    def _validation(
+        self, folds: Folds, metric: MetricOption, maximise: bool, seed: int | None
+    ) -> Validation:
         if metric is None:
             metric = self._recipe.method.default_metric(self._recipe.options)
-        return resolve_metric(metric, maximise)
+        return Validation(folds, resolve_metric(metric, maximise), seed)
 
-    def _points(self, grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def _points(self, grid: Mapping[str, Any], metric: Metric) -> list[Point]:
         points = grid_points(grid)
         self._recipe.require_known(list(grid), self._recipe.placeholders)
+        _require_comparable(points, metric)
         return points
 
     def imputed(self, method: str = "median") -> "Workflow":
         """Fill missing predictors by "median", "mode", or a "tree" on the other predictors."""
-        return self._with(
-            imputation=one_of("method of imputation", method, ("median", "mode", "tree"))
-        )
+        one_of("method of imputation", method, ("median", "mode", "tree"))
+        return self._with(imputation=method)
 
     def filtered(self, size: float | str = "{size}") -> "Workflow":
         """Keep the terms most correlated with the response: a count, a share, or a placeholder."""
@@ -109,13 +109,8 @@ class Workflow:
         `method` is "sfs" (forward), "sbs" (backward), or the floating "sffs" or "sfbs". The search
         ends at `size` terms, or else three sizes past its best.
         """
-        step = Search(
-            method=one_of("method of selection", method, SEARCHES),
-            folds=folds,
-            metric=self._metric(metric, maximise),
-            size=size,
-            seed=seed,
-        )
+        one_of("method of selection", method, SEARCHES)
+        step = Search(method, size, self._validation(folds, metric, maximise, seed))
         return self._with(choosers=(*self._recipe.choosers, step))
 
     def tuned(
@@ -131,24 +126,16 @@ class Workflow:
         """Choose the grid's parameters by `rule`, as part of every fit."""
         if self._tuning:
             raise BattenError("The workflow is tuned already. Put every parameter in one grid.")
-        points = self._points(grid)
-        measure = self._metric(metric, maximise)
-        _require_comparable(points, measure)
+        validation = self._validation(folds, metric, maximise, seed)
+        points = self._points(grid, validation.metric)
         flow = self._with()
-        flow._tuning = _Tuning(
-            rule=one_of("rule", rule, RULES),
-            points=points,
-            folds=folds,
-            metric=measure,
-            seed=seed,
-        )
+        flow._tuning = _Tuning(points, one_of("rule", rule, RULES), validation)
         return flow
 
-    def _table(self, data: Data, *schemes: Any) -> Table:
+    def _table(self, data: Data, *schemes: Folds) -> Table:
         """The data, with the columns that the formulas and these values of `folds` may need."""
-        schemes += tuple(
-            getattr(step, "folds", None) for step in (self._tuning, *self._recipe.choosers)
-        )
+        steps = (self._tuning, *self._recipe.choosers)
+        schemes += tuple(s.validation.folds for s in steps if isinstance(s, _Tuning | Search))
         columns = [name for scheme in schemes for name in getattr(scheme, "columns", ())]
         table = as_table(data, [*self._recipe.mentioned, *columns]).snapshot()
         if self._weights is None:
@@ -159,17 +146,8 @@ class Workflow:
         if (tuning := self._tuning) is None:
             return fit_recipe(recipe, table, point)
         quiet = replace(recipe, options={**recipe.options, "missing": "drop"})
-        scores = score_grid(
-            fit_recipe,
-            quiet,
-            tuning.points,
-            table,
-            folds=tuning.folds,
-            metric=tuning.metric,
-            seed=tuning.seed,
-            jobs=None,
-            examples=[quiet.at(candidate) for candidate in tuning.points],
-        )
+        examples = [quiet.at(candidate) for candidate in tuning.points]
+        scores = score_grid(fit_recipe, quiet, tuning.points, table, tuning.validation, examples)
         best = scores.best(tuning.rule)
         return fit_recipe(recipe.at(best), table, {**(point or {}), **best})
 
@@ -194,9 +172,8 @@ class Workflow:
 
         A key fills the `{placeholder}` of that name, or else is passed to the verb.
         """
-        points = self._points(grid)
-        measure = self._metric(metric, maximise)
-        _require_comparable(points, measure)
+        validation = self._validation(folds, metric, maximise, seed)
+        points = self._points(grid, validation.metric)
         recipe = self._recipe
         inner = self._tuning.points if self._tuning else [{}]
         examples = [recipe.at(point).at(inner[0]) for point in points]
@@ -204,17 +181,7 @@ class Workflow:
         examples[0].require_filled()
         table = self._table(data, folds)
         fitter = self._fit if self._tuning else fit_recipe
-        scores = score_grid(
-            fitter,
-            recipe,
-            points,
-            table,
-            folds=folds,
-            metric=measure,
-            seed=seed,
-            jobs=jobs,
-            examples=examples,
-        )
+        scores = score_grid(fitter, recipe, points, table, validation, examples, jobs)
         return replace(scores, _fit=lambda point: self._fit(recipe.at(point), table, point))
 
     def cross_validate(
@@ -233,7 +200,7 @@ class Workflow:
         )
 
 
-def _require_comparable(points: list[dict[str, Any]], metric: Metric) -> None:
+def _require_comparable(points: list[Point], metric: Metric) -> None:
     """Refuse a grid of families that the metric would judge by different rules."""
     families = set()
     for point in points:

@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +12,15 @@ import pyarrow.compute as pc
 from batten.arrays import Array
 from batten.caching import cached
 from batten.data.columns import AlmostNumbers, Factor, factor_of, tidied
-from batten.data.files.dates import DAY, Dates
+from batten.data.files.dates import DAY, Arrow, Dates
 from batten.data.files.file import Contents, File
 from batten.data.files.readings import FITTING, Reading, Seen, Survey, Tally, refusal
 from batten.data.frames import Levels
 
 _WHOLE = r"-?(?:0?\d|[1-9]\d{0,14})"
 _EXPONENT = r"(?:e[+-]?\d+)?"
-# A cell is of the first kind that it matches.
-_KINDS = re.compile(
+# A cell is of the first form that it matches.
+_FORMS = re.compile(
     rf"""(?aix) (?P<logical> true|false )
     | (?P<whole> {_WHOLE} )
     | (?P<long> -?[1-9]\d{{15,}} )
@@ -32,7 +31,7 @@ _KINDS = re.compile(
     | (?P<point> [+-]? (?:(?:\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+)(?:\.\d*)?|\.\d+) {_EXPONENT} )
     | (?P<comma> [+-]? (?:(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+)(?:,\d*)?|,\d+) {_EXPONENT} )"""
 )
-_MARKED = {".": "point", ",": "comma"}  # the kind that shows each decimal mark
+_MARKED = {".": "point", ",": "comma"}  # the form that shows each decimal mark
 _THOUSANDS = {".": ",", ",": "."}
 _GROUPED = {
     mark: rf"^-?(\d+|[1-9]\d{{0,2}}(\{other}\d{{3}})+)(\{mark}\d*)?$"
@@ -41,7 +40,7 @@ _GROUPED = {
 # Numbers as programs print them, so that nothing is lost by reading them as numbers.
 _FRACTIONS = "|".join(rf"[1-9]\d{{{k}}}\.\d{{0,{15 - k}}}[1-9]" for k in range(15))
 _PLAIN = rf"^-?((0|[1-9]\d{{0,14}})(\.0)?|0\.0*\d{{0,16}}[1-9]|{_FRACTIONS})(e[+-]\d\d+)?$"
-# The kinds that Arrow can cast, with a pattern where it would take other kinds too.
+# The forms that Arrow can cast, with a pattern where it would take other forms too.
 _CASTS = {
     "point": (pa.float64(), None),
     "comma": (pa.float64(), None),
@@ -61,16 +60,16 @@ _TEXT, _NO_TEXT = pa.array(["text", None])
 _SAMPLED = 20
 
 
-def kind_of(text: str) -> str:
-    """A logical, one of the kinds of number, or "text"."""
-    found = _KINDS.fullmatch(text)
+def form_of(text: str) -> str:
+    """A logical, one of the forms of number, or "text"."""
+    found = _FORMS.fullmatch(text)
     return str(found.lastgroup) if found else "text"
 
 
-def _sampled_kind(text: str) -> str:
+def _sampled_form(text: str) -> str:
     if found := _ISO_DATE.fullmatch(text):
         return f"date, year first, {'zoned' if found[2] else 'local'}"
-    return kind_of(text)
+    return form_of(text)
 
 
 def decimal_mark(rows: Sequence[Sequence[str]], names: Sequence[str], file: File) -> str | None:
@@ -79,10 +78,10 @@ def decimal_mark(rows: Sequence[Sequence[str]], names: Sequence[str], file: File
         c for row in rows for c, name in zip(row, names, strict=False) if name not in file.text
     )
     marked = {cell.strip() for cell in itertools.islice(cells, 5_000) if "," in cell or "." in cell}
-    kinds = set(map(kind_of, marked))
-    if ("point" in kinds) == ("comma" in kinds):
+    forms = set(map(form_of, marked))
+    if ("point" in forms) == ("comma" in forms):
         return None
-    return "." if "point" in kinds else ","
+    return "." if "point" in forms else ","
 
 
 def _pointed(text: str, mark: str) -> str:
@@ -93,7 +92,7 @@ def _pointed(text: str, mark: str) -> str:
 class Cells:
     """One column of one part, below `row` others."""
 
-    def __init__(self, name: str, stored: Any, row: int, contents: Contents) -> None:
+    def __init__(self, name: str, stored: Arrow, row: int, contents: Contents) -> None:
         self.name = name
         self.stored = stored
         self.row = row
@@ -102,12 +101,12 @@ class Cells:
         self.missing = contents.file.missing
 
     @cached
-    def text(self) -> Any:
+    def text(self) -> Arrow:
         is_integer = pa.types.is_integer(self.stored.type)
         return self.stored.cast(pa.string()) if is_integer else self.stored
 
     @cached
-    def _encoded(self) -> Any:
+    def _encoded(self) -> Arrow:
         return self.text.combine_chunks().dictionary_encode()
 
     @cached
@@ -116,7 +115,7 @@ class Cells:
         return self._encoded.indices.fill_null(-1).to_numpy()
 
     @cached
-    def _distinct(self) -> Any:
+    def _distinct(self) -> Arrow:
         return self._tidy(self._encoded.dictionary)
 
     @cached
@@ -124,18 +123,18 @@ class Cells:
         return Dates(self._distinct)
 
     @cached
-    def _kinds(self) -> Any:
+    def _forms(self) -> Arrow:
         """Of the distinct cells, and null for a missing one."""
-        kinds = pc.if_else(self._distinct.is_valid(), _TEXT, _NO_TEXT)
+        forms = pc.if_else(self._distinct.is_valid(), _TEXT, _NO_TEXT)
         if not _any_match(self._distinct, _MAY_BE_VALUE_OR_DATE):
-            return kinds
+            return forms
         may_be_value = pc.match_substring_regex(self._distinct, _MAY_BE_VALUE)
-        values = list(map(kind_of, self._distinct.filter(may_be_value).to_pylist()))
-        kinds = pc.replace_with_mask(kinds, may_be_value, pa.array(values, pa.string()))
+        values = list(map(form_of, self._distinct.filter(may_be_value).to_pylist()))
+        forms = pc.replace_with_mask(forms, may_be_value, pa.array(values, pa.string()))
         has_dates = _any_match(self._distinct, DAY)
-        return pc.coalesce(self._dates.kinds(), kinds) if has_dates else kinds
+        return pc.coalesce(self._dates.forms(), forms) if has_dates else forms
 
-    def _tidy(self, text: Any) -> Any:
+    def _tidy(self, text: Arrow) -> Arrow:
         """The text `tidied`, and null where it is missing."""
         text = text.cast(pa.string())
         if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
@@ -153,8 +152,8 @@ class Cells:
         return {self.text[row].as_py() or "": row for row in reversed(rows)}
 
     @cached
-    def _cast(self) -> tuple[str, Seen, Any] | None:
-        """The kind, an example and the values, where Arrow can read all cells as a sample looks.
+    def _cast(self) -> tuple[str, Seen, Arrow] | None:
+        """The form, an example and the values, where Arrow can read all cells as a sample looks.
 
         This means the same as reading each distinct cell, and takes no loop in Python.
         """
@@ -164,26 +163,26 @@ class Cells:
         if self.text.type != pa.string():
             return None
         present = (cell for cell in self._sample if cell.strip() not in self.missing)
-        examples = {_sampled_kind(cell.strip()): cell for cell in present}
+        examples = {_sampled_form(cell.strip()): cell for cell in present}
         covering = {_MARKED[self.mark], "padded"} & examples.keys()
-        kind = max(covering or examples) if covering or len(examples) == 1 else ""
-        if kind not in _CASTS:
+        form = max(covering or examples) if covering or len(examples) == 1 else ""
+        if form not in _CASTS:
             return None
         is_spaced = any(cell != cell.strip() for cell in self._sample)
-        values = None if is_spaced or self.contents.file.na else self._cast_as(kind, self.text)
-        if values is None and (values := self._cast_as(kind, self._tidy(self.text))) is None:
+        values = None if is_spaced or self.contents.file.na else self._cast_as(form, self.text)
+        if values is None and (values := self._cast_as(form, self._tidy(self.text))) is None:
             return None
-        return kind, Seen(self.row + self._sample[examples[kind]], examples[kind].strip()), values
+        return form, Seen(self.row + self._sample[examples[form]], examples[form].strip()), values
 
-    def _cast_as(self, kind: str, text: Any) -> Any:
-        """The values, or None unless all the cells are of this kind."""
-        arrow_type, pattern = _CASTS[kind]
+    def _cast_as(self, form: str, text: Arrow) -> Arrow:
+        """The values, or None unless all the cells are of this form."""
+        arrow_type, pattern = _CASTS[form]
         if pattern and not _all_match(_thinned(text), f"^{pattern}$"):
             return None
-        is_grouped = kind == _MARKED[self.mark] and _THOUSANDS[self.mark] in "".join(self._sample)
+        is_grouped = form == _MARKED[self.mark] and _THOUSANDS[self.mark] in "".join(self._sample)
         if is_grouped and _all_match(text, _GROUPED[self.mark]):
             text = pc.replace_substring(text, _THOUSANDS[self.mark], "")
-        if kind == "comma":
+        if form == "comma":
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         try:
             values = text.cast(arrow_type)
@@ -195,15 +194,15 @@ class Cells:
         if self.name not in self.contents.spelt:
             return Survey({}, Tally.of(self.stored.to_numpy(), self.row))
         if self._cast:
-            kind, example, values = self._cast
-            tally = Tally() if kind.startswith("date") else Tally.of(values.to_numpy(), self.row)
-            return Survey({kind: replace(example, count=len(values) - values.null_count)}, tally)
-        kinds = self._kinds.dictionary_encode().take(self._encoded.indices)
+            form, example, values = self._cast
+            tally = Tally() if form.startswith("date") else Tally.of(values.to_numpy(), self.row)
+            return Survey({form: replace(example, count=len(values) - values.null_count)}, tally)
+        forms = self._forms.dictionary_encode().take(self._encoded.indices)
         seen = {}
-        codes = kinds.indices.fill_null(-1).to_numpy()
-        for code, kind in enumerate(kinds.dictionary.to_pylist()):
+        codes = forms.indices.fill_null(-1).to_numpy()
+        for code, form in enumerate(forms.dictionary.to_pylist()):
             if (rows := codes == code).any():
-                seen[kind] = self._first(rows)
+                seen[form] = self._first(rows)
         if seen.keys().isdisjoint(FITTING[self.mark]):
             return Survey(seen)
         numbers = np.append(self._numbers(self.mark), np.nan)
@@ -224,23 +223,23 @@ class Cells:
         }
         return {style for style, rows in styles.items() if pc.any(rows).as_py()}
 
-    def _numbers(self, mark: str) -> Any:
+    def _numbers(self, mark: str) -> Arrow:
         """The distinct cells as floats, and null where they are none."""
-        is_number = pc.is_in(self._kinds, pa.array(FITTING[mark]))
+        is_number = pc.is_in(self._forms, pa.array(FITTING[mark]))
         text = pc.if_else(is_number, pc.ascii_ltrim(self._distinct, "+"), None)
         ungrouped = pc.replace_substring(text, _THOUSANDS[mark], "")
         return pc.replace_substring(ungrouped, mark, ".").cast(pa.float64())
 
-    def labels(self) -> Any:
+    def labels(self) -> Arrow:
         """Every row's text, tidied, and null where it is missing."""
         return self._tidy(self.text) if self._cast else self._distinct.take(self._encoded.indices)
 
-    def values(self, reading: Reading) -> Any:
+    def values(self, reading: Reading) -> Arrow:
         """An Arrow array of numbers, logicals or times."""
         if self._cast:
-            kind, _, cast = self._cast
-            is_grouped = kind == "dotted" and reading.mark == ","
-            if kind.startswith("date") == (reading.type == "time") and not is_grouped:
+            form, _, cast = self._cast
+            is_grouped = form == "dotted" and reading.mark == ","
+            if form.startswith("date") == (reading.type == "time") and not is_grouped:
                 return self.unmarked(cast.cast(reading.arrow_type, safe=False))
         if reading.type == "number":
             values = self._numbers(reading.mark)
@@ -249,17 +248,17 @@ class Cells:
         distinct = self.unmarked(values.cast(reading.arrow_type))
         return pa.chunked_array([distinct.take(self._encoded.indices)])
 
-    def unmarked(self, values: Any) -> Any:
+    def unmarked(self, values: Arrow) -> Arrow:
         """Numbers, null where they equal a mark of a missing value, as -99.0 does -99."""
         marks = [
-            word for word in self.contents.file.na or () if kind_of(word) in FITTING[self.mark]
+            word for word in self.contents.file.na or () if form_of(word) in FITTING[self.mark]
         ]
         if not marks or values.type not in (pa.int64(), pa.float64()):
             return values
         numbers = pa.array([float(_pointed(word, self.mark)) for word in marks])
         return pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), numbers), None, values)
 
-    def _moments(self, dates: str) -> Any:
+    def _moments(self, dates: str) -> Arrow:
         moments = self._dates.moments(dates)
         unread = pc.and_(moments.is_null(), self._distinct.is_valid())
         if (rows := np.append(unread, False)[self._codes]).any():
@@ -295,7 +294,7 @@ class Cells:
 
     def _respelt(self, text: str, reading: Reading, known: set[str]) -> str:
         """A level that stands for a number has a decimal point."""
-        if kind_of(text) not in FITTING[self.mark]:
+        if form_of(text) not in FITTING[self.mark]:
             return text
         if reading.stray:
             return _pointed(text, self.mark)
@@ -303,14 +302,14 @@ class Cells:
         return pointed if reading.type == "numerals" or pointed in known else text
 
 
-def _thinned(text: Any) -> Any:
+def _thinned(text: Arrow) -> Arrow:
     """Every distinct cell: once each if the first ones repeat, so that finding them pays."""
     return pc.unique(text) if len(pc.unique(text.slice(0, 10_000))) < 5_000 else text
 
 
-def _all_match(text: Any, pattern: str) -> bool:
+def _all_match(text: Arrow, pattern: str) -> bool:
     return pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py()
 
 
-def _any_match(text: Any, pattern: str) -> bool:
+def _any_match(text: Arrow, pattern: str) -> bool:
     return pc.any(pc.match_substring_regex(text, pattern), min_count=0).as_py()

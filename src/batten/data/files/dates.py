@@ -2,10 +2,12 @@
 
 import datetime
 import re
-from typing import Any
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+Arrow: TypeAlias = pa.Array | pa.ChunkedArray
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = "(?:jan|febr?)(?:uary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?"
@@ -30,7 +32,7 @@ _FIRST_YEAR = 1969  # of those that two digits stand for, as in R
 class Dates:
     """An Arrow array of text, some of which may spell dates."""
 
-    def __init__(self, text: Any) -> None:
+    def __init__(self, text: Arrow) -> None:
         parts = pc.extract_regex(text, _PARTS)
         day, clock, year = parts.flatten()
         days = pc.coalesce(pc.binary_join_element_wise(day, year, ""), text)
@@ -40,7 +42,7 @@ class Dates:
         self._days = list(map(re.compile(DAY).fullmatch, self.days.dictionary.to_pylist()))
         self._times = list(map(_CLOCK.fullmatch, self.clocks.dictionary.to_pylist()))
 
-    def kinds(self) -> Any:
+    def forms(self) -> Arrow:
         """For each date, `date`, its order, and whether it has a zone. Null for other text."""
         orders = [day and _order(*filter(None, day.groups())) for day in self._days]
         zones = [time and ("zoned" if time["zone"] else "local") for time in self._times]
@@ -51,7 +53,7 @@ class Dates:
             ", ",
         )
 
-    def moments(self, dates: str) -> Any:
+    def moments(self, dates: str) -> Arrow:
         """The times, in UTC if they have a zone, or null. `dates` is as for `read`."""
         days = [day and _midnight(list(filter(None, day.groups())), dates) for day in self._days]
         times = [time and _microseconds(*time.groups()) for time in self._times]

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batten.data.files.cells import decimal_mark
+from batten.data.files.dates import Arrow
 from batten.data.files.file import Contents, File, option
 from batten.data.files.margins import HEAD_ROWS, find_header, names_of, width_of, without_footer
 from batten.errors import BattenError, listing
@@ -134,7 +135,7 @@ class Delimited:
             f"numbers have decimal commas, give {option('decimal', ',')}."
         )
 
-    def _tables(self) -> Iterator[Any]:
+    def _tables(self) -> Iterator[pa.Table]:
         done = 0
         with self._opened() as text:
             for _ in range(self.lines_before):
@@ -166,7 +167,7 @@ class Delimited:
                     f"{_QUOTE_ADVICE}"
                 ) from None
 
-    def _require_whole_rows(self, table: Any, done: int) -> None:
+    def _require_whole_rows(self, table: pa.Table, done: int) -> None:
         """Refuse cells past the header's, and a cell of several lines that reads as rows."""
         width = len(self.names)
         sep = re.escape(self.sep)
@@ -208,16 +209,16 @@ class Delimited:
         )
 
 
-def _stored_text(column: Any) -> Iterator[bytes]:
+def _stored_text(column: Arrow) -> Iterator[bytes]:
     """The bytes of all the cells, which are far quicker to search than each cell."""
     return (bytes(memoryview(chunk.buffers()[2] or b"")) for chunk in column.chunks)
 
 
-def _filled(column: Any) -> Any:
+def _filled(column: Arrow) -> Arrow:
     return pc.fill_null(pc.invert(pc.utf8_is_space(column)), False)
 
 
-def _without_blank_rows(table: Any) -> Any:
+def _without_blank_rows(table: pa.Table) -> pa.Table:
     filled = pa.scalar(False)
     for column in table.columns:
         filled = pc.or_(filled, _filled(column))

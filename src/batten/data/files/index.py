@@ -1,7 +1,6 @@
 """The index that pandas saves with a frame, in Parquet or Feather."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +11,7 @@ pa.array(pd.array([], "period[D]"))
 UNNAMED = "__index_level_"  # how the name of a level that had none begins
 
 
-def range_index(schema: Any, rows: int) -> dict[str, range]:
+def range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
     """An index of evenly spaced numbers, which pandas describes but does not store."""
     match (schema.pandas_metadata or {}).get("index_columns"):
         case [{"name": name, "start": start, "stop": stop, "step": step}]:
@@ -22,7 +21,7 @@ def range_index(schema: Any, rows: int) -> dict[str, range]:
     return {}
 
 
-def index_names(schema: Any, ranges: Sequence[dict[str, range]]) -> list[str]:
+def index_names(schema: pa.Schema, ranges: Sequence[dict[str, range]]) -> list[str]:
     """The unnamed levels that are stored, and the ranges that do more than count the rows."""
     names = [name for name in schema.names if name.startswith(UNNAMED)]
     for name, labels in (item for described in ranges for item in described.items()):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -21,7 +20,7 @@ _BATCH_ROWS = 2**18
 PIECE_ROWS = 2**16
 _NOT_DATA = re.compile(r"(^|/)[._]|(^|/)(README|LICEN[CS]E)[^/]*$|\.(md|txt|json|ya?ml|log)$")
 _KEY = pa.dictionary(pa.int32(), pa.string())
-_Run = dict[Any, dict[int, range]]  # for each file, some row groups and their rows in it
+_Run = dict[ds.Fragment, dict[int, range]]  # for each file, some row groups and their rows in it
 
 
 def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
@@ -35,11 +34,8 @@ def parquet_paths(pattern: str) -> tuple[Path, list[Path]]:
     else:
         root = Path(*itertools.takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))
         found = list(map(Path, glob.glob(pattern, recursive=True)))
-    files = (
-        member
-        for member in found
-        if not _NOT_DATA.search("/".join(member.parts[len(root.parts) :]))
-    )
+    depth = len(root.parts)
+    files = (member for member in found if not _NOT_DATA.search("/".join(member.parts[depth:])))
     return root, sorted(filter(Path.is_file, files), key=str)
 
 
@@ -58,9 +54,7 @@ def parquet_contents(file: File) -> Contents:
         partition_base_dir=root.absolute().as_posix(),
     )
     files = list(dataset.get_fragments())
-    stored = _common_schema(
-        [fragment for fragment in files if fragment.metadata.num_rows] or files[:1]
-    )
+    stored = _common_schema([one for one in files if one.metadata.num_rows] or files[:1])
     keys = [name for name in partitioned if name not in stored.names]
     schema = pa.schema([*stored, *((name, _KEY) for name in keys)])
     index = index_names(schema, list(map(_range_index, files)))
@@ -81,11 +75,11 @@ def parquet_contents(file: File) -> Contents:
     )
 
 
-def _range_index(fragment: Any) -> dict[str, range]:
+def _range_index(fragment: ds.Fragment) -> dict[str, range]:
     return range_index(fragment.physical_schema, fragment.metadata.num_rows)
 
 
-def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
+def _runs(files: Sequence[ds.Fragment], stored: pa.Schema) -> Iterator[_Run]:
     """A large row group alone, and small ones together."""
     by_file = any(map(pa.types.is_dictionary, stored.types))  # each declares its own levels
     by_group = any(map(pa.types.is_nested, stored.types))  # pyarrow 16 cannot join some
@@ -105,7 +99,9 @@ def _runs(files: Sequence[Any], stored: Any) -> Iterator[_Run]:
         yield run
 
 
-def _read_run(run: _Run, row: int, schema: Any, names: Sequence[str]) -> Iterator[tuple[int, Any]]:
+def _read_run(
+    run: _Run, row: int, schema: pa.Schema, names: Sequence[str]
+) -> Iterator[tuple[int, pa.Table]]:
     wanted = pa.schema(map(schema.field, dict.fromkeys(names)))
     tables = (
         table for fragment, groups in run.items() for table in _batches(fragment, groups, wanted)
@@ -115,7 +111,9 @@ def _read_run(run: _Run, row: int, schema: Any, names: Sequence[str]) -> Iterato
         row += len(table)
 
 
-def _batches(fragment: Any, groups: dict[int, range], schema: Any) -> Iterator[Any]:
+def _batches(
+    fragment: ds.Fragment, groups: dict[int, range], schema: pa.Schema
+) -> Iterator[pa.Table]:
     """Read batch by batch: a dataset's scanner would hold a whole group."""
     row = groups[min(groups)].start
     stored = set(schema.names).intersection(fragment.physical_schema.names)
@@ -133,7 +131,7 @@ def _batches(fragment: Any, groups: dict[int, range], schema: Any) -> Iterator[A
             row = rows.stop
 
 
-def _unstored(fragment: Any, field: Any, rows: range) -> Any:
+def _unstored(fragment: ds.Fragment, field: pa.Field, rows: range) -> pa.Array:
     """A column that the file lacks: its folder's key, its index, or else missing."""
     key = ds.get_partition_keys(fragment.partition_expression).get(field.name)
     if key is not None:
@@ -144,9 +142,9 @@ def _unstored(fragment: Any, field: Any, rows: range) -> Any:
     return pa.nulls(len(rows), field.type)
 
 
-def _common_schema(files: Sequence[Any]) -> Any:
+def _common_schema(files: Sequence[ds.Fragment]) -> pa.Schema:
     """Every column, in a type that holds its values in all the files."""
-    fields: dict[str, Any] = {}
+    fields: dict[str, pa.Field] = {}
     for fragment in files:
         for field in fragment.physical_schema:
             if (known := fields.setdefault(field.name, field)).type == field.type:
@@ -168,12 +166,11 @@ def _common_schema(files: Sequence[Any]) -> Any:
     return pa.schema((name, field.type) for name, field in fields.items())
 
 
-def _long_integers(schema: Any, files: Sequence[Any]) -> Iterator[str]:
+def _long_integers(schema: pa.Schema, files: Sequence[ds.Fragment]) -> Iterator[str]:
     """The columns of integers that floats may not hold, such as identifiers."""
     wide = [field.name for field in schema if field.type in (pa.int64(), pa.uint64())]
-    for group in (
-        group for fragment in files for group in fragment.row_groups if wide and group.num_rows
-    ):
+    groups = (group for fragment in files for group in fragment.row_groups if group.num_rows)
+    for group in groups if wide else ():
         statistics = group.statistics
         for name in wide:
             if max(map(abs, statistics.get(name, {"max": 2**63}).values())) > 2**53:

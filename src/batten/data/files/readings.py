@@ -1,7 +1,7 @@
 """One reading for a whole column, from the surveys of its parts. Nothing ambiguous is guessed."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,13 @@ from batten.errors import BattenError
 
 INTEGERS = {"whole", "long", "padded"}
 _EITHER = {*INTEGERS, "bare", "dotted", "grouped"}
-FITTING = {".": {*_EITHER, "point"}, ",": {*_EITHER, "comma"}}  # the kinds that suit each mark
+FITTING = {".": {*_EITHER, "point"}, ",": {*_EITHER, "comma"}}  # the forms that suit each mark
 _LEAST_SUMMED = 8  # fewer numbers add up to the next by chance
 
 
 @dataclass(frozen=True, order=True)
 class Seen:
-    """An early cell of a kind, and how many there are."""
+    """An early cell of a form, and how many there are."""
 
     row: int
     cell: str
@@ -70,21 +70,21 @@ class Tally:
 class Survey:
     """What some of a column's rows hold. Surveys of consecutive parts add up."""
 
-    kinds: dict[str, Seen]
+    forms: dict[str, Seen]
     tally: Tally = Tally()
 
     def __add__(self, later: "Survey") -> "Survey":
-        kinds = later.kinds | self.kinds
-        for kind in self.kinds.keys() & later.kinds.keys():
-            kinds[kind] = replace(kinds[kind], count=kinds[kind].count + later.kinds[kind].count)
-        return Survey(kinds, self.tally + later.tally)
+        forms = later.forms | self.forms
+        for form in self.forms.keys() & later.forms.keys():
+            forms[form] = replace(forms[form], count=forms[form].count + later.forms[form].count)
+        return Survey(forms, self.tally + later.tally)
 
-    def first(self, kinds: set[str]) -> Seen:
-        return min(seen for kind, seen in self.kinds.items() if kind in kinds)
+    def first(self, forms: set[str]) -> Seen:
+        return min(seen for form, seen in self.forms.items() if form in forms)
 
-    def share(self, kinds: set[str]) -> float:
-        counts = {kind: seen.count for kind, seen in self.kinds.items()}
-        return sum(counts.get(kind, 0) for kind in kinds) / max(sum(counts.values()), 1)
+    def share(self, forms: set[str]) -> float:
+        counts = {form: seen.count for form, seen in self.forms.items()}
+        return sum(counts.get(form, 0) for form in forms) / max(sum(counts.values()), 1)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Reading:
     stray: tuple[int, str] | None = None  # the first word among numbers, and its row
 
     @property
-    def arrow_type(self) -> Any:
+    def arrow_type(self) -> pa.DataType | None:
         """None for levels."""
         types = {"number": pa.float64(), "whole": pa.int64(), "logical": pa.bool_()}
         return pa.timestamp("us", self.zone) if self.type == "time" else types.get(self.type)
@@ -110,74 +110,67 @@ def refusal(name: str, seen: Seen, doubt: str) -> BattenError:
 
 def as_levels(survey: Survey, contents: Contents) -> Reading:
     """For a column that is used as a factor: cells that differ stay apart."""
-    if survey.kinds.keys() == {"logical"}:
+    if survey.forms.keys() == {"logical"}:
         return Reading("logical")
     return Reading(
-        "numerals" if survey.kinds.keys() <= FITTING[contents.decimal or "."] else "text"
+        "numerals" if survey.forms.keys() <= FITTING[contents.decimal or "."] else "text"
     )
 
 
 def as_values(name: str, survey: Survey, contents: Contents, keeps_codes: bool) -> Reading:
     """For any other column. With `keeps_codes`, no digit of a whole number is lost."""
-    kinds = set(survey.kinds)
+    forms = set(survey.forms)
     tally = survey.tally
-    if kinds == {"logical"}:
+    if forms == {"logical"}:
         return Reading("logical")
-    if kinds and kinds <= INTEGERS:
+    if forms and forms <= INTEGERS:
         low, high = min(tally.low, tally.last), max(tally.high, tally.last)
         too_long = max(high, -low) >= 2**63
-        if keeps_codes and (too_long or "padded" in kinds):
+        if keeps_codes and (too_long or "padded" in forms):
             return Reading("text")
-        if not keeps_codes and "long" in kinds and high - low < 1e-12 * abs(high):
+        if not keeps_codes and "long" in forms and high - low < 1e-12 * abs(high):
             return Reading("numerals")  # identifiers that floats would hardly tell apart
-        return Reading("whole" if keeps_codes or "long" not in kinds else "number")
-    if kinds <= FITTING["."] | FITTING[","]:
+        return Reading("whole" if keeps_codes or "long" not in forms else "number")
+    if forms <= FITTING["."] | FITTING[","]:
         return Reading("number", _mark(name, survey, contents))
-    dates = {kind for kind in kinds if kind.startswith("date")}
+    dates = {form for form in forms if form.startswith("date")}
     if survey.share(dates) >= 0.75:
         return _as_times(name, survey, dates, contents.file.dates)
     mark = contents.decimal or "."
     if survey.share(FITTING[mark]) >= 0.75:
-        stray = survey.first(kinds - FITTING[mark])
+        stray = survey.first(forms - FITTING[mark])
         return Reading("text", stray=(stray.row, stray.cell))
     return Reading("text")
 
 
 def _mark(name: str, survey: Survey, contents: Contents) -> str:
-    kinds = set(survey.kinds)
+    forms = set(survey.forms)
     shown = contents.decimal
-    marks = [mark for mark in contents.file.decimal or ".," if kinds <= FITTING[mark]]
+    marks = [mark for mark in contents.file.decimal or ".," if forms <= FITTING[mark]]
     if not marks:
         raise refusal(
             name,
-            survey.first(kinds - FITTING[shown or "."]),
+            survey.first(forms - FITTING[shown or "."]),
             f"but the decimal mark is {shown or '.'!r} elsewhere. Correct that cell, or if the "
             f"values are categories write factor({name}).",
         )
     if len(marks) == 1:
         return marks[0]
+    how = f"with {option('decimal', ',')}, or with '.'."
     commas_usual = shown == "," or (shown is None and contents.sep == ";")
-    if "grouped" in kinds and ("dotted" in kinds or not commas_usual):
-        doubt = "where the comma may be a decimal mark or group thousands."
-        raise refusal(
-            name,
-            survey.kinds["grouped"],
-            f"{doubt} Say which with {option('decimal', ',')}, or with '.'.",
-        )
-    beside_whole = shown is None and contents.sep != "," and "whole" in kinds
-    if "dotted" in kinds and (commas_usual or beside_whole):
-        doubt = "where the dot may be a decimal mark or group thousands."
-        raise refusal(
-            name,
-            survey.kinds["dotted"],
-            f"{doubt} Give the decimal mark with {option('decimal', ',')}, or with '.'.",
-        )
-    return "," if "grouped" in kinds else "."
+    if "grouped" in forms and ("dotted" in forms or not commas_usual):
+        doubt = "where the comma may be a decimal mark or group thousands. Say which"
+        raise refusal(name, survey.forms["grouped"], f"{doubt} {how}")
+    beside_whole = shown is None and contents.sep != "," and "whole" in forms
+    if "dotted" in forms and (commas_usual or beside_whole):
+        doubt = "where the dot may be a decimal mark or group thousands. Give the decimal mark"
+        raise refusal(name, survey.forms["dotted"], f"{doubt} {how}")
+    return "," if "grouped" in forms else "."
 
 
-def _as_times(name: str, survey: Survey, kinds: set[str], stated: str | None) -> Reading:
+def _as_times(name: str, survey: Survey, forms: set[str], stated: str | None) -> Reading:
     def having(word: str) -> set[str]:
-        return {kind for kind in kinds if word in kind.split(", ")}
+        return {form for form in forms if word in form.split(", ")}
 
     if having("zoned") and having("local"):
         later = max(survey.first(having("zoned")), survey.first(having("local")))

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from batten.data.columns import Column, Factor, common_order
 from batten.data.files.cells import Cells
+from batten.data.files.dates import Arrow
 from batten.data.files.file import Contents
 from batten.data.files.index import UNNAMED
 from batten.data.files.readings import (
@@ -67,7 +67,7 @@ class Surveys:
 class FileTable(Table):
     """The `stored` cells of the rows from `row` on."""
 
-    def __init__(self, surveys: Surveys, stored: Any, row: int) -> None:
+    def __init__(self, surveys: Surveys, stored: pa.Table, row: int) -> None:
         index = surveys.contents.index
         self._start("pandas", [name for name in stored.column_names if name not in index])
         self.surveys = surveys
@@ -121,7 +121,7 @@ class FileTable(Table):
         require_no_total(name, survey, self.surveys.rows, self.contents)
         return as_values(name, survey, self.contents, not self.used) if is_spelt else None
 
-    def _values(self, name: str) -> Any:
+    def _values(self, name: str) -> Factor | Arrow:
         """A factor, or an Arrow array."""
         self._require(name)
         if (reading := self.reading(name)) is None:
@@ -140,7 +140,7 @@ class FileTable(Table):
         plain = plain_floats(values)
         return self._typed(pandas_series(values), name) if plain is None else plain
 
-    def series(self, name: str) -> Any:
+    def series(self, name: str) -> pd.Series:
         self._require(name)
         if self.reading(name) == Reading("text") and not self.text.get(name):
             return pandas_series(self.cells(name).labels())
@@ -150,12 +150,12 @@ class FileTable(Table):
             values = pa.array(values.levels, pa.string()).take(codes)
         return pandas_series(values, gaps_as_floats=True)
 
-    def kept(self) -> Any:
+    def kept(self) -> pa.Table:
         """The rows as an Arrow table, to be passed on with nothing lost."""
         columns = [self._kept(j, name) for j, name in enumerate(self.stored.column_names)]
         return pa.table(columns, self.contents.header)
 
-    def _kept(self, j: int, name: str) -> Any:
+    def _kept(self, j: int, name: str) -> Arrow:
         stored = self.stored.column(j)
         if name not in self.contents.spelt or pa.types.is_integer(stored.type):
             return stored
@@ -166,8 +166,8 @@ class FileTable(Table):
             with contextlib.suppress(BattenError):
                 if is_used or (not has_types and self._is_plain(name, ["."])):
                     reading = self.reading(name)
-                    kinds = self.surveys.found[name].kinds.keys()
-                    is_code = kinds <= INTEGERS and kinds != {"whole"}  # or nothing but NA
+                    forms = self.surveys.found[name].forms.keys()
+                    is_code = forms <= INTEGERS and forms != {"whole"}  # or nothing but NA
                     if reading and reading.arrow_type and not is_code:
                         return self.cells(name).values(reading)
         return stored.cast(pa.string())
@@ -207,7 +207,7 @@ def loaded(contents: Contents, names: Sequence[str] | None = None) -> FileTable:
     return FileTable(Surveys(contents, is_loaded=True), stored, 0)
 
 
-def _in_one_order(column: Any) -> Any:
+def _in_one_order(column: Arrow) -> Arrow:
     """A column whose parts declare their levels, as it is read when streamed."""
     if not pa.types.is_dictionary(column.type) or column.num_chunks < 2:
         return column

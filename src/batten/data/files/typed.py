@@ -19,10 +19,5 @@ def typed_contents(file: File) -> Contents:
     for name in ranges.keys() & index:
         table = table.append_column(name, pa.array(ranges[name], pa.int64()))
     names = table.column_names
-    return Contents(
-        file=file,
-        names=names,
-        header=names,
-        pieces=held(table.replace_schema_metadata()),
-        index=index,
-    )
+    pieces = held(table.replace_schema_metadata())
+    return Contents(file=file, names=names, header=names, pieces=pieces, index=index)

@@ -11,7 +11,7 @@ from typing import Any
 import openpyxl
 import pyarrow as pa
 
-from batten.data.files.cells import decimal_mark, kind_of
+from batten.data.files.cells import decimal_mark, form_of
 from batten.data.files.file import Contents, File, held, option
 from batten.data.files.margins import HEAD_ROWS, find_header, names_of, without_footer
 from batten.errors import BattenError, listing, unknown
@@ -33,7 +33,7 @@ def workbook_contents(file: File) -> Contents:
         [c if isinstance(c := row[j], str) else "" for j in columns] for row in rows[:HEAD_ROWS]
     ]
     decimal = file.decimal or decimal_mark(texts, names, file)
-    if not decimal and not any(kind_of(cell) == "dotted" for row in texts for cell in row):
+    if not decimal and not any(form_of(cell) == "dotted" for row in texts for cell in row):
         decimal = "."
     is_read = (not file.wanted or not {name, "."}.isdisjoint(file.wanted) for name in names)
     marks = [decimal if decimal and as_text else "." for as_text in is_read]
@@ -51,7 +51,7 @@ def workbook_contents(file: File) -> Contents:
     )
 
 
-def _table(file: File) -> list[tuple[Any, ...]]:
+def _table(file: File) -> list[tuple[object, ...]]:
     """The header and the rows, from the sheet that has the most wanted names."""
     with (
         _without_remarks(),
@@ -98,13 +98,13 @@ def _without_remarks() -> Iterator[None]:
             filters.remove(entry)
 
 
-def _rows(sheet: Any) -> list[tuple[Any, ...]]:
+def _rows(sheet: Any) -> list[tuple[object, ...]]:
     sheet.reset_dimensions()  # some programs record them wrongly
     rows = (tuple(map(_value, row)) for row in sheet.rows)
     return [row for row in rows if any(_text(cell).strip() for cell in row)]
 
 
-def _value(cell: Any) -> Any:
+def _value(cell: openpyxl.cell.ReadOnlyCell) -> object:
     """What a cell holds; or for a code in a format such as 00000 or 000-00-0000, what it shows."""
     value = cell.value
     if type(value) is not int or value < 0 or not (layout := _code_layout(cell.number_format)):
@@ -120,13 +120,13 @@ def _code_layout(number_format: str) -> str | None:
     return layout if re.fullmatch("0[-0]*0", layout) else None
 
 
-def _text(cell: Any, decimal: str = ".") -> str:
+def _text(cell: object, decimal: str = ".") -> str:
     if isinstance(cell, float):
         return repr(cell).replace(".", decimal)
     return "" if cell is None else str(cell)
 
 
-def _array(cells: list[Any], decimal: str) -> Any:
+def _array(cells: list[Any], decimal: str) -> pa.Array:
     types = set(map(type, cells)) - {type(None)}
     if types and any(types <= alike for alike in _TYPES):
         is_long = int in types and max(abs(cell or 0) for cell in cells) > 2**53

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,11 @@ import pandas as pd
 
 from batten.data.frames import Levels, Table, make_table
 from batten.data.progress import is_watched
-from batten.data.streams.passes import Reader
-from batten.data.streams.sources import FramePart, Mapper, Source, Work, block_of, with_identifiers
+from batten.data.streams.passes import Merge, Reader, Sums, Work
+from batten.data.streams.sources import FramePart, Mapper, Source, block_of, with_identifiers
 from batten.data.threads import computing
 from batten.errors import BattenError, warning_once
+from batten.tables import UserTable
 
 _FAN_IN = 32
 _HEAD_ROWS = 10_000
@@ -33,7 +34,7 @@ def _heap_held() -> Iterator[None]:
     del last
 
 
-def _on_partition(packed: bytes, frame: pd.DataFrame, number: int) -> Any:
+def _on_partition(packed: bytes, frame: pd.DataFrame, number: int) -> Sums:
     """An error in the data comes back as a value, so that Dask does not log it or try again."""
     work, names, text = pickle.loads(packed)[0]
     table = FramePart(frame, "pandas").using(names, text)
@@ -44,7 +45,7 @@ def _on_partition(packed: bytes, frame: pd.DataFrame, number: int) -> Any:
         return BattenError(f"{error} (Rows are counted within partition {number}.)")
 
 
-def _merge_all(packed: bytes, *results: Any) -> Any:
+def _merge_all(packed: bytes, *results: Sums) -> Sums:
     errors = [result for result in results if isinstance(result, BattenError)]
     return errors[0] if errors else functools.reduce(pickle.loads(packed)[1], results)
 
@@ -84,7 +85,7 @@ class DaskReader:
     names: list[str]
     text: Mapping[str, Levels]
 
-    def _tasks(self, work: Work, merge: Any) -> tuple[Any, Iterator[Any]]:
+    def _tasks(self, work: Work, merge: Merge | None) -> tuple[Any, Iterator[Any]]:
         import cloudpickle
         from dask import delayed
 
@@ -93,17 +94,11 @@ class DaskReader:
             delayed(_on_partition)(packed, part, j) for j, part in enumerate(self.partitions)
         )
 
-    def first(self, work: Work) -> Any:
-        return next(
-            (
-                found
-                for task in self._tasks(work, None)[1]
-                if (found := _computed(task)) is not None
-            ),
-            None,
-        )
+    def first(self, work: Work) -> Sums:
+        results = map(_computed, self._tasks(work, None)[1])
+        return next((found for found in results if found is not None), None)
 
-    def reduce(self, work: Work, merge: Callable[[Any, Any], Any]) -> Any:
+    def reduce(self, work: Work, merge: Merge) -> Sums:
         from dask import delayed
 
         packed, each = self._tasks(work, merge)
@@ -133,12 +128,10 @@ class DaskSource(Source):
         return DaskReader(partitions, names, text)
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
-        return (
-            Table(part.compute(), "pandas")
-            for part in self._chosen(names or self.names).to_delayed()
-        )
+        parts = self._chosen(names or self.names).to_delayed()
+        return (Table(part.compute(), "pandas") for part in parts)
 
-    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
+    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> UserTable:
         from dask.dataframe.utils import make_meta
 
         @warning_once

@@ -7,26 +7,29 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Batch, Block, Result, Rows, concatenate
 from batten.errors import BattenError
 
 _SAMPLE_ROWS = 20_000
-Step = Callable[[Block], Block]
+Step: TypeAlias = Callable[[Block], Block]
+Sums: TypeAlias = Any  # what a task makes of some rows; None for no rows
+Work: TypeAlias = Callable[[Iterable[Block]], Sums]
+Merge: TypeAlias = Callable[[Sums, Sums], Sums]
+_Answer: TypeAlias = tuple[Sums, Array]  # to a request, with the number of rows after each step
 
 
 class Reader(Protocol):
     """Where the blocks come from: the one thing that differs between files and a cluster."""
 
-    def first(self, work: Callable[[Iterable[Block]], Any]) -> Any:
+    def first(self, work: Work) -> Sums:
         """The first result of `work` on a part's blocks that is not None."""
 
-    def reduce(
-        self, work: Callable[[Iterable[Block]], Any], merge: Callable[[Any, Any], Any]
-    ) -> Any:
+    def reduce(self, work: Work, merge: Merge) -> Sums:
         """`work` on every part's blocks, merged in order."""
 
 
@@ -36,27 +39,25 @@ class _Request:
 
     steps: tuple[Step, ...]
     size: int
-    task: Callable[[Block], Any]
-    merge: Callable[[Any, Any], Any]
+    task: Callable[[Block], Sums]
+    merge: Merge
 
 
-def _merged(merge: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def _merged(merge: Merge, left: Sums, right: Sums) -> Sums:
     return right if left is None else left if right is None else merge(left, right)
 
 
 @dataclass(frozen=True)
 class _Pass:
-    """Several requests served by one reading. Each result comes with the rows after each step."""
+    """Several requests served by one reading."""
 
     requests: Sequence[_Request]
 
-    def __call__(self, blocks: Iterable[Block]) -> list[tuple[Any, Any]]:
-        nothing = [
-            (None, np.zeros(len(request.steps) + 1, dtype=np.int64)) for request in self.requests
-        ]
+    def __call__(self, blocks: Iterable[Block]) -> list[_Answer]:
+        nothing = [(None, np.zeros(len(r.steps) + 1, dtype=np.int64)) for r in self.requests]
         return functools.reduce(self.merge, map(self._on_block, blocks), nothing)
 
-    def _on_block(self, block: Block) -> list[tuple[Any, Any]]:
+    def _on_block(self, block: Block) -> list[_Answer]:
         made: dict[tuple[int, ...], Block] = {(): block}
         results = []
         for request in self.requests:
@@ -68,23 +69,14 @@ class _Pass:
                 if path not in made:
                     made[path] = step(before) if len(before) else before
                 counts.append(len(made[path]))
-            pieces = (
-                made[path].take(slice(at, at + request.size))
-                for at in range(0, counts[-1], request.size)
-            )
-            results.append(
-                (
-                    functools.reduce(
-                        functools.partial(_merged, request.merge), map(request.task, pieces), None
-                    ),
-                    np.array(counts),
-                )
-            )
+            sums = None
+            for at in range(0, counts[-1], request.size):
+                piece = made[path].take(slice(at, at + request.size))
+                sums = _merged(request.merge, sums, request.task(piece))
+            results.append((sums, np.array(counts)))
         return results
 
-    def merge(
-        self, left: list[tuple[Any, Any]], right: list[tuple[Any, Any]]
-    ) -> list[tuple[Any, Any]]:
+    def merge(self, left: list[_Answer], right: list[_Answer]) -> list[_Answer]:
         return [
             (_merged(r.merge, a[0], b[0]), a[1] + b[1])
             for r, a, b in zip(self.requests, left, right, strict=True)
@@ -94,7 +86,7 @@ class _Pass:
 class _Gate(threading.local):
     """In a thread of `together`, the function that hands a request to the shared pass."""
 
-    submit: Callable[[_Request], Any] | None = None
+    submit: Callable[[_Request], _Answer] | None = None
 
 
 _GATE = _Gate()
@@ -132,13 +124,7 @@ class StreamRows(Rows):
 
     def __getstate__(self) -> dict[str, Any]:
         """A task that mentions these rows must not carry the data to a worker."""
-        return {
-            "_reader": None,
-            "_parent": None,
-            "_steps": (),
-            "_length": self._length,
-            "_sampled": None,
-        }
+        return vars(StreamRows(None)) | {"_length": self._length}
 
     @property
     def reader(self) -> Reader:
@@ -180,7 +166,7 @@ class StreamRows(Rows):
             rows = rows._parent
         return result
 
-    def _serve(self, requests: Sequence[_Request]) -> list[tuple[Any, Any]]:
+    def _serve(self, requests: Sequence[_Request]) -> list[_Answer]:
         shared = _Pass(requests)
         return self.reader.reduce(shared, shared.merge)
 
@@ -189,12 +175,12 @@ class StreamRows(Rows):
         if _GATE.submit or len(jobs) < 2:
             return [job() for job in jobs]
         changed = threading.Condition()
-        waiting = list[tuple[_Request, Future[Any]]]()
+        waiting = list[tuple[_Request, Future[_Answer]]]()
         outcomes: list[Future[Result]] = [Future() for _ in jobs]
 
-        def submit(request: _Request) -> Any:
+        def submit(request: _Request) -> _Answer:
             with changed:
-                waiting.append((request, answer := Future[Any]()))
+                waiting.append((request, answer := Future[_Answer]()))
                 changed.notify()
             return answer.result()
 
@@ -221,7 +207,7 @@ class StreamRows(Rows):
                 return [outcome.result() for outcome in outcomes]
             self._answer(served)
 
-    def _answer(self, served: list[tuple[_Request, Future[Any]]]) -> None:
+    def _answer(self, served: list[tuple[_Request, Future[_Answer]]]) -> None:
         try:
             results = self._serve([request for request, _ in served])
         except BaseException as error:
@@ -240,21 +226,17 @@ class StreamRows(Rows):
         return Rows(self._sampled).sample(size)
 
     def _inherited(self) -> Block | None:
-        if (
-            self._parent is None
-            or (before := self._parent._sampled or self._parent._inherited()) is None
-        ):
-            return None
-        return self._steps[-1](before)
+        parent = self._parent
+        before = None if parent is None else parent._sampled or parent._inherited()
+        return None if before is None else self._steps[-1](before)
 
     def _drawn(self) -> Block:
         share = _SAMPLE_ROWS / len(self)
-        parts: list[Block] = self.run(
-            lambda block: [Rows(block).sample(math.ceil(share * len(block))).copy()],
-            operator.add,
-            2**62,
-        )
-        return concatenate(parts)
+
+        def some(block: Block) -> list[Block]:
+            return [Rows(block).sample(math.ceil(share * len(block))).copy()]
+
+        return concatenate(self.run(some, operator.add, 2**62))
 
     def _head(self) -> Block:
         steps = self._steps

@@ -13,13 +13,13 @@ from batten.data.columns import Column, Factor
 from batten.data.frames import Levels, Table, make_table
 from batten.data.progress import tracked
 from batten.data.rows import Block, Rows
-from batten.data.streams.passes import Reader, StreamRows
+from batten.data.streams.passes import Merge, Reader, StreamRows, Sums, Work
 from batten.data.streams.spool import Spool
 from batten.data.threads import in_parallel
 from batten.errors import BattenError, unknown, warning_once
+from batten.tables import UserTable
 
 _CHUNK_ROWS = 2**18
-Work = Callable[[Iterable[Block]], Any]
 Mapper = Callable[[Table], Mapping[str, Array]]
 
 
@@ -69,7 +69,7 @@ class Source(Table):
     def tables(self, names: Sequence[str] | None = None) -> Iterator[Table]:
         raise NotImplementedError
 
-    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
+    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> UserTable:
         """`compute` on every part, which needs these columns: lazily if the source is lazy.
 
         The result is a table, after the source's own columns if `keep`; or a `vector`.
@@ -78,9 +78,7 @@ class Source(Table):
             frames = self.through(None, lambda tables: [t.with_columns(compute(t)) for t in tables])
             return pd.concat(frames)
         parts = self.through(names, lambda tables: list(map(compute, tables)))
-        columns = {
-            name: np.concatenate([computed[name] for computed in parts]) for name in parts[0]
-        }
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if not vector:
             return make_table(columns)
         return np.column_stack(list(columns.values())) if len(columns) > 1 else columns.popitem()[1]
@@ -92,10 +90,10 @@ class LocalReader:
 
     loaders: Sequence[Callable[[], Iterable[Block]]]
 
-    def first(self, work: Work) -> Any:
+    def first(self, work: Work) -> Sums:
         return next((found for load in self.loaders if (found := work(load())) is not None), None)
 
-    def reduce(self, work: Work, merge: Callable[[Any, Any], Any]) -> Any:
+    def reduce(self, work: Work, merge: Merge) -> Sums:
         results = in_parallel(lambda load: work(load()), self.loaders)
         return functools.reduce(
             merge, tracked(results, len(self.loaders), "Reading rows"), work([])
@@ -138,17 +136,14 @@ class PolarsSource(Source):
                 text = with_identifiers(Table(frame.select(names or []), "polars"), self.text)
             yield FramePart(frame, "polars").using(self.used, text)
 
-    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> Any:
+    def mapped(self, compute: Mapper, names: Sequence[str], keep: bool, vector: bool) -> UserTable:
         @warning_once
         def part(frame: Any) -> Any:
             table = Table(frame, "polars")
-            return (
-                table.with_columns(compute(table)) if keep else make_table(compute(table), "polars")
-            )
+            columns = compute(table)
+            return table.with_columns(columns) if keep else make_table(columns, "polars")
 
         chosen = self.native if keep else self.native.select(list(names or self.names[:1]))
         schema = part(chosen.head(1).collect()).schema
-        pushdowns = dict.fromkeys(
-            ("predicate_pushdown", "projection_pushdown", "slice_pushdown"), False
-        )
+        pushdowns = {f"{name}_pushdown": False for name in ("predicate", "projection", "slice")}
         return chosen.map_batches(part, schema=schema, streamable=True, **pushdowns)

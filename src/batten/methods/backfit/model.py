@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,10 +19,7 @@ from batten.model.fit import Nested, smooth_rows
 from batten.model.linear import LinearFit, LinearModel, beside_coefficients
 from batten.present import summary
 from batten.present.document import Section, text_table
-from batten.tables import Columns, UserTable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from batten.tables import Columns, Panels, Plot, UserTable
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -119,7 +115,7 @@ class BackfitModel(LinearModel):
         }
         return self._table(beside_coefficients(sweeps, backfit.coefficient_history))
 
-    def plot_history(self, ax: Any = None) -> "Figure":
+    def plot_history(self, ax: Panels = None) -> Plot:
         """Draw `history`: each coefficient by sweep, and the change on a log scale."""
         from batten.present.path_plots import plot_history
 

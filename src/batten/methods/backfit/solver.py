@@ -270,8 +270,5 @@ class Backfitter:
         """The score statistic for a non-linear part: refit only the linear terms without it."""
         without = self.residuals + smooth.values
         score = self.matrix.transposed_times(self.weights * without)
-        return (
-            self._square(without)
-            - float(score @ (self._inverse @ score))
-            - self._square(self.residuals)
-        )
+        explained = float(score @ (self._inverse @ score))
+        return self._square(without) - explained - self._square(self.residuals)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,15 +18,11 @@ from batten.inference.linear import LinearPredictor
 from batten.inference.statistics import Statistics, glance_row
 from batten.limits import whole_number
 from batten.methods.boosting.losses import HUBER, loss_of
-from batten.methods.boosting.solver import Run
+from batten.methods.boosting.solver import Learner, Path, Run
 from batten.model.fit import Refit
 from batten.model.linear import LinearFit, LinearModel
 from batten.present.document import Section, number, text_table
-from batten.tables import Columns, UserTable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-from batten.methods.boosting.solver import Learner, Path
+from batten.tables import Columns, Panels, Plot, UserTable
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -168,7 +164,7 @@ class BoostedModel(LinearModel):
         """A row for each `term`: its `steps`, their `reduction` in risk, and its `share`."""
         return self._table(self._fit.importance())
 
-    def plot_risk(self, ax: Any = None) -> "Figure":
+    def plot_risk(self, ax: Panels = None) -> Plot:
         """Draw `risk` and `importance`."""
         from batten.present.path_plots import plot_boosting
 

@@ -69,12 +69,10 @@ def _diagonalised(learner: Learner, gram: Array) -> tuple[Array, Array, Array]:
     shares, axes = np.linalg.eigh(whitener.T @ block @ whitener)
     shares = np.where(shares > _UNPENALISED, 1.0, np.where(shares < _DEPENDENT, 0.0, shares))
     low, high = _LOG_LAMBDAS
-    for _ in range(
-        0 if learner.root is None else _REFINEMENTS
-    ):  # df is trace(2S - S'S), as in mboost
+    for _ in range(0 if learner.root is None else _REFINEMENTS):
         grid = np.linspace(low, high, 130)
         kept = shares / (shares + np.exp(grid[1:-1, None]) * (1 - shares))
-        below = int(((kept * (2 - kept)).sum(axis=1) > learner.df).sum())
+        below = int(((kept * (2 - kept)).sum(axis=1) > learner.df).sum())  # trace(2S - S'S)
         low = grid[below]
         high = grid[below + 1]
     return whitener @ axes, shares, (shares > 0) / (shares + math.exp(high) * (1 - shares))

@@ -24,7 +24,8 @@ from batten.families import resolve
 from batten.families.quantile import Quantile, Tuning
 from batten.fitting.compiling import compile_terms
 from batten.fitting.penalised import approach
-from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of, unit_weights
+from batten.frame.frame import RESPONSE, WEIGHT, offset_of, unit_weights
+from batten.inference.new_data import split_offset
 from batten.terms.term import Term
 
 _FARTHEST = 1e5  # typical errors from the centre, well past any quantile
@@ -48,12 +49,6 @@ class _Pilot:
 
     def __call__(self, block: Block) -> Array:
         return ModelMatrix(self.plan, Rows(block)).eta(self.beta)[0]
-
-
-def _without_offset(block: Block) -> Block:
-    return Block(
-        {key: column for key, column in block.columns.items() if key != OFFSET}, block.positions
-    )
 
 
 def _numbers(rows: Rows, values: Callable[[Block], Array]) -> Numbers:
@@ -111,14 +106,13 @@ def calibrate(terms: Sequence[Term], family: Quantile, rows: Rows) -> tuple[Quan
     def log_sizes(block: Block) -> Block:
         sizes = block[WEIGHT] / unit * abs(block[RESPONSE] - centre(block)) / size
         logs = np.log(np.minimum(sizes, 100) + 0.1)
-        return _without_offset(block).with_columns(
-            {RESPONSE: logs, WEIGHT: unit_weights(len(block))}
-        )
+        plain = split_offset(block, len(block)).block
+        return plain.with_columns({RESPONSE: logs, WEIGHT: unit_weights(len(block))})
 
-    spread = _Pilot.of(estimated, rows, log_sizes)
+    log_size = _Pilot.of(estimated, rows, log_sizes)
 
     def adapted(block: Block) -> Block:
-        relative = np.exp(spread(_without_offset(block)))
+        relative = np.exp(log_size(split_offset(block, len(block)).block))
         return block.with_columns({WEIGHT: block[WEIGHT] / np.clip(relative, 0.02, 50)})
 
     weighted = rows.derive(adapted, same_rows=True)
@@ -157,7 +151,7 @@ def _tuning(errors: Numbers, tau: float, edf_per_row: float) -> Tuning:
     score_variance = (square - mean**2 + variance) / 2
     return Tuning(
         centre=centre,
-        level=1 - mean,
+        tau=1 - mean,
         width=width,
         curvature=1 / sparsity,
         sigma=score_variance * sparsity,

@@ -123,12 +123,8 @@ def minimise_loss(
     for attempt in range(_MOST_RESTARTS):
         rotation = np.linalg.qr(np.random.default_rng(attempt).standard_normal((size, size)))[0]
         simplex = np.vstack([np.zeros(size), rotation / 2 ** min(attempt, 6)])
-        options = {
-            "initial_simplex": simplex,
-            "xatol": 1e-9,
-            "fatol": 1e-13 * abs(best),
-            "adaptive": size > 2,
-        }
+        tolerances = {"xatol": 1e-9, "fatol": 1e-13 * abs(best)}
+        options = {"initial_simplex": simplex, "adaptive": size > 2, **tolerances}
         result = optimize.minimize(
             lambda z, at=point: safe(at + axes @ z),
             simplex[0],

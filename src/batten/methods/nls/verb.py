@@ -139,14 +139,11 @@ def _frame_builder(
     mentioned = names_in(written.predictors)
     if unused := [name for name in names if name not in mentioned]:
         raise BattenError(f"start has {listing(unused)}, which the formula does not use.")
-    columns: tuple[Node, ...] = (
-        Literal(1.0),
-        *(Name(name) for name in mentioned if name not in (*names, "pi")),
-    )
+    used = [Name(name) for name in mentioned if name not in (*names, "pi")]
+    columns: tuple[Node, ...] = (Literal(1.0), *used)
+    additive = Formula(written.response, Sum(columns, ("+",) * len(columns)))
     try:
-        return FrameBuilder(
-            [str(Formula(written.response, Sum(columns, ("+",) * len(columns))))], data, weights
-        )
+        return FrameBuilder([str(additive)], data, weights)
     except BattenError as error:
         if not str(error).startswith("Unknown column"):
             raise

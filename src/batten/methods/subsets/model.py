@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,10 +9,7 @@ from batten.data.frames import make_table
 from batten.errors import BattenError, one_of
 from batten.limits import whole_number
 from batten.present.document import Document, Printed, Section, text_table
-from batten.tables import Columns, UserTable
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from batten.tables import Columns, Panels, Plot, UserTable
 
 
 class Variables(tuple[str, ...]):
@@ -57,7 +53,7 @@ class Subsets(Printed):
         """The formula of the same subset."""
         return self._formulas[self._row(choice)]
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: Panels = None) -> Plot:
         """Draw each criterion by size, with its best marked."""
         from batten.present.path_plots import plot_subsets
 

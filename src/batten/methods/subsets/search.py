@@ -78,11 +78,8 @@ def exhaustive(squares: Array, most: int) -> Best:
     """
     columns = independent_columns(squares)
     best = forward(squares, most)
-    best |= {
-        size: subset
-        for size, subset in backward(squares, most).items()
-        if subset < best.get(size, (np.inf,))
-    }
+    for size, subset in backward(squares, most).items():
+        best[size] = min(best.get(size, subset), subset)
 
     def visit(fixed: list[int], free: Array, inverse: Array, beta: Array, rss: float) -> None:
         rises = beta**2 / inverse.diagonal()
@@ -96,12 +93,8 @@ def exhaustive(squares: Array, most: int) -> Best:
             least = max(len(fixed) + i, 1)
             if least in best and losses[i] < best[least][0]:
                 later = order[i + 1 :]
-                visit(
-                    fixed + ranked[:i],
-                    free[later],
-                    *_drop(inverse, beta, order[i], later),
-                    losses[i],
-                )
+                smaller = _drop(inverse, beta, order[i], later)
+                visit(fixed + ranked[:i], free[later], *smaller, losses[i])
 
     visit([], np.array(columns), *_full_fit(squares, columns))
     return best

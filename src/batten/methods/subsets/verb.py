@@ -60,22 +60,18 @@ def regsubsets(
         raise BattenError("regsubsets() needs an intercept and at least one term.")
     plan = standardised(terms, training.rows)
     n = len(training.rows)
-    within_limit(
-        "columns in an exhaustive search"
-        if method == "exhaustive"
-        else "basis functions in a term",
-        plan.size - 1,
+    limit = (
+        "columns in an exhaustive search" if method == "exhaustive" else "basis functions in a term"
     )
+    within_limit(limit, plan.size - 1)
     if plan.size > n and method != "forward":
         raise BattenError(
             f"With {plan.size - 1} columns and {n} rows, only method='forward' can be used."
         )
     squares = _correlations(plan, training)
     everything = search.forward(squares, n - 1)
-    best = find_best(
-        squares,
-        min(n - 1, plan.size if max_size is None else whole_number("max_size", max_size, 1)),
-    )
+    most = plan.size if max_size is None else whole_number("max_size", max_size, 1)
+    best = find_best(squares, min(n - 1, most))
 
     count = np.array(sorted(best))
     rss = np.maximum([best[size][0] for size in count], 1e-300)
@@ -111,12 +107,8 @@ def _correlations(plan: Plan, training: Training) -> Array:
         ModelMatrix(plan, training.rows), training.family, flat, response.mean
     )
     order = plan.listed
-    squares = np.block(
-        [
-            [sums.gram.core[np.ix_(order, order)], sums.score[order, None]],
-            [sums.score[order], sums.loss],
-        ]
-    )
+    gram = sums.gram.core[np.ix_(order, order)]
+    squares = np.block([[gram, sums.score[order, None]], [sums.score[order], sums.loss]])
     centred = (squares - np.outer(squares[0], squares[0]) / squares[0, 0])[1:, 1:]
     varies = centred.diagonal() > _CONSTANT * squares.diagonal()[1:]
     if not (varies[-1] and varies[:-1].any()):

@@ -172,7 +172,7 @@ RECORDS = (
         "quantile_tuning",
         Tuning,
         centre=NUMBER,
-        level=NUMBER,
+        level=Key(NUMBER, "tau"),
         width=NUMBER,
         bend=Key(NUMBER, "curvature"),
         sigma=NUMBER,
