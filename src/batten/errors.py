@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from types import FrameType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 
 class BattenError(ValueError):
@@ -51,6 +51,7 @@ class BattenWarning(UserWarning):
     """A result that stands, with something that the user should know."""
 
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 NEW_GROUPS = "new groups"  # the topic of the warning for unseen levels of a random effect
 _INNER_PACKAGES = ("batten", "contextlib")  # whose frames a warning does not point at
@@ -87,12 +88,12 @@ def _said_in(call: str) -> dict[str, object]:
     return {}
 
 
-def warning_once(task: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def warning_once(task: Callable[[Item], Value]) -> Callable[[Item], Value]:
     """A task that runs later, on many parts, and warns once on each topic."""
     call = uuid.uuid4().hex
 
     @wraps(task)
-    def later(item: Any) -> Any:
+    def later(item: Item) -> Value:
         with one_call(_said_in(call)):
             return task(item)
 

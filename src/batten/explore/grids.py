@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from batten.arrays import Array
 from batten.data.columns import Factor, is_missing
@@ -19,14 +20,14 @@ from batten.tables import Data, UserTable
 
 
 def seq_range(
-    x: Any,
+    x: ArrayLike,
     n: int | None = None,
     *,
     by: float | None = None,
     pretty: bool = False,
     trim: float = 0.0,
     expand: float = 0.0,
-) -> Any:
+) -> Array | pd.DatetimeIndex:
     """Evenly spaced values over the range of x. Dates give dates, in their own time zone.
 
     Args:
@@ -101,7 +102,9 @@ def _values(table: Table, name: str, typical: bool, as_level: bool) -> pd.Series
     return pd.Series([np.median(keys)])
 
 
-def data_grid(data: Data, /, *columns: str, model: Model | None = None, **values: Any) -> UserTable:
+def data_grid(
+    data: Data, /, *columns: str, model: Model | None = None, **values: ArrayLike
+) -> UserTable:
     """Every combination of some columns' values, the first varying slowest.
 
     Args:

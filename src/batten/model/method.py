@@ -52,6 +52,6 @@ def register(method: Method[Any]) -> None:
     METHODS[method.verb.__name__] = method
 
 
-def method_of(verb: Callable[..., Any]) -> Method[Any] | None:
+def method_of(verb: Callable[..., object]) -> Method[Any] | None:
     """None for a user's own function."""
     return next((method for method in METHODS.values() if method.verb is verb), None)

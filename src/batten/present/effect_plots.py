@@ -1,7 +1,6 @@
 """Plots of the effects table: curves, levels, surfaces and random effects."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -55,7 +54,7 @@ def plot_effects(
 
 def _panel_groups(tables: Sequence[tuple[Effect, Columns]]) -> list[list[tuple[Effect, Columns]]]:
     """The curves of one `by` factor share a panel; a surface has one for each level."""
-    groups: dict[Any, list[tuple[Effect, Columns]]] = {}
+    groups: dict[str | tuple[str, str], list[tuple[Effect, Columns]]] = {}
     for effect, table in tables:
         smooth = effect.parts[0].smooth
         if len(effect.numeric) == 2 and effect.factors:

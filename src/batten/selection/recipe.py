@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from batten.model.model import Model
 from batten.selection.metrics import Metric
 from batten.selection.resampling import Folds, Resampling
 from batten.selection.terms import Written
+from batten.selection.tuning import Point
 
 WEIGHTS = "~weights"  # the column that carries an array of weights through the folds
 # A name in braces, bare or as the whole of a string; braces within other quotes are just text.
@@ -120,7 +121,7 @@ class Recipe:
         if strange and not any(p.kind == p.VAR_KEYWORD for p in parameters):
             raise unknown("placeholder or option" if placeholders else "option", strange[0], known)
 
-    def at(self, point: Mapping[str, Any]) -> "Recipe":
+    def at(self, point: Point) -> "Recipe":
         """With each key filling the placeholder of that name, or else passed to the verb."""
         placeholders = self.placeholders
         options = {name: value for name, value in point.items() if name not in placeholders}

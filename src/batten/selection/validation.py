@@ -34,7 +34,7 @@ _ROW_BLIND = {*ROW_FUNCTIONS, "(", "I", "c", ":", "seq", "poly", "offset"}
 _ROW_BLIND |= {"factor", "as.factor", "relevel", "interaction"}
 
 
-def fit_recipe(recipe: Recipe, table: Table, parameters: Mapping[str, Any] | None = None) -> Model:
+def fit_recipe(recipe: Recipe, table: Table, parameters: Point | None = None) -> Model:
     """Learn the steps from these rows, then fit."""
     recipe.require_filled()
     table = as_used([recipe], table)

@@ -142,7 +142,7 @@ class Workflow:
             return table
         return table.replacing({WEIGHTS: table.vector(self._weights, "weights")})
 
-    def _fit(self, recipe: Recipe, table: Table, point: Mapping[str, Any] | None = None) -> Model:
+    def _fit(self, recipe: Recipe, table: Table, point: Point | None = None) -> Model:
         if (tuning := self._tuning) is None:
             return fit_recipe(recipe, table, point)
         quiet = replace(recipe, options={**recipe.options, "missing": "drop"})

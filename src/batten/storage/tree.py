@@ -5,6 +5,7 @@ the user's is wrapped as {"dict": mapping}, so that no key of theirs is taken fo
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,7 +32,7 @@ def require(holds: object, problem: str) -> None:
         raise Invalid(problem)
 
 
-def all_text(values: Any) -> bool:
+def all_text(values: Iterable[object]) -> bool:
     """Quick enough for a factor with millions of levels."""
     return set(map(type, values)) <= {str}
 

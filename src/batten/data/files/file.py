@@ -8,16 +8,19 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from batten.data.frames import Levels
 from batten.errors import BattenError, one_of
 from batten.limits import whole_number
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "n/a", "<NA>")
 _DAMAGE = (OSError, ValueError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 # Some of a file's rows: from columns' names to Arrow tables, each with the rows before it.
-Piece = Callable[[Sequence[str]], Iterator[tuple[int, Any]]]
+Piece = Callable[[Sequence[str]], Iterator[tuple[int, "pa.Table"]]]
 
 
 def option(name: str, example: object) -> str:
@@ -96,10 +99,10 @@ class Contents:
     may_have_totals: bool = False
     index: Sequence[str] = ()  # columns that only label the rows: passed on, but never modelled
 
-    def parts(self, names: Sequence[str]) -> Iterator[tuple[int, Any]]:
+    def parts(self, names: Sequence[str]) -> Iterator[tuple[int, "pa.Table"]]:
         return (part for piece in self.pieces for part in piece(names))
 
 
-def held(table: Any) -> list[Piece]:
+def held(table: "pa.Table") -> list[Piece]:
     """The pieces of an Arrow table in memory."""
     return [lambda _: iter([(0, table)])]

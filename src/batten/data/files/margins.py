@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+
+import pyarrow as pa
 
 from batten.data.columns import tidied
 from batten.data.files.file import File, option
@@ -23,7 +24,9 @@ def width_of(cells: Sequence[str]) -> int:
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[Any, int]:
+def find_header(
+    rows: Sequence[Sequence[str]], wanted: Sequence[str]
+) -> tuple[tuple[int, ...], int]:
     """How well the rows read as a table, and which is its header.
 
     That is the one with the most wanted names, or else the first of the usual width.
@@ -52,10 +55,8 @@ def names_of(header: Sequence[str], wanted: Sequence[str]) -> list[str]:
     return [spellings.get(name, name) for name in map(tidied, header)]
 
 
-def without_footer(tables: Iterable[Any], file: File) -> Iterator[tuple[int, Any]]:
+def without_footer(tables: Iterable[pa.Table], file: File) -> Iterator[tuple[int, pa.Table]]:
     """Arrow tables less the stated footer, each with the rows before it."""
-    import pyarrow as pa
-
     footer = int(file.footer or 0)
     tables = iter(tables)
     done = 0
@@ -77,7 +78,7 @@ def without_footer(tables: Iterable[Any], file: File) -> Iterator[tuple[int, Any
     yield done, last.slice(0, max(len(last) - footer, 0))
 
 
-def _refuse_labelled_totals(head: Any, tail: Any, count: int, file: File) -> None:
+def _refuse_labelled_totals(head: pa.Table, tail: pa.Table, count: int, file: File) -> None:
     """A label such as Total is a level if the model knows it, or if other rows have it too."""
     rows = zip(*(column.to_pylist() for column in tail.columns), strict=True)
     for row, cells in enumerate(rows, count - len(tail)):

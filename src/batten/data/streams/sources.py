@@ -26,9 +26,9 @@ Mapper = Callable[[Table], Mapping[str, Array]]
 class Source(Table):
     """A table that is never whole in memory."""
 
-    def __init__(self, native: Any, names: Sequence[str], kind: str = "pandas") -> None:
+    def __init__(self, native: Any, names: Sequence[str], library: str = "pandas") -> None:
         self.native = native
-        self._start(kind, names)
+        self._start(library, names)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "native"}

@@ -1,11 +1,10 @@
 """Records of the model frame: columns, variables, and the expressions between them."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from batten.data.columns import Factor
+from batten.data.columns import Column, Factor
 from batten.formula.functions import ROW_FUNCTIONS
 from batten.frame.codings import Interaction, Relevel, ToNumbers, ToText
 from batten.frame.expressions import Apply, Coded, Constant, Expanded, Field
@@ -44,10 +43,10 @@ class _VariableKey(Type):
 class _Column(Type):
     """Numbers or a factor."""
 
-    def write(self, value: Any, scope: Scope) -> Node:
+    def write(self, value: Column, scope: Scope) -> Node:
         return value if isinstance(value, np.ndarray) else Tagged("factor").write(value, scope)
 
-    def read(self, node: Node, scope: Scope) -> Any:
+    def read(self, node: Node, scope: Scope) -> Column:
         return (Floats() if isinstance(node, np.ndarray) else Tagged("factor")).read(node, scope)
 
 
