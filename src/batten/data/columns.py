@@ -1,5 +1,6 @@
 """The two kinds of column: numbers (float64, NaN if missing) and factors."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Hashable, Sequence
@@ -140,7 +141,7 @@ def is_complete(column: Column) -> bool:
     """A quick test that nothing is missing or infinite."""
     if isinstance(column, Factor):
         return bool(column.codes.min(initial=0) >= 0)
-    return bool(np.isfinite(column).all())
+    return math.isfinite(np.vdot(column, column)) or bool(np.isfinite(column).all())
 
 
 def common_order(orders: Collection[tuple[Any, ...]]) -> tuple[Any, ...] | None:

@@ -10,11 +10,12 @@ import pandas as pd
 
 from batten.arrays import Array
 from batten.data.columns import Column, Factor
-from batten.data.rows import Block, Result, Rows
+from batten.data.rows import SHORT_COLUMN, Block, Result, Rows
 from batten.data.series import arrow_of_polars, pandas_series, read_series, require_same_index
 from batten.errors import BattenError, unknown
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_MANY_COLUMNS = 20
 Levels: TypeAlias = tuple[str, ...] | None  # those that a model knows; None before it is fitted
 
 
@@ -55,8 +56,9 @@ class Table:
 
     def require_columns(self, names: Iterable[str]) -> None:
         """Refuse the first of these names that is not a column."""
+        known = set(self.names)
         for name in names:
-            if name not in self.names:
+            if name not in known:
                 raise unknown("column", name, self.names)
 
     def _require(self, name: str) -> None:
@@ -101,7 +103,24 @@ class Table:
 
     def block(self, names: Iterable[str]) -> Block:
         """These columns, whole."""
-        return Block({name: self.column(name) for name in names}, range(len(self)))
+        names = list(names)
+        ready = self._short_floats(names) if len(names) > _MANY_COLUMNS else {}
+        columns = {name: ready[name] if name in ready else self.column(name) for name in names}
+        return Block(columns, range(len(self)))
+
+    def _short_floats(self, names: Sequence[str]) -> dict[str, Array]:
+        """Those that are short columns of floats in pandas, which is slow to give them singly."""
+        if not isinstance(vars(self).get("native"), pd.DataFrame) or len(self) > SHORT_COLUMN:
+            return {}
+        wanted = set(names) - self._repeated - self._given.keys()
+        types = zip(self.names, self.native.dtypes.tolist(), strict=False)
+        places = {
+            name: j
+            for j, (name, dtype) in enumerate(types)
+            if name in wanted and isinstance(dtype, np.dtype) and dtype.kind == "f"
+        }
+        values = self.native.iloc[:, list(places.values())].to_numpy(float)
+        return dict(zip(places, np.ascontiguousarray(values.T), strict=True))
 
     def rows(self, names: Iterable[str]) -> Rows:
         """These columns, ready for passes."""

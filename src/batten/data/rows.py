@@ -13,6 +13,7 @@ from batten.data.columns import Column, Factor, as_factor
 from batten.data.threads import in_parallel
 
 BLOCK_ROWS = 32_768
+SHORT_COLUMN = 5_000  # rows, for which copying a column takes less time than a call for it
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 

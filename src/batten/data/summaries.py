@@ -9,7 +9,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.caching import cached
 from batten.data.columns import Factor, common_order, numerically, sorted_levels
-from batten.data.rows import Block, Rows
+from batten.data.rows import SHORT_COLUMN, Block, Rows
 from batten.errors import BattenError
 from batten.limits import within_limit
 
@@ -34,6 +34,17 @@ class Numbers:
     def at(cls, rows: Rows, key: str) -> "Numbers":
         """Summaries of one column of `rows`."""
         return cls(rows, lambda block: block[key], key)
+
+    @classmethod
+    def at_each(cls, rows: Rows, keys: Sequence[str]) -> dict[str, "Numbers"]:
+        """Summaries of columns with no gaps. The extents of short ones are found together."""
+        found = {key: cls.at(rows, key) for key in keys}
+        if keys and not rows.streamed and 0 < len(rows) <= SHORT_COLUMN:
+            table = np.array([rows.block[key] for key in keys])
+            extents = np.column_stack([table.sum(axis=1), table.min(axis=1), table.max(axis=1)])
+            for numbers, (total, low, high) in zip(found.values(), extents.tolist(), strict=True):
+                numbers._extent = (len(rows), total, low, high)
+        return found
 
     def _values(self, block: Block) -> Array:
         values = self._read(block)

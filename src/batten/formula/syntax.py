@@ -16,6 +16,7 @@ CONSTANTS: dict[str, float | bool | None] = {
     "NA": float("nan"),
 }
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
+_PLAIN_NAME = re.compile(NAME_PATTERN)
 _TIGHT = {"^", ":", "/", "%%", "%/%"}
 OPERATORS = _TIGHT | {"*", "%in%", "<", ">", "<=", ">=", "==", "!=", "&", "|", "||"}
 
@@ -25,7 +26,7 @@ class Name:
     text: str
 
     def __str__(self) -> str:
-        plain = re.fullmatch(NAME_PATTERN, self.text) and self.text not in CONSTANTS
+        plain = _PLAIN_NAME.fullmatch(self.text) and self.text not in CONSTANTS
         return self.text if plain else f"`{self.text}`"
 
 

@@ -171,6 +171,7 @@ class _Expander:
         self.dot = dot
         self.variables: dict[str, Node] = {}
         self._numbers: dict[str, int] = {}
+        self._exempt = 0  # the terms of `.`, which the data bound
         self.intercept = True
 
     def expand(self, node: Node, removing: bool = False) -> list[_Term]:
@@ -181,7 +182,8 @@ class _Expander:
                 self.intercept = (value == 1) != removing
                 return []
             case Name("."):
-                return _distinct(self._variable(Name(name)) for name in self.dot)
+                self._exempt = len(self.dot)
+                return list(dict.fromkeys(self._variable(Name(name)) for name in self.dot))
             case Sum(arguments, signs):
                 return self._sum(arguments, signs, removing)
             case Call("(", (Call("|" | "||") as bar,)):
@@ -211,7 +213,7 @@ class _Expander:
         for node, sign in zip(nodes, signs, strict=True):
             if sign == "+":
                 terms.update(dict.fromkeys(self.expand(node, removing)))
-                within_limit("terms in a formula", len(terms))
+                within_limit("terms in a formula", len(terms) - self._exempt)
             else:
                 for term in self.expand(node, not removing):
                     terms.pop(term, None)

@@ -28,6 +28,7 @@ from batten.frame.missing import report_incomplete, require_policy
 from batten.frame.response import weighted_rows, with_used_response
 from batten.frame.slips import refuse_stray_text, warn_of_misspelling
 from batten.frame.usage import level_columns
+from batten.limits import within_limit
 
 # A factor from `.` is an identifier if it has more levels than this, and than half the rows.
 _MOST_PLAIN_LEVELS = 10
@@ -56,7 +57,8 @@ class Training:
 class FrameBuilder:
     """Collects the variables that a verb's terms ask for, then learns them together.
 
-    The `family` says whether a response that looks like numbers is read as classes.
+    The `family` says whether a response that looks like numbers is read as classes. A `wide`
+    method takes any number of columns from `.`.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class FrameBuilder:
         specials: Sequence[str] = (),
         streams: bool = False,
         family: Family | None = None,
+        wide: bool = False,
     ) -> None:
         for text in formulas:
             require_known_functions(
@@ -84,13 +87,15 @@ class FrameBuilder:
         for name in written:
             if name not in (".", *NAMED_CONSTANTS) and name not in self.table.names:
                 self.table.column(name)
-        self.table = self.table.using([*self._used_columns(), *weighting], self.table.text)
-        self.learner = Learner(weighted_rows(self.table, self._used_columns(), weights))
+        if not wide:
+            within_limit("terms in a formula", max(len(terms.terms) for terms in self.terms))
+        used = self._used_columns()
+        self.table = self.table.using([*used, *weighting], self.table.text)
+        self.learner = Learner(weighted_rows(self.table, used, weights))
         if not len(self.learner.example):
-            columns = listing(self._used_columns())
             raise BattenError(
                 f"The data have no rows{'' if weights is None else ' of non-zero weight'}, so no "
-                f"values of {columns}."
+                f"values of {listing(used)}."
             )
         self._variables: dict[str, Variable] = {}
         self._roles: dict[str, str] = {}
@@ -100,7 +105,8 @@ class FrameBuilder:
         nodes = [self.terms[0].response]
         for terms in self.terms:
             nodes += [*terms.offsets, *terms.variables]
-        return [name for name in names_in(*nodes) if name in self.table.names]
+        known = set(self.table.names)
+        return [name for name in names_in(*nodes) if name in known]
 
     def freeze(self, node: Node) -> Expression:
         """The node's frozen expression, which must vary by row."""
@@ -112,6 +118,8 @@ class FrameBuilder:
                 expression = self.learner.freeze(node)
         if isinstance(expression, Constant):
             raise BattenError(f"{node} is a fixed value, not a column of the data.")
+        if isinstance(expression, Field):
+            return expression
         if len({self.table.dates.get(name) for name in fields(expression)} - {None}) > 1:
             raise BattenError(f"{node} mixes times that have a zone with times that have none.")
         return expression
@@ -130,7 +138,7 @@ class FrameBuilder:
         clash = self._roles.get(label, role) != role or type(known) is not type(expression)
         key = f"{label} ({role})" if clash else label
         width = example.shape[1] if isinstance(example, np.ndarray) and example.ndim == 2 else 1
-        self._variables[key] = replace(variable, width=width)
+        self._variables[key] = variable if width == 1 else replace(variable, width=width)
         self._roles[key] = role
         return key
 
@@ -174,11 +182,9 @@ class FrameBuilder:
         rows = rows.derive(partial(_coded, frame, factors, family), same_rows=not self._has_trials)
         if not len(rows):
             raise BattenError("Every row has zero trials.")
-        numbers = {
-            key: Numbers.at(rows, key)
-            for key, variable in variables.items()
-            if key not in factors and variable.width == 1
-        }
+        numbers = Numbers.at_each(
+            rows, [key for key, v in variables.items() if key not in factors and v.width == 1]
+        )
         frame = self._with_domains(frame, rows, numbers)
         return Training(
             formula=self.formula,
@@ -214,7 +220,11 @@ class FrameBuilder:
 
     def _indirect_columns(self) -> list[str]:
         """The predictor columns that are not themselves variables."""
-        predictors = [v.expression for key, v in self._variables.items() if key != RESPONSE]
+        predictors = [
+            variable.expression
+            for key, variable in self._variables.items()
+            if key != RESPONSE and not _is_column(key, variable)
+        ]
         return [name for name in fields(*predictors) if name not in self._variables]
 
     def _complete_rows(self, missing: str) -> Rows:
@@ -251,11 +261,7 @@ class FrameBuilder:
             key: replace(frame.variables[key], domain=self._number_domain(x, frame.variables[key]))
             for key, x in numbers.items()
         }
-        columns = {
-            key: variable.domain
-            for key, variable in variables.items()
-            if isinstance(variable.expression, Field) and variable.expression.name == key
-        }
+        columns = {key: v.domain for key, v in variables.items() if _is_column(key, v)}
         for name in self._indirect_columns():
             columns[name] = self._column_domain(rows, name)
         return replace(frame, variables=variables, columns=columns)
@@ -273,6 +279,10 @@ class FrameBuilder:
         times = self.table.dates.get(variable.label) if is_column else None
         low, high = x.range
         return Domain(low=low, high=high, typical=x.mean, kind=times or "number")
+
+
+def _is_column(key: str, variable: Variable) -> bool:
+    return isinstance(variable.expression, Field) and variable.expression.name == key
 
 
 def _weights_of(block: Block) -> dict[str, Column]:

@@ -49,10 +49,11 @@ def parametric_training(
     missing: str,
     needs_response: bool = True,
     streams: bool = False,
+    wide: bool = False,
 ) -> tuple[Training, list[Term]]:
     """The training rows and the terms of a formula that has no smooths."""
     require_no_smooths(formula)
-    builder = FrameBuilder([formula], data, weights, streams=streams, family=family)
+    builder = FrameBuilder([formula], data, weights, streams=streams, family=family, wide=wide)
     (written,) = builder.terms
     ingredients = request_ingredients(builder, written.terms)
     training = builder.finish(family, missing, needs_response)

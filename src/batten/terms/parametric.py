@@ -76,6 +76,10 @@ def parametric_terms(
 
 
 def _term(ingredients: Sequence[Ingredient], contrasted: set[str], frame: Frame) -> Term:
+    if len(ingredients) == 1 and not frame.variables[ingredients[0].key].domain.levels:
+        margin, columns = _margin(ingredients[0], frame)
+        every = np.arange(margin.size)
+        return Term(ingredients[0].label, (margin,), every, every, names=tuple(columns))
     backwards = ingredients[::-1]  # in R the first variable varies fastest
     margins, names = zip(*(_margin(i, frame) for i in backwards), strict=True)
     sizes = [margin.size for margin in margins]
