@@ -15,6 +15,7 @@ LIMITS = {
     "coefficients held densely": 10_000,
     "random coefficients that stay crossed": 25_000,
     "correlated coefficients for a level": 20,
+    "values in a dense model matrix": 1_000_000_000,
     "levels of a factor": 2_000_000,
     "boosting steps": 1_000_000,
     "points in a tuning grid": 100_000,

@@ -24,11 +24,12 @@ class Fold:
     test: Array
     training: Array | None = None
 
+    def trained(self, count: int) -> Array:
+        """The training rows, among so many."""
+        return np.delete(np.arange(count), self.test) if self.training is None else self.training
+
     def tables(self, table: BlockTable) -> tuple[BlockTable, BlockTable]:
-        others = (
-            np.delete(np.arange(len(table)), self.test) if self.training is None else self.training
-        )
-        return table.take(others), table.take(self.test)
+        return table.take(self.trained(len(table))), table.take(self.test)
 
 
 @dataclass(frozen=True)

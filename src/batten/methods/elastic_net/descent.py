@@ -3,10 +3,21 @@
 scikit-learn's warns where it stops early, and silencing that would change every thread's filters.
 """
 
+import numba
 import numpy as np
 
 from batten.arrays import Array
 from batten.engine.compiled import INT, MATRIX, REAL, VECTOR, kernel
+
+
+@numba.njit(nogil=True)
+def shuffle(values: Array, seed: int) -> None:
+    """Correlated columns settle far sooner in a new order for each sweep (Lee and Wright 2019)."""
+    state = np.uint64(seed)
+    for k in range(len(values) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's
+        other = ((state >> np.uint64(32)) * np.uint64(k + 1)) >> np.uint64(32)
+        values[k], values[other] = values[other], values[k]
 
 
 @kernel(MATRIX, VECTOR, REAL, REAL, VECTOR, REAL, INT)
@@ -19,12 +30,14 @@ def descend(
     """
     beta = start.copy()
     gradient = scores.copy()
-    for j in range(len(beta)):
+    for i in range(len(beta)):
         for k in range(len(beta)):
-            gradient[k] -= gram[j, k] * beta[j]
-    for _ in range(sweeps):
+            gradient[k] -= gram[i, k] * beta[i]
+    order = np.arange(len(beta))
+    for sweep in range(sweeps):
         largest = 0.0
-        for j in range(len(beta)):
+        shuffle(order, sweep)
+        for j in order:
             partial = gradient[j] + gram[j, j] * beta[j]
             excess = abs(partial) - lasso
             best = np.sign(partial) * excess / (gram[j, j] + ridge) if excess > 0 else 0.0

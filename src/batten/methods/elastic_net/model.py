@@ -12,6 +12,7 @@ from batten.fitting.posterior import Posterior
 from batten.inference.linear import LinearPredictor
 from batten.limits import number_between
 from batten.methods.elastic_net.solver import ElasticNet
+from batten.methods.elastic_net.wide import elastic_net
 from batten.model.fit import Refit
 from batten.model.linear import LinearFit, LinearModel, beside_coefficients
 from batten.present.document import Section, number
@@ -36,7 +37,7 @@ class ElasticNetFit(LinearFit):
 
     def solver(self) -> ElasticNet:
         rows = self.fitted().training.rows
-        return ElasticNet(self.estimates.plan.terms, self.family, rows, self.alpha)
+        return elastic_net(self.estimates.plan.terms, self.family, rows, self.alpha)
 
     @cached_property
     def path(self) -> tuple[Columns, Columns]:
@@ -90,9 +91,9 @@ class ElasticNetModel(LinearModel):
         return self._table(beside_coefficients(*self._fit.path))
 
     def plot_path(self, ax: Any = None) -> "Figure":
-        """Draw the slopes in `path`, and mark this model's `lam`."""
+        """Draw the slopes in `path` that leave zero, and mark this model's `lam`."""
         from batten.present.path_plots import plot_shrinkage
 
         table, coefficients = self._fit.path
-        slopes = dict(list(coefficients.items())[1:])
+        slopes = {name: path for name, path in list(coefficients.items())[1:] if path.any()}
         return plot_shrinkage(table["lam"], slopes, self.statistics["lam"], ax)
