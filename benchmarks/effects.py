@@ -28,6 +28,11 @@ def _call(function: str, *arguments: object, **options: object) -> str:
     return f"{function}({', '.join([*map(str, arguments), *stated])})"
 
 
+def _labelled(codes: NDArray) -> pd.Categorical:
+    """With text for levels, since Parquet would turn whole numbers back into a numeric column."""
+    return pd.Categorical.from_codes(codes, list(map(str, range(codes.max() + 1))))
+
+
 class Simulation:
     """Each method adds a term. The normal scores of all numeric columns share `correlation`.
 
@@ -68,7 +73,7 @@ class Simulation:
     def _store_factor(self, codes: NDArray) -> tuple[str, NDArray]:
         name = f"g{len(self.columns)}"
         codes = np.unique(codes, return_inverse=True)[1]
-        self.columns[name] = pd.Categorical(codes)
+        self.columns[name] = _labelled(codes)
         return name, codes
 
     def _factor(self, levels: int) -> tuple[str, NDArray]:
@@ -179,7 +184,7 @@ class Simulation:
         lme4 = f"(1 | {outer}) + (1 | {inner})"
         size = f"re {levels * within:,} in {levels:,}"
         if bars:
-            self.columns[inner] = pd.Categorical(codes % within)
+            self.columns[inner] = _labelled(codes % within)
             term = lme4 = f"(1 | {outer}/{inner})"
             size = f"(1 | {levels:,}/{within})"
         self._add(term, effect, levels * (within + 1), size, lme4)
