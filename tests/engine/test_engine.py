@@ -51,7 +51,7 @@ def test_local_products_are_the_dense_ones(formula, family, simulated, monkeypat
     for whitening in design.whitening:
         where = design.positions(whitening.terms)
         x[:, :, where] = x[:, :, where] @ whitening.matrix
-    layout = GroupedLayout(design, Rows(block)) if design.grouped else LocalLayout(design)
+    layout = GroupedLayout(design, Rows(block)) if design.grouped else LocalLayout(design, 10**6)
     rows, beta = layout.encode(block), random.normal(size=design.size)
     v, w = random.normal(size=x.shape[:2]), random.normal(size=(len(x), *x.shape[:2]))
     w += w.swapaxes(0, 1)
@@ -75,7 +75,7 @@ def test_blocks_threads_and_layout_do_not_change_the_fit(response, family, monke
     formula = f"{response} ~ s(x0, bs = 'cr') + s(x2) + g"
     usual = bt.gam(formula, data, family=family)
     monkeypatch.setenv("BATTEN_THREADS", "1")
-    monkeypatch.setattr(model_matrix, "_DENSE_WORK_WARM", np.inf)
+    monkeypatch.setattr(model_matrix, "_MOST_DENSE_WORK", np.inf)
     monkeypatch.setattr("batten.fitting.iteration._PILOT_ROWS", 10**9)
     assert_allclose(
         bt.gam(formula, data[::-1], family=family).fitted[::-1], usual.fitted, rtol=1e-6

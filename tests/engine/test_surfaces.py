@@ -49,7 +49,7 @@ def basis_of(model):
     ],
 )
 def test_products_with_stencils_are_the_dense_ones(formula, kind, family):
-    model = bt.gam(formula, scattered(5000, kind), family=family, grow=False)
+    model = bt.gam(formula, scattered(7000, kind), family=family, grow=False)
     fit = model._fit.penalised
     plan = fit.plan
     block = model._fit.sample.block

@@ -1,8 +1,9 @@
 """A pass that sums the residuals of a fit in a grid of cells, for `fitting.spectrum`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
 from batten.frame.frame import RESPONSE, WEIGHT
 
-_MOST_SEARCHED = 12_000  # rows, past which a kernel finds their cells faster than NumPy does
+_MOST_BY_NUMPY = 8_000  # rows, past which the kernels are worth loading
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,16 @@ class Ruler:
         if self.breaks is None:
             return block[self.key].codes
         x = self.cycle.wrapped(block[self.key]) if self.cycle else block[self.key]
-        if len(x) <= _MOST_SEARCHED or self.size == 1:
+        if len(x) <= _MOST_BY_NUMPY or self.size == 1:
             return self.breaks[1:-1].searchsorted(x, side="right")
-        from batten.engine.runs import find_cells
+        return self._search(x)
 
-        return find_cells(self.breaks, x)
+    @cached_property
+    def _search(self) -> Callable[[Array], Array]:
+        from batten.engine.runs import CellSearch
+
+        assert self.breaks is not None
+        return CellSearch(self.breaks[1:-1])
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,20 @@ class Grid:
             score = score * block[key]
             information = information * np.square(block[key])
         squares = score * score
-        count = math.prod(self.shape)
-        totals = (np.bincount(cells, v, count) for v in (score, information, squares))
-        return CellSums(np.array(list(totals)).reshape(3, *self.shape), squares @ squares)
+        totals = _totals(cells, score, information, math.prod(self.shape))
+        return CellSums(totals.reshape(3, *self.shape), squares @ squares)
+
+
+def _totals(cells: Array, score: Array, information: Array, count: int) -> Array:
+    """The sums of `CellSums`, (3, count)."""
+    if len(cells) <= _MOST_BY_NUMPY:
+        return np.array([np.bincount(cells, v, count) for v in (score, information, score * score)])
+    from batten.engine.kernels import add_to_cells
+
+    totals = np.zeros((count, 3))
+    rows = map(np.ascontiguousarray, (cells.astype(np.intp, copy=False), score, information))
+    add_to_cells(*rows, totals)
+    return totals.T
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""The model matrix held densely, a block at a time: for small problems, which need no Numba."""
+"""The model matrix held densely, a block at a time.
+
+It serves small problems, which need no Numba, and those of many small terms, where BLAS is quicker.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +13,8 @@ from batten.arrays import Array
 from batten.data.rows import Block
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan
+
+_PANEL = 96  # columns: wide enough for BLAS, and narrow enough to skip most of a triangle
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,22 @@ class DenseRows:
 
     def quadratic(self, matrix: Array) -> Array:
         x = self.columns
-        pairs = [[(matrix[a, b] @ x[b], x[a]) for b in self.spans] for a in self.spans]
-        return np.array([[np.einsum("ij,ij->j", *pair) for pair in row] for row in pairs])
+        forms = np.zeros((len(self.spans), len(self.spans), x.shape[1]))
+        for k, span in enumerate(self.spans):
+            for start in range(span.start, span.stop, _PANEL):
+                stop = min(start + _PANEL, span.stop)
+                lower = matrix[start:stop, span.start : stop].copy()
+                lower[:, : start - span.start] *= 2
+                forms[k, k] += np.einsum("ij,ij->j", lower @ x[span.start : stop], x[start:stop])
+            for j, other in enumerate(self.spans[:k]):
+                product = matrix[span, other] @ x[other]
+                forms[k, j] = forms[j, k] = np.einsum("ij,ij->j", product, x[span])
+        return forms
+
+
+def gram_cost(columns: int) -> float:
+    """Roughly the nanoseconds that a row of X'WX takes: BLAS, and making the columns."""
+    return columns * (columns / 44 + 2.5)
 
 
 def dense_rows(
@@ -67,12 +86,13 @@ def dense_rows(
 class DenseLayout:
     """Rows as `DenseRows`, whose coordinates are the working ones already."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, columns: Callable[[int, Block], Array] | None = None) -> None:
         self.plan = plan
         self.row_bytes = 8 * plan.size
-        self.block_rows = int(np.clip(2**20 // max(plan.size, 1), 1024, 32_768))
+        self.block_rows = int(np.clip(2**20 // max(plan.size, 1), 2048, 32_768))
+        self._columns = columns or self._own_columns
 
-    def _columns(self, i: int, block: Block) -> Array:
+    def _own_columns(self, i: int, block: Block) -> Array:
         return self.plan.terms[i](block)
 
     def encode(self, block: Block) -> DenseRows:

@@ -2,7 +2,8 @@
 
 Row i has R runs. Run r holds `values[i, r]`, four numbers for the columns from `starts[i, r]`;
 only the first `widths[r]` can be non-zero, and it belongs to linear predictor `owners[r]`.
-Vectors and matrix rows are padded by three, so a run can always be read whole.
+Starts rise along a row. Vectors and matrix rows are padded by three, so a run can always be read
+whole.
 """
 
 from typing import Any
@@ -16,51 +17,58 @@ from batten.engine.lanes import load, multiply, multiply_add, splat, store, tota
 
 _RUNS_OUT = numba.int32[:, ::1], REAL[:, :, ::1]
 _RUNS = reads(numba.int32, 2), CUBE
+_SEARCH = VECTOR, reads(numba.int32, 1), REAL, INT  # the fields of `runs.CellSearch`
 
 
 @numba.njit(inline="always")
-def _cell(value: float, breaks: Array, guide: Array, density: float) -> Any:
-    """How many breaks are at or below a value. `guide` brackets that for evenly spaced bins."""
+def _cell(value: float, breaks: Array, guide: Array, density: float, stride: int) -> Any:
+    """How many breaks are at or below a value, with no branch that depends on it."""
     place = (value - breaks[0]) * density + 1.0
-    slot = np.uintp(min(place, len(guide) - 2.0)) if place > 0 else np.uintp(0)
-    cell, last = np.uintp(guide[slot]), np.uintp(guide[slot + np.uintp(1)])
-    while cell < last:
-        middle = (cell + last) >> np.uintp(1)
-        if value >= breaks[middle]:
-            cell = middle + np.uintp(1)
-        else:
-            last = middle
+    cell = np.uintp(guide[np.uintp(min(place if place > 0 else 0.0, len(guide) - 1.0))])
+    step = np.uintp(stride)
+    while step:
+        cell += step & -np.uintp(value >= breaks[cell + step - np.uintp(1)])
+        step >>= np.uintp(1)
     return cell
 
 
-@kernel(VECTOR, VECTOR, INTS, INT[::1])
-def find_cells(x: Array, breaks: Array, guide: Array, out: Array) -> None:
-    """The interval between breaks that holds each value, or the nearest."""
-    density = (len(guide) - 3) / (breaks[-1] - breaks[0])
+@kernel(VECTOR, *_SEARCH, INT[::1])
+def find_cells(
+    x: Array, breaks: Array, guide: Array, density: float, stride: int, out: Array
+) -> None:
+    """How many breaks are at or below each value."""
     for i in range(len(x)):
-        out[i] = min(max(np.intp(_cell(x[i], breaks, guide, density)) - 1, 0), len(breaks) - 2)
+        out[i] = _cell(x[i], breaks, guide, density, stride)
 
 
-@kernel(*_RUNS_OUT, INT, INT, VECTOR, VECTOR, INTS, VECTOR, VECTOR, INTS, CUBE)
+@kernel(INTS, VECTOR, VECTOR, REAL[:, ::1])
+def add_to_cells(cells: Array, score: Array, information: Array, out: Array) -> None:
+    """Add to each row's cell its score, its information and its squared score."""
+    for i in range(len(cells)):
+        cell = np.uintp(cells[i])
+        out[cell, 0] += score[i]
+        out[cell, 1] += information[i]
+        out[cell, 2] += score[i] * score[i]
+
+
+@kernel(*_RUNS_OUT, INT, INT, INTS, VECTOR, VECTOR, VECTOR, INTS, CUBE)
 def put_spline(
     starts: Array,
     values: Array,
     run: int,
     base: int,
+    cells: Array,
     x: Array,
-    breaks: Array,
-    guide: Array,
     origin: Array,
     rate: Array,
     first: Array,
     table: Array,
 ) -> None:
-    """Write the B-splines at x into one run."""
-    runs, density = starts.shape[1], (len(guide) - 3) / (breaks[-1] - breaks[0])
+    """Write the B-splines at x, which lies in these cells, into one run."""
+    runs = starts.shape[1]
     for i in range(len(x)):
-        value = x[i]
-        cell = _cell(value, breaks, guide, density)
-        u, at = splat((value - origin[cell]) * rate[cell]), 16 * np.intp(cell)
+        cell = np.uintp(cells[i])
+        u, at = splat((x[i] - origin[cell]) * rate[cell]), 16 * cells[i]
         piece = multiply_add(load(table, at + 12), u, load(table, at + 8))
         piece = multiply_add(piece, u, load(table, at + 4))
         store(values, 4 * (i * runs + run), multiply_add(piece, u, load(table, at)))
@@ -70,14 +78,14 @@ def put_spline(
 @kernel(*_RUNS_OUT, INT, INT, reads(REAL, 2).copy(layout="A"))
 def put_columns(starts: Array, values: Array, run: int, base: int, columns: Array) -> None:
     """Write dense columns, (n, d), into consecutive runs."""
-    width, runs = columns.shape[1], starts.shape[1]
+    width = columns.shape[1]
     for i in range(len(starts)):
         for r in range((width + 3) // 4):
             at = np.uintp(run + r)
             starts[i, at] = base + 4 * r
-            store(values, 4 * (i * runs + run + r), splat(0.0))
-            for j in range(min(4, width - 4 * r)):
-                values[i, at, np.uintp(j)] = columns[i, np.uintp(4 * r + j)]
+            for a in range(4):
+                j = np.uintp(4 * r + a)
+                values[i, at, a] = columns[i, j] if j < np.uintp(width) else 0.0
 
 
 @kernel(*_RUNS_OUT, INT, INT, reads(numba.int32, 1), INT)
@@ -142,18 +150,30 @@ def times(starts: Array, values: Array, begin: int, end: int, beta: Array, out: 
 
 @kernel(*_RUNS, INTS, MATRIX, REAL[:, ::1])
 def transposed_times(starts: Array, values: Array, owners: Array, v: Array, out: Array) -> None:
-    """out += X'v, for v of shape (K, n). Each start has its own `out.shape[1]` slots."""
-    runs, pitch = starts.shape[1], out.shape[1]
+    """out += X'v, for v of shape (K, n). Each start has a row of four in `out`."""
+    runs = starts.shape[1]
     for i in range(len(starts)):
         for r in range(runs):
-            at, factor = pitch * starts[i, r], splat(v[np.uintp(owners[r]), i])
+            at, factor = 4 * starts[i, r], splat(v[np.uintp(owners[r]), i])
             store(out, at, multiply_add(factor, load(values, 4 * (i * runs + r)), load(out, at)))
 
 
 _PAIRS = INTS, INTS, INTS
 
 
-@kernel(*_RUNS, *_PAIRS, CUBE, REAL[:, :, ::1])
+@numba.njit(inline="always")
+def _add_products(
+    out: Array, at: int, pitch: int, quad: Any, values: Array, i: int, run: int, width: int
+) -> None:
+    """Add the quad times each value of a run, `pitch` apart."""
+    store(out, at, multiply_add(splat(values[i, run, 0]), quad, load(out, at)))
+    if width > 1:
+        for a in range(1, 4):
+            at += pitch
+            store(out, at, multiply_add(splat(values[i, run, a]), quad, load(out, at)))
+
+
+@kernel(*_RUNS, *_PAIRS, CUBE, INTS, INT, REAL[:, ::1])
 def gram(
     starts: Array,
     values: Array,
@@ -161,33 +181,44 @@ def gram(
     owners: Array,
     skips: Array,
     weights: Array,
+    corners: Array,
+    pitch: int,
     out: Array,
 ) -> None:
-    """out += the lower triangle of X'WX, leaving out the runs before `skips[r]` for run r.
+    """Add up a B for which B + B' = X'WX, leaving out each run r whose `skips[r]` is set.
 
-    Each start has its own `out.shape[2]` slots in a row of `out`.
+    A run that starts at c, times column j, is added to `out` at `corners[c]` + j * `pitch`.
     """
-    runs, pitch, several = starts.shape[1], out.shape[2], len(weights) > 1
-    stride = pitch * out.shape[1]
+    runs, several = starts.shape[1], len(weights) > 1
     for i in range(len(starts)):
-        shared = 1.0 if several else weights[0, 0, i]
         for r in range(runs):
-            corner, owner, wide = starts[i, r] * stride, np.uintp(owners[r]), widths[r] > 1
-            v0, v1 = splat(shared * values[i, r, 0]), splat(shared * values[i, r, 1])
-            v2, v3 = splat(shared * values[i, r, 2]), splat(shared * values[i, r, 3])
-            for s in range(skips[r], r + 1):
-                other, c = load(values, 4 * (i * runs + s)), np.uintp(s)
+            if skips[r]:
+                continue
+            corner, owner = corners[np.uintp(starts[i, r])], np.uintp(owners[r])
+            own = load(values, 4 * (i * runs + r))
+            weighted = multiply(splat(weights[0, 0, i]), own)
+            for s in range(r):
                 if several:
-                    other = multiply(splat(weights[owner, np.uintp(owners[c]), i]), other)
-                at = corner + pitch * starts[i, c]
-                store(out, at, multiply_add(v0, other, load(out, at)))
-                if wide:
-                    at += stride
-                    store(out, at, multiply_add(v1, other, load(out, at)))
-                    at += stride
-                    store(out, at, multiply_add(v2, other, load(out, at)))
-                    at += stride
-                    store(out, at, multiply_add(v3, other, load(out, at)))
+                    weighted = multiply(splat(weights[owner, np.uintp(owners[s]), i]), own)
+                at = corner + pitch * starts[i, s]
+                _add_products(out, at, pitch, weighted, values, i, s, widths[s])
+            weighted = multiply(splat(weights[owner, owner, i] / 2), own)
+            _add_products(
+                out, corner + pitch * starts[i, r], pitch, weighted, values, i, r, widths[r]
+            )
+
+
+@kernel(MATRIX, INTS, REAL[:, ::1])
+def add_tiles(tiles: Array, corners: Array, out: Array) -> None:
+    """out += the B that `gram` summed with a pitch of four."""
+    for start in range(len(out) - 3):
+        for j in range(start + 4):
+            at = j * len(out) + start
+            store(
+                out,
+                at,
+                multiply_add(splat(1.0), load(tiles, corners[start] + 4 * j), load(out, at)),
+            )
 
 
 @kernel(*_RUNS, *_PAIRS, MATRIX, REAL[:, :, ::1])
@@ -200,15 +231,17 @@ def quadratic(
     matrix: Array,
     out: Array,
 ) -> None:
-    """out[k, l, i] += x_ik' M x_il over the pairs of runs that `gram` visits, in its layout."""
+    """out[k, l, i] + out[l, k, i] += x_ik' M x_il, over the pairs of runs that `gram` visits."""
     runs, stride = starts.shape[1], matrix.shape[1]
     for i in range(len(starts)):
         for r in range(runs):
+            if skips[r]:
+                continue
             corner, owner, wide = starts[i, r] * stride, np.uintp(owners[r]), widths[r] > 1
             v0, v1 = splat(values[i, r, 0]), splat(values[i, r, 1])
             v2, v3 = splat(values[i, r, 2]), splat(values[i, r, 3])
             sums = splat(0.0)
-            for s in range(skips[r], r + 1):
+            for s in range(r + 1):
                 c = np.uintp(s)
                 at = corner + starts[i, c]
                 row = multiply(v0, load(matrix, at))
@@ -216,6 +249,8 @@ def quadratic(
                     row = multiply_add(v1, load(matrix, at + stride), row)
                     row = multiply_add(v2, load(matrix, at + 2 * stride), row)
                     row = multiply_add(v3, load(matrix, at + 3 * stride), row)
+                if s == r:
+                    row = multiply(splat(0.5), row)
                 sums = multiply_add(row, load(values, 4 * (i * runs + s)), sums)
                 if s == r or owners[c] != owners[c + np.uintp(1)]:
                     out[owner, np.uintp(owners[c]), i] += total(sums)

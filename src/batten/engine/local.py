@@ -4,26 +4,26 @@ A pass accumulates on L (16 products for each pair of splines, whatever their k)
 are mapped to the model's coefficients afterwards.
 """
 
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Block
 from batten.engine import kernels
-from batten.engine.dense import DenseRows, dense_rows
+from batten.engine.dense import DenseRows, dense_rows, gram_cost
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan
-from batten.engine.runs import MarginRuns, ProductRuns, empty_runs, run_widths
-from batten.terms.term import Indicator, Term, row_product
+from batten.engine.runs import MarginRuns, ProductRuns, TermColumns, empty_runs, run_widths
+from batten.terms.term import Indicator, Term
 
 _MOST_BY_KERNEL = 24  # above this many dense columns, BLAS multiplies them among themselves
-_MOST_LOCAL = 700  # a term's local columns, so that its cross-products stay in cache
+_MOST_IN_A_PRODUCT = 700  # local columns of a term with several margins
+_MOST_LOCAL = 6000  # local columns in all, whose cross-products then take 290 MB
+_MOST_TILED = 500  # local columns, whose tiles then take 4 MB
+_SUMS_A_ROW = 64  # more local cross-products than this cost more to clear and map than to sum
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,33 @@ class LocalRows:
         return eta
 
     def transposed_times(self, v: Array) -> Array:
-        sums = _slots(self.layout.shape[:1])
+        quads = _quads(self.layout.size)
         v = np.ascontiguousarray(v)
-        kernels.transposed_times(self.starts, self.values, self.layout.owners, v, sums)
-        return _added_up(sums)
+        kernels.transposed_times(self.starts, self.values, self.layout.owners, v, quads)
+        sums = quads[:, 0].copy()
+        for lane in range(1, 4):
+            sums[lane:] += quads[:-lane, lane]
+        return sums
 
     def gram(self, weights: Array) -> Array:
-        slots = _slots(self.layout.shape)
+        """B, for which B + B' = L'WL.
+
+        While they fit in cache, each pair of starts has an aligned tile, which halves the time.
+        """
+        size = self.layout.size
+        sums = np.zeros((size, size))
         weights = np.ascontiguousarray(weights)
-        kernels.gram(*self._pairs(), weights, slots)
-        sums = _added_up(slots)
+        columns = np.arange(size)
+        if size <= _MOST_TILED:
+            corners = 2 * columns * (columns + 7)  # start c meets columns 0 to c + 3
+            tiles = _quads(corners[-3] // 4)
+            kernels.gram(*self._pairs(), weights, corners, 4, tiles)
+            kernels.add_tiles(tiles, corners, sums)
+        else:
+            kernels.gram(*self._pairs(), weights, columns, size, sums)
         if self.dense:
             d = len(self.dense.columns)
-            sums[:d, :d] = self.dense.gram(weights)
+            sums[:d, :d] = self.dense.gram(weights) / 2
         return sums
 
     def quadratic(self, matrix: Array) -> Array:
@@ -68,7 +82,7 @@ class LocalRows:
         kernels.quadratic(*self._pairs(), matrix, lower)
         if self.dense:
             d = len(self.dense.columns)
-            lower += self.dense.quadratic(matrix[:d, :d])
+            lower += self.dense.quadratic(matrix[:d, :d]) / 2
         return lower + lower.swapaxes(0, 1)
 
     def _pairs(self) -> tuple[Any, ...]:
@@ -76,51 +90,46 @@ class LocalRows:
         return self.starts, self.values, of.widths, of.owners, of.skips
 
 
-def _slots(shape: tuple[int, ...]) -> Array:
-    """Zeros to accumulate into, with four aligned slots for each start while that fits in cache.
-
-    Runs that overlap in memory stall the processor's store forwarding, which doubles the time.
-    """
-    size = 4 * math.prod(shape)
-    if size > 2**19:
-        return np.zeros((*shape, 1))
-    memory = np.zeros(size + 4)
+def _quads(count: int) -> Array:
+    """Aligned zeros, (count, 4). Sums into runs that overlap in memory take twice as long."""
+    memory = np.zeros(4 * count + 4)
     start = -memory.ctypes.data // 8 % 4
-    return memory[start : start + size].reshape(*shape, 4)
-
-
-def _added_up(slots: Array) -> Array:
-    sums = np.ascontiguousarray(slots[..., 0])
-    for lane in range(1, slots.shape[-1]):
-        sums[..., lane:] += slots[..., :-lane, lane]
-    return sums
+    return memory[start : start + 4 * count].reshape(count, 4)
 
 
 class LocalLayout:
     """Rows as `LocalRows`: the core's dense columns, then its local terms.
 
-    A spline with many more B-splines than `most_local` is dense.
+    A spline with many B-splines is dense if they are more than `most_local`, or if all the terms'
+    are more than so many `rows` repay.
     """
 
-    def __init__(self, plan: Plan, most_local: int = _MOST_LOCAL) -> None:
+    def __init__(self, plan: Plan, rows: int, most_local: int = _MOST_LOCAL) -> None:
         self.plan = plan
-        whitened = set(plan.whitened)
-        products = {i: _product(plan.terms[i], most_local) for i in plan.core if i not in whitened}
-        self._local = {i: product for i, product in products.items() if product}
+        self._local = _local_terms(plan, rows, most_local)
         self._dense = [i for i in plan.core if i not in self._local]
-        self._dense_margins = {
-            i: [MarginRuns(margin, 0) for margin in plan.terms[i].margins] for i in self._dense
-        }
-        self._dense_size = len(plan.positions(self._dense))
+        self._columns = TermColumns({i: plan.terms[i] for i in self._dense})
+        self._dense_slots = plan.positions(self._dense)
+        self._dense_size = len(self._dense_slots)
         self._core = self._dense_size + sum(product.size for product in self._local.values())
         self.size = self._core + 3  # with room to read the last run whole
-        self.shape = self.size, self.size
         self._lay_out_runs()
-        self._map = self._local_to_working()
         self.row_bytes = 36 * max(len(self.widths), 1) + 8 * self._dense_size
-        worth_a_gram = 4 * 8 * math.prod(self.shape) // self.row_bytes
+        worth_a_gram = 16 * self.size**2 // self.row_bytes
         self.block_rows = max(
             min(BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
+        )
+
+    def gram_cost(self, rows: int) -> float:
+        """Roughly the nanoseconds that a row of X'WX takes, as `dense.gram_cost`."""
+        runs = np.flatnonzero(self.skips == 0) + 1
+        by_blas = gram_cost(self._dense_size) if self._by_blas else 0.0
+        sums = 3 * self.size**2 / min(rows, self.block_rows)
+        return (
+            by_blas
+            + (2.5 if self.size <= _MOST_TILED else 4.0) * runs.sum()
+            + 8 * len(self.widths)
+            + sums
         )
 
     def _lay_out_runs(self) -> None:
@@ -134,23 +143,10 @@ class LocalLayout:
         for i, product in self._local.items():
             runs += [(terms[i].predictor, width) for width in product.widths]
         self.owners, self.widths = np.array(runs, dtype=np.intp).reshape(-1, 2).T.copy()
-        self.skips = np.where(np.arange(len(runs)) < skipped, len(runs), 0)
+        self.skips = (np.arange(len(runs)) < skipped).astype(np.intp)
         begins = np.flatnonzero(np.diff(self.owners, prepend=-1)).tolist()
         ends = [*begins[1:], len(runs)]
         self.stretches = [(int(self.owners[b]), b, e) for b, e in zip(begins, ends, strict=False)]
-
-    def _local_to_working(self) -> Any:
-        """T: dense if it is small, else sparse."""
-        algebra = _DENSE if self._core * self.plan.core_size <= 40_000 else _sparse_algebra()
-        maps = [
-            _term_map(self.plan.terms[i], product, algebra) for i, product in self._local.items()
-        ]
-        order = np.argsort(self.plan.positions([*self._dense, *self._local]))
-        return algebra.block_diagonal([algebra.identity(self._dense_size), *maps])[:, order]
-
-    def _columns(self, i: int, block: Block) -> Array:
-        factors = [margin.columns(block) for margin in self._dense_margins[i]]
-        return self.plan.terms[i].finished(row_product(factors, len(block)))
 
     def encode(self, block: Block) -> LocalRows:
         starts, values = empty_runs(len(block), len(self.widths))
@@ -172,27 +168,59 @@ class LocalLayout:
         )
 
     def scatter_vector(self, beta: Array) -> Array:
-        return np.concatenate([self._map @ beta, np.zeros((3, *beta.shape[1:]))])
+        """T beta, for a vector or for each column of a matrix."""
+        columns = beta if beta.ndim > 1 else beta[:, None]
+        parts = [columns[self._dense_slots]]
+        for i, product in self._local.items():
+            parts.append(
+                product.to_local(_unfinished(self.plan.terms[i], columns[self.plan.slots[i]]))
+            )
+        parts.append(np.zeros((3, columns.shape[1])))
+        return np.concatenate(parts).reshape(self.size, *beta.shape[1:])
 
     def gather_vector(self, sums: Array) -> Array:
-        return self._map.T @ sums[: self._core]
+        """T' sums, for a vector or for each column of a matrix."""
+        columns = sums if sums.ndim > 1 else sums[:, None]
+        working = np.empty((self.plan.core_size, columns.shape[1]))
+        base = self._dense_size
+        working[self._dense_slots] = columns[:base]
+        for i, product in self._local.items():
+            own = product.from_local(columns[base : (base := base + product.size)])
+            working[self.plan.slots[i]] = self.plan.terms[i].finished(own.T).T
+        return working.reshape(len(working), *sums.shape[1:])
 
     def scatter_matrix(self, matrix: Symmetric) -> Array:
-        """The lower triangle with its diagonal halved, so that x'Mx is twice what it gives."""
         core = matrix.among(np.arange(self.plan.core_size))
-        return np.pad(_halved(self._map @ (self._map @ core).T), (0, 3))
+        return np.ascontiguousarray(self.scatter_vector(self.scatter_vector(core).T))
 
     def gather_matrix(self, sums: Array) -> Arrow:
-        back = self._map.T
-        return Arrow(back @ (back @ _mirrored(sums[: self._core, : self._core])).T)
+        half = self.gather_vector(self.gather_vector(sums).T)
+        return Arrow(half + half.T)
 
 
-def _halved(matrices: Array) -> Array:
-    return np.tril(matrices) - matrices * (np.eye(matrices.shape[-1]) / 2)
+def _unfinished(term: Term, beta: Array) -> Array:
+    """Coefficients, (selected, m), for the product of the margins: `Term.finished` transposed."""
+    whole = np.zeros((term.size, beta.shape[1]))
+    whole[term.selection] = beta
+    if term.transform is None:
+        return whole
+    return term.transform @ whole.reshape(-1, term.transform.shape[1], beta.shape[1])
 
 
-def _mirrored(matrices: Array) -> Array:
-    return np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2)
+def _local_terms(plan: Plan, rows: int, most_local: int) -> dict[int, ProductRuns]:
+    """The terms on local bases. If those are too large, the most inflated are given up first."""
+    whitened = set(plan.whitened)
+    products = {i: _product(plan.terms[i], most_local) for i in plan.core if i not in whitened}
+    local = {i: product for i, product in products.items() if product}
+    most = max(min(math.isqrt(_SUMS_A_ROW * rows), _MOST_LOCAL), 2 * plan.core_size)
+    for i in sorted(local, key=lambda i: plan.terms[i].size / local[i].size):
+        if sum(product.size for product in local.values()) <= most:
+            break
+        if product := _product(plan.terms[i], 0):
+            local[i] = product
+        else:
+            del local[i]
+    return local
 
 
 def _product(term: Term, most_local: int) -> ProductRuns | None:
@@ -201,34 +229,9 @@ def _product(term: Term, most_local: int) -> ProductRuns | None:
         MarginRuns(margin, min(max(200, 8 * margin.size), max(most_local, margin.size + 4)))
         for margin in term.margins
     ]
-    while math.prod(m.size for m in margins) > max(_MOST_LOCAL, 3 * term.size):
+    most = max(_MOST_IN_A_PRODUCT, 3 * term.size)
+    while math.prod(m.size for m in margins) > max(most, *(m.size for m in margins), 1):
         j = int(np.argmax([m.size / m.margin.size for m in margins]))
         margins[j] = MarginRuns(term.margins[j], 0)
     local = (m.matrix is not None or isinstance(m.margin, Indicator) for m in margins)
     return ProductRuns(margins) if any(local) else None
-
-
-class _Algebra(NamedTuple):
-    identity: Callable[..., Any]
-    kron: Callable[..., Any]
-    block_diagonal: Callable[..., Any]
-
-
-_DENSE = _Algebra(np.identity, np.kron, lambda blocks: block_diag(*blocks))
-
-
-def _sparse_algebra() -> _Algebra:
-    from scipy import sparse
-
-    functions = sparse.identity, sparse.kron, sparse.block_diag
-    return _Algebra(*(functools.partial(function, format="csc") for function in functions))
-
-
-def _term_map(term: Term, product: ProductRuns, algebra: _Algebra) -> Any:
-    """The matrix from a term's local columns to its working ones."""
-    factors = [algebra.identity(m.size) if m.matrix is None else m.matrix for m in product.margins]
-    matrix = functools.reduce(algebra.kron, factors)
-    if term.transform is not None:
-        levels = algebra.identity(matrix.shape[1] // len(term.transform))
-        matrix = matrix @ algebra.kron(levels, term.transform)
-    return matrix if len(term.selection) == term.size else matrix[:, term.selection]

@@ -1,6 +1,5 @@
 """A plan on some rows: the products that every solver and prediction is built from."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -9,19 +8,18 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Batches, Block, Rows, add_each
-from batten.engine.dense import DenseLayout
+from batten.engine.dense import DenseLayout, gram_cost
 from batten.engine.layout import EncodedRows, Layout
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan, unwhitened_plan
 from batten.frame.frame import WEIGHT, offset_of
-from batten.terms.term import Margin, plain_term
+from batten.terms.term import Margin, Values, plain_term
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
-# Dense work, rows * (columns + 20)^2, below which BLAS is done before the kernels could start.
-_DENSE_WORK_COLD = 1.5e8
-_DENSE_WORK_WARM = 2e7
+_MOST_DENSE_WORK = 3e7  # rows * (columns + 20)^2, past which the kernels are worth loading
 _MOST_KEPT_BYTES = 2**25
+_MOST_KEPT_DENSE_BYTES = 2**28  # dense columns cost more to make again
 
 
 class Batch(NamedTuple):
@@ -47,12 +45,18 @@ def choose_layout(plan: Plan, rows: Rows) -> Layout:
         from batten.engine.grouped import GroupedLayout
 
         return GroupedLayout(plan, rows)
-    limit = _DENSE_WORK_WARM if "batten.engine.kernels" in sys.modules else _DENSE_WORK_COLD
-    if len(rows) * (plan.size + 20) ** 2 <= limit or len(rows) <= 200:
+    if len(rows) * (plan.size + 20) ** 2 <= _MOST_DENSE_WORK or len(rows) <= 200:
         return DenseLayout(plan)
+    if all(isinstance(margin, Values) for term in plan.terms for margin in term.margins):
+        return DenseLayout(plan)
+    from batten.engine.local import LocalLayout
+    from batten.engine.runs import TermColumns
     from batten.engine.surface import core_layout
 
-    return core_layout(plan, rows)
+    layout = core_layout(plan, rows)
+    if isinstance(layout, LocalLayout) and gram_cost(plan.size) < layout.gram_cost(len(rows)):
+        return DenseLayout(plan, TermColumns(dict(enumerate(plan.terms))))
+    return layout
 
 
 def _encode(layout: Layout, block: Block) -> Batch:
@@ -69,7 +73,8 @@ class ModelMatrix:
         self.batches: Batches[Batch] = rows.batches(
             partial(_encode, self.layout), self.layout.block_rows
         )
-        if reused and len(rows) * self.layout.row_bytes <= _MOST_KEPT_BYTES:
+        most = _MOST_KEPT_DENSE_BYTES if isinstance(self.layout, DenseLayout) else _MOST_KEPT_BYTES
+        if reused and len(rows) * self.layout.row_bytes <= most:
             self.batches = self.batches.kept()
 
     def sums(self, task: Callable[[Batch], Sums]) -> Any:

@@ -1,7 +1,7 @@
 """Margins and their products as runs of four consecutive non-zeros (see `kernels`)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.rows import Block
 from batten.engine import kernels
-from batten.terms.term import Expansion, Indicator, Margin
+from batten.terms.term import Expansion, Indicator, Margin, Term, row_product
 
 _GUIDE_BINS = 4096
 
@@ -22,17 +22,33 @@ def run_widths(columns: int) -> list[int]:
     return [min(4, columns - start) for start in range(0, columns, 4)]
 
 
-def _guide(breaks: Array) -> Array:
-    bins = max(_GUIDE_BINS, len(breaks))
-    slots = ((breaks - breaks[0]) * (bins / (breaks[-1] - breaks[0])) + 1.0).astype(np.intp)
-    return np.append(0, np.bincount(slots, minlength=bins + 2).cumsum())
+class CellSearch:
+    """Finds values among sorted breaks.
+
+    A guide gives the number of breaks before each of many even bins. A bisection of fixed length,
+    from `stride` down to one, then passes those within the bin.
+    """
+
+    def __init__(self, breaks: Array) -> None:
+        bins = max(_GUIDE_BINS, 8 * len(breaks))
+        span = breaks[-1] - breaks[0]
+        density = bins / span if span else 1.0
+        slots = ((breaks - breaks[0]) * density + 1.0).astype(np.intp)
+        counts = np.bincount(slots, minlength=bins + 2)
+        guide = (counts.cumsum() - counts).astype(np.int32)
+        stride = 1 << (int(counts.max()).bit_length() - 1)
+        self._fields = np.append(breaks, np.full(2 * stride, np.nan)), guide, density, stride
+
+    def __call__(self, x: Array) -> Array:
+        """As `breaks.searchsorted(x, "right")`."""
+        cells = np.empty(len(x), dtype=np.intp)
+        kernels.find_cells(np.ascontiguousarray(x), *self._fields, cells)
+        return cells
 
 
 def find_cells(breaks: Array, x: Array) -> Array:
     """The interval between sorted breaks that holds each value, or the nearest."""
-    cells = np.empty(len(x), dtype=np.intp)
-    kernels.find_cells(np.ascontiguousarray(x), breaks, _guide(breaks), cells)
-    return cells
+    return CellSearch(breaks[1:-1])(x) if len(breaks) > 2 else np.zeros(len(x), dtype=np.intp)
 
 
 class _SplineTable:
@@ -43,13 +59,13 @@ class _SplineTable:
         order = spline.degree + 1
         table = np.zeros((len(pieces.table), 4, 4))
         table[:, :order, :order] = pieces.table
-        guide = _guide(pieces.breaks)
         self.spline = spline
-        self.arrays = pieces.breaks, guide, pieces.origin, pieces.rate, pieces.first, table
+        self.search = CellSearch(pieces.breaks)
+        self.arrays = pieces.origin, pieces.rate, pieces.first, table
 
     def put(self, starts: Array, values: Array, run: int, base: int, x: Array) -> None:
         x = np.ascontiguousarray(self.spline.wrapped(x))
-        kernels.put_spline(starts, values, run, base, x, *self.arrays)
+        kernels.put_spline(starts, values, run, base, self.search(x), x, *self.arrays)
 
 
 class MarginRuns:
@@ -97,6 +113,18 @@ class MarginRuns:
             kernels.put_columns(starts, values, run, base, self.columns(block))
 
 
+class TermColumns:
+    """Terms' own columns, (n, size), with their splines evaluated by the kernels."""
+
+    def __init__(self, terms: Mapping[int, Term]) -> None:
+        self._terms = terms
+        self._margins = {i: [MarginRuns(m, 0) for m in term.margins] for i, term in terms.items()}
+
+    def __call__(self, i: int, block: Block) -> Array:
+        factors = [margin.columns(block) for margin in self._margins[i]]
+        return self._terms[i].finished(row_product(factors, len(block)))
+
+
 class ProductRuns:
     """The row-wise Kronecker product of margins."""
 
@@ -104,6 +132,24 @@ class ProductRuns:
         self.margins = margins
         self.size = math.prod(margin.size for margin in margins)
         self.widths = run_widths(margins[-1].width) * math.prod(m.width for m in margins[:-1])
+
+    def to_local(self, x: Array) -> Array:
+        """(kron of the margins' matrices) @ x, a margin at a time."""
+        before = 1
+        for m in self.margins:
+            if m.matrix is not None:
+                x = m.matrix @ x.reshape(before, m.margin.size, -1)
+            before *= m.size
+        return x.reshape(before, -1)
+
+    def from_local(self, x: Array) -> Array:
+        """The transpose of `to_local`."""
+        before = 1
+        for m in self.margins:
+            if m.matrix is not None:
+                x = m.matrix.T @ x.reshape(before, m.size, -1)
+            before *= m.margin.size
+        return x.reshape(before, -1)
 
     def put(self, starts: Array, values: Array, run: int, base: int, block: Block) -> None:
         inner = self.margins[-1]

@@ -215,8 +215,8 @@ def core_layout(plan: Plan, rows: Rows, beside: int = 0) -> LocalLayout | Surfac
         nodes = nodes_of(term.margins[-1]) if term.margins and _is_scaled(term) else None
         if nodes is None or _levels(term) * nodes.size > len(rows):
             continue
-        layout = SurfaceLayout(plan, i, nodes, LocalLayout(_without(plan, i), **options))
+        layout = SurfaceLayout(plan, i, nodes, LocalLayout(_without(plan, i), len(rows), **options))
         is_small = layout.sums_size + beside * layout.own_size <= _MOST_SUMS
         if is_small and rows.reduce(nodes.covers, min):
             return layout
-    return LocalLayout(plan, **options)
+    return LocalLayout(plan, len(rows), **options)
