@@ -77,3 +77,21 @@ def test_a_shape_survives_one_far_x():
     x = np.append(random.normal(size=999), 10)
     data = {"x": x, "y": expit(4 * x) + 0.1 * random.normal(size=1000)}
     assert np.std(bt.gam("y ~ s(x, shape = 'increasing')", data).fitted - expit(4 * x)) < 0.015
+
+
+@pytest.mark.parametrize(
+    ("terms", "needs"),
+    [
+        ("s(x) + te(x, z, k = 1500)", "2,250,000"),
+        ("te(x, z, bs = c('cc', 'tp'), period = 1, k = c(41, 51))", "2,040"),
+        ("s(x, z, k = 1002, by = g)", "10,010"),
+        (" + ".join(f"s(I(x + {j} * z), k = 1501)" for j in range(7)), "10,500"),
+        ("s(x, k = 2001, shape = 'increasing')", "2,001"),
+    ],
+)
+def test_a_term_past_a_limit_is_refused_before_any_basis_is_built(terms, needs, monkeypatch):
+    monkeypatch.delattr("batten.terms.smooths.margins.SizedMargin.built")
+    x, z, y = np.random.default_rng(0).random((3, 3000))
+    data = {"x": x, "z": z, "y": y, "g": (np.arange(3000) % 10).astype(str)}
+    with pytest.raises(bt.BattenError, match=f"The limit is .* needs {needs}"):
+        bt.gam(f"y ~ {terms}", data)

@@ -124,6 +124,7 @@ class BasisKind:
     variables: int | None = 1
     shrinks: bool = False
     cyclic: bool = False
+    tied: int = 0  # how many of k the ends of a cycle share, so that there are fewer functions
     orders: int = 0
     needs_distinct: bool = True  # as many distinct values as k
 

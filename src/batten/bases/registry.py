@@ -10,7 +10,7 @@ _KINDS = (
     BasisKind("ts", thin_plate, orders=2, variables=None, shrinks=True),
     BasisKind("cr", cubic_regression),
     BasisKind("cs", cubic_regression, shrinks=True),
-    BasisKind("cc", cyclic_cubic, least_k=4, cyclic=True),
+    BasisKind("cc", cyclic_cubic, least_k=4, cyclic=True, tied=1),
     BasisKind("ps", p_spline, least_k=4, orders=2, needs_distinct=False),
     BasisKind("cp", cyclic_p_spline, least_k=4, cyclic=True, orders=2, needs_distinct=False),
 )

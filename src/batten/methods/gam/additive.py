@@ -1,6 +1,6 @@
 """From the formulas of a `glm` or `gam` to the terms of each linear predictor."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,11 +18,18 @@ from batten.fitting.shaped_sums import require_shapes_can_hold
 from batten.fitting.shapes import to_b_splines
 from batten.formula.terms import Terms, is_bar, special_call
 from batten.frame.training import FrameBuilder, Training
+from batten.limits import within_limit
 from batten.model.assembly import require_something_varies
 from batten.tables import Data, Weights
 from batten.terms.bars import request_bar
 from batten.terms.parametric import Ingredient, parametric_terms, request_ingredients
-from batten.terms.smooths.construction import BuiltSmooth, request_smooth, smooth_term
+from batten.terms.smooths.construction import (
+    BuiltSmooth,
+    SizedSmooth,
+    request_smooth,
+    sized_smooth,
+    smooth_term,
+)
 from batten.terms.smooths.spec import SMOOTH_FUNCTIONS, SmoothData, SmoothSpec
 from batten.terms.term import Term
 
@@ -54,7 +61,7 @@ class _Side:
 class Built:
     """A model's `terms`. For each, `sources` has the number of its smooth, or None."""
 
-    builder: Callable[[SmoothSpec], BuiltSmooth]
+    data: SmoothData
     smooths: list[BuiltSmooth]
     terms: list[Term]
     sources: list[int | None]
@@ -122,27 +129,30 @@ class Additive:
             knots=self.checked_knots(knots),
             select=select,
         )
-        builder = partial(smooth_term, data=data)
-        return self._assembled(builder, specs, [])
+        return self._assembled(data, specs, [])
 
     def rebuilt(self, built: Built, specs: Sequence[SmoothSpec]) -> Built:
         """With these smooths, building only those that have changed."""
-        return replace(self._assembled(built.builder, specs, built.smooths), notes=built.notes)
+        return replace(self._assembled(built.data, specs, built.smooths), notes=built.notes)
 
     def _assembled(
-        self,
-        builder: Callable[[SmoothSpec], BuiltSmooth],
-        specs: Sequence[SmoothSpec],
-        known: Sequence[BuiltSmooth],
+        self, data: SmoothData, specs: Sequence[SmoothSpec], known: Sequence[BuiltSmooth]
     ) -> Built:
-        def build(i: int) -> BuiltSmooth:
-            if known and known[i].spec is specs[i]:
-                return known[i]
-            with concerning(specs[i].label):
-                return builder(specs[i])
+        def size(spec: SmoothSpec) -> SizedSmooth:
+            with concerning(spec.label):
+                return sized_smooth(spec, data)
+
+        def build(smooth: SizedSmooth) -> BuiltSmooth:
+            with concerning(smooth.spec.label):
+                return smooth_term(smooth, data)
 
         training = self.training
-        smooths = training.rows.together([partial(build, i) for i in range(len(specs))])
+        changed = [i for i, spec in enumerate(specs) if not known or known[i].spec is not spec]
+        sized = training.rows.together([partial(size, specs[i]) for i in changed])
+        copies = training.family.predictors // len(self.sides)
+        within_limit("coefficients held densely", copies * sum(s.least_dense for s in sized))
+        fresh = iter(training.rows.together([partial(build, smooth) for smooth in sized]))
+        smooths = [next(fresh) if i in changed else known[i] for i in range(len(specs))]
         numbered = enumerate(smooth.term for smooth in smooths)
         by_side = []
         for side in self.sides:
@@ -161,7 +171,7 @@ class Additive:
         ]
         require_shapes_can_hold([term for _, term in placed], training.frame)
         return Built(
-            builder=builder,
+            data=data,
             smooths=smooths,
             terms=[term for _, term in placed],
             sources=[source for source, _ in placed],

@@ -13,7 +13,7 @@ from batten.frame.training import FrameBuilder
 from batten.limits import within_limit
 from batten.terms.parametric import require_two_levels
 from batten.terms.penalty import Penalty
-from batten.terms.smooths.margins import BuiltMargin
+from batten.terms.smooths.margins import BuiltMargin, SizedMargin
 from batten.terms.smooths.registry import construction_for, marginal_bases
 from batten.terms.smooths.spec import SmoothCall, SmoothData, SmoothSpec
 from batten.terms.term import Indicator, Smooth, Term, Values, plain_term
@@ -24,6 +24,15 @@ _PARAMETERS = {
     "te": [*_SHARED, "d", "np"],
     "ti": [*_SHARED, "d", "np", "mc"],
 }
+
+
+@dataclass(frozen=True)
+class SizedSmooth:
+    """A smooth that will add at least `least_dense` coefficients to those held densely."""
+
+    spec: SmoothSpec
+    margins: list[SizedMargin]
+    least_dense: int
 
 
 @dataclass(frozen=True)
@@ -59,8 +68,22 @@ def request_smooth(builder: FrameBuilder, call: Call) -> SmoothSpec:
     )
 
 
-def smooth_term(spec: SmoothSpec, data: SmoothData) -> BuiltSmooth:
+def sized_smooth(spec: SmoothSpec, data: SmoothData) -> SizedSmooth:
+    """Refuse a smooth that is too large, before any basis is built."""
     margins = [spec.construction.margin(margin, data) for margin in spec.margins]
+    within_limit("basis functions in a term", math.prod(margin.size for margin in margins))
+    by = data.training.frame.variables[spec.by].domain if spec.by else None
+    curves = len(by.levels) - (by.kind == "ordered") if by and by.levels else 1
+    each = math.prod(m.size - m.spec.centred for m in margins)
+    each -= not any(margin.spec.centred for margin in margins)
+    least_dense = 0 if spec.group else curves * each
+    within_limit("coefficients held densely", least_dense)
+    return SizedSmooth(spec, margins, least_dense)
+
+
+def smooth_term(sized: SizedSmooth, data: SmoothData) -> BuiltSmooth:
+    spec = sized.spec
+    margins = [margin.built() for margin in sized.margins]
     within_limit("basis functions in a term", math.prod(m.penalised.basis.size for m in margins))
     by = data.training.frame.variables[spec.by] if spec.by else None
     varies_by_number = by and by.domain.levels is None and by.domain.low != by.domain.high

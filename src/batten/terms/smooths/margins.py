@@ -16,7 +16,7 @@ from batten.errors import BattenError, Note
 from batten.formula.syntax import Node
 from batten.frame.learning import Arguments
 from batten.frame.training import FrameBuilder, Training
-from batten.limits import number_between, whole_number, within_limit
+from batten.limits import number_between, whole_number
 from batten.terms.term import Expansion, Margin
 
 # A thin plate basis spreads its detail over the range. Where the middle half of the values takes
@@ -60,6 +60,38 @@ class MarginSpec:
             raise BattenError('period is for a cyclic basis: bs = "cc" or "cp".')
         if self.period is not None:
             number_between("period", self.period, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizedMargin:
+    """A margin whose `kind` and k suit the data. Building it can take far longer."""
+
+    spec: MarginSpec
+    request: Request
+    kind: BasisKind
+    notes: tuple[Note, ...]
+
+    @property
+    def size(self) -> int:
+        """The number of functions that the basis will have."""
+        request = self.request
+        if self.kind.radial and request.m[1:] == (0,):
+            dimensions = len(request.variables)
+            order = penalty_order(dimensions, request.order(0, 0))
+            return request.k - null_size(dimensions, order) + 1
+        return request.k - self.kind.tied
+
+    def built(self) -> "BuiltMargin":
+        kind = self.kind
+        penalised = kind.build(self.request)
+        return BuiltMargin(
+            spec=self.spec,
+            request=self.request,
+            penalised=penalised.shrunk() if kind.shrinks else penalised,
+            basis=kind.name,
+            notes=self.notes,
+            shrunk_size=penalised.null_size if kind.shrinks else 0,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,8 +149,7 @@ def request_for(spec: MarginSpec, training: Training, knots: Mapping[str, Array]
     return Request(training.rows, variables, k=0, m=spec.m, knots=given, period=spec.period)
 
 
-def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array]) -> BuiltMargin:
-    """The margin's basis, with k made to suit the data."""
+def sized_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array]) -> SizedMargin:
     request = request_for(spec, training, knots)
     kind = spec.basis or BASES["tp"]
     notes: list[Note] = []
@@ -138,16 +169,7 @@ def build_margin(spec: MarginSpec, training: Training, knots: Mapping[str, Array
             )
             notes.append(Note(text, loud=False))
         request.k = _basis_size(spec, kind, request, notes)
-    within_limit("basis functions in a term", request.k)
-    penalised = kind.build(request)
-    return BuiltMargin(
-        spec=spec,
-        request=request,
-        penalised=penalised.shrunk() if kind.shrinks else penalised,
-        basis=kind.name,
-        notes=tuple(notes),
-        shrunk_size=penalised.null_size if kind.shrinks else 0,
-    )
+    return SizedMargin(spec=spec, request=request, kind=kind, notes=tuple(notes))
 
 
 def _given_knots(labels: list[str], knots: Mapping[str, Array]) -> Array | None:

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
+from batten.bases.penalised import BasisKind
 from batten.bases.shaped import BENDS, SLOPES, shaped_spline
 from batten.errors import BattenError, Note, one_of
-from batten.limits import within_limit
 from batten.terms.smooths.margins import (
-    BuiltMargin,
     MarginSpec,
+    SizedMargin,
     at_least,
     bulk_is_narrow,
     read_margin,
@@ -56,18 +56,12 @@ class Shaped(OneBasis):
         margin = read_margin(call.builder, call.given, call.variables, call.bases["ps"])
         return SmoothSpec(construction=self, margins=(replace(margin, shape=shape),))
 
-    def margin(self, spec: MarginSpec, data: SmoothData) -> BuiltMargin:
+    def margin(self, spec: MarginSpec, data: SmoothData) -> SizedMargin:
         request = request_for(spec, data.training, data.knots)
         notes: list[Note] = []
         request.k = at_least(
             _LEAST_K, spec.k or spec.start or _USUAL_K, repr(request.x.name), notes
         )
-        within_limit("basis functions in a term", request.k)
         skewed = bulk_is_narrow(request.variables, _LEAST_BULK)
-        return BuiltMargin(
-            spec=spec,
-            request=request,
-            penalised=shaped_spline(request, spec.shape, spec.slack, skewed),
-            basis="ps",
-            notes=tuple(notes),
-        )
+        kind = BasisKind("ps", lambda sized: shaped_spline(sized, spec.shape, spec.slack, skewed))
+        return SizedMargin(spec=spec, request=request, kind=kind, notes=tuple(notes))

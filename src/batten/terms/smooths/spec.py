@@ -11,7 +11,7 @@ from batten.formula.syntax import Node
 from batten.frame.learning import Arguments
 from batten.frame.training import FrameBuilder, Training
 from batten.terms.penalty import Penalty
-from batten.terms.smooths.margins import BuiltMargin, MarginSpec, build_margin
+from batten.terms.smooths.margins import BuiltMargin, MarginSpec, SizedMargin, sized_margin
 from batten.terms.term import Margin
 
 SMOOTH_FUNCTIONS = ("s", "te", "ti")
@@ -76,8 +76,8 @@ class Construction:
         """Check the arguments, and ask the frame for the variables. No row is known yet."""
         raise NotImplementedError
 
-    def margin(self, spec: MarginSpec, data: SmoothData) -> BuiltMargin:
-        return build_margin(spec, data.training, data.knots)
+    def margin(self, spec: MarginSpec, data: SmoothData) -> SizedMargin:
+        return sized_margin(spec, data.training, data.knots)
 
     def columns(
         self, spec: SmoothSpec, margins: list[BuiltMargin], data: SmoothData, centred: bool
