@@ -5,6 +5,7 @@ derivative is values' D' B^-1 D values (Wood 2017, section 5.3).
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array
 from batten.bases.penalised import Penalised, Request, even_quantiles
@@ -55,7 +56,7 @@ def period(request: Request, knots: Array | None) -> tuple[float, float]:
 
 
 def _through_knots(knots: Array, periodic: bool) -> Penalised:
-    gaps = np.diff(knots)[:, None]
+    gaps = (knots[1:] - knots[:-1])[:, None]
     size = len(knots) - periodic
     values = np.eye(size)[np.arange(len(knots)) % size]
     left, right = values[:-1], values[1:]
@@ -65,12 +66,12 @@ def _through_knots(knots: Array, periodic: bool) -> Penalised:
     shared = left.T @ (gaps * right)
     mass = (left.T @ (gaps * left) + right.T @ (gaps * right)) / 3 + (shared + shared.T) / 6
     factor = np.linalg.cholesky(mass[free, free])
-    root = np.linalg.solve(factor, differences)
-    curvatures = values[:, free] @ np.linalg.solve(factor.T, root)
+    root = lapack.dtrtrs(factor, differences, lower=True)[0]
+    curvatures = values[:, free] @ lapack.dtrtrs(factor, root, lower=True, trans=1)[0]
     slopes = secants - gaps * (2 * curvatures[:-1] + curvatures[1:]) / 6
     last = secants[-1] + gaps[-1] * (curvatures[-2] + 2 * curvatures[-1]) / 6
     beyond = "periodic" if periodic else "line"
-    spline = cubic_through(knots, values, np.vstack([slopes, last]), curvatures, beyond)
+    spline = cubic_through(knots, values, np.concatenate([slopes, last[None]]), curvatures, beyond)
     return Penalised(
         basis=spline, root=root, null_size=1 if periodic else 2, knots=knots, by_value=True
     )

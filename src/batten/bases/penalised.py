@@ -100,7 +100,7 @@ class Penalised:
         """The penalty's eigenvalues, falling to exact zeros, and its eigenvectors."""
         _, singular, vectors = np.linalg.svd(self.root)
         rank = self.basis.size - self.null_size
-        return np.append(singular[:rank] ** 2, np.zeros(self.null_size)), vectors.T
+        return np.concatenate([singular[:rank] ** 2, np.zeros(self.null_size)]), vectors.T
 
     def shrunk(self) -> "Penalised":
         """With the null space penalised too, a tenth as much as the next (Marra and Wood 2011)."""

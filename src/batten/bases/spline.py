@@ -1,12 +1,15 @@
 """Splines as a small matrix times B-splines, tabulated as polynomial pieces."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from batten.arrays import Array
+
+_SUMMED_AT_ONCE = 32_768  # values, which stay in cache
 
 
 class Pieces(NamedTuple):
@@ -49,7 +52,7 @@ class Spline:
 
     def times(self, matrix: Array) -> "Spline":
         """The basis whose columns are these times `matrix`."""
-        product = replace(self, matrix=self.matrix @ matrix)
+        product = Spline(self.knots, self.degree, self.matrix @ matrix, self.beyond)
         product.__dict__["pieces"] = self.pieces
         return product
 
@@ -73,6 +76,22 @@ class Spline:
         powers = np.vander(u, self.degree + 1, increasing=True)
         return self.pieces.first[cell], np.einsum("np,npj->nj", powers, self.pieces.table[cell])
 
+    def sums(self, x: Array) -> Array:
+        """The columns' sums over sorted x, from the sums of powers in each cell."""
+        pieces = self.pieces
+        powers = np.zeros(pieces.table.shape[:2])
+        for start in range(0, len(x), _SUMMED_AT_ONCE):
+            part = x[start : start + _SUMMED_AT_ONCE]
+            edges = np.concatenate([[0], part.searchsorted(pieces.breaks), [len(part)]])
+            sizes = edges[1:] - edges[:-1]
+            used = sizes.nonzero()[0]
+            u = (part - pieces.origin.repeat(sizes)) * pieces.rate.repeat(sizes)
+            powers[:, 0] += sizes
+            for power, raised in enumerate(accumulate([u] * self.degree, np.multiply), 1):
+                powers[used, power] += np.add.reduceat(raised, edges[used])
+        local = (powers[:, None] @ pieces.table).ravel()
+        return np.bincount(self._local_rows.ravel(), local, len(self.matrix)) @ self.matrix
+
     def __call__(self, x: Array, derivative: int = 0) -> Array:
         """The columns at x, or their derivatives: (n, size)."""
         cell, u = self.locate(x)
@@ -87,11 +106,16 @@ class Spline:
             values += coefficients.take(cell, axis=0)
         return values
 
+    @property
+    def _local_rows(self) -> Array:
+        """The B-splines of each cell."""
+        return self.pieces.first[:, None] + np.arange(self.degree + 1)
+
     @cached_property
     def _column_table(self) -> Array:
         """(power, cell, column)."""
-        rows = self.pieces.first[:, None] + np.arange(self.degree + 1)
-        return np.ascontiguousarray((self.pieces.table @ self.matrix[rows]).swapaxes(0, 1))
+        by_cell = self.pieces.table @ self.matrix.take(self._local_rows, axis=0)
+        return np.ascontiguousarray(by_cell.swapaxes(0, 1))
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -115,28 +139,29 @@ def tabulate(knots: Array, degree: int, linear_tails: bool) -> Pieces:
         rising[1:] += share[:-1]
         table[:, :order] -= rising
         table[:, 1 : order + 1] += rising
-    table = table.transpose(2, 0, 1)
 
-    before, after = table[0].copy(), table[-1].copy()
-    end = origin[-1]
+    padded = np.arange(-1, len(left) + 1)  # the first and last cells also serve beyond the boundary
+    table = table.transpose(2, 0, 1).take(padded, axis=0, mode="clip")
+    origin = origin.take(padded, mode="clip")
+    breaks = origin[1:].copy()
+    breaks[-1] = inner[-1]
     if linear_tails and degree > 1:
-        end = inner[-1]
-        after[0] = table[-1].sum(axis=0)
-        after[1] = np.arange(degree + 1) @ table[-1]
-        before[2:] = after[2:] = 0.0
-    padded = np.concatenate([[0], np.arange(len(left)), [len(left) - 1]])
+        origin[-1] = inner[-1]
+        table[-1, 0] = table[-2].sum(axis=0)
+        table[-1, 1] = np.arange(degree + 1) @ table[-2]
+        table[0, 2:] = table[-1, 2:] = 0.0
     return Pieces(
-        breaks=np.append(origin, inner[-1]),
-        origin=np.append(origin[padded[:-1]], end),
-        rate=1 / width[padded],
-        first=left[padded] - degree,
-        table=np.ascontiguousarray(np.concatenate([before[None], table, after[None]])),
+        breaks=breaks,
+        origin=origin,
+        rate=1 / width.take(padded, mode="clip"),
+        first=left.take(padded, mode="clip") - degree,
+        table=np.ascontiguousarray(table),
     )
 
 
 def clamped(breaks: Array, degree: int) -> Array:
     """The full knot vector with the two boundary knots repeated."""
-    return np.concatenate([np.full(degree, breaks[0]), breaks, np.full(degree, breaks[-1])])
+    return np.take(breaks, np.arange(-degree, len(breaks) + degree), mode="clip")
 
 
 def cubic_through(
@@ -146,12 +171,8 @@ def cubic_through(
 
     The B-spline coefficients come from the de Boor-Fix formula.
     """
-    gaps = np.concatenate([[0.0], np.diff(breaks), [0.0]])[:, None]
+    knots = clamped(breaks, 3)
+    gaps = (knots[3:-2] - knots[2:-3])[:, None]
     before, after = gaps[:-1], gaps[1:]
     middle = values + (after - before) / 3 * slopes - before * after / 6 * curvatures
-    return Spline(
-        knots=clamped(breaks, 3),
-        degree=3,
-        matrix=np.vstack([values[0], middle, values[-1]]),
-        beyond=beyond,
-    )
+    return Spline(knots, 3, np.concatenate([values[:1], middle, values[-1:]]), beyond)

@@ -14,6 +14,7 @@ from batten.errors import BattenError
 from batten.limits import within_limit
 
 MOST_DISTINCT = 2**20
+_LEAST_BY_KERNEL = 200_000  # values, with which a fit loads the kernels anyway
 TIE = 1e-11  # values closer than this share of the interquartile range are one value
 
 
@@ -140,21 +141,32 @@ class Numbers:
         return values[reached.searchsorted(ranks, side="right")]
 
     @cached
+    def in_order(self) -> tuple[Array, Array] | None:
+        """All the values, as the `distinct` ones and the rest, both sorted; if they are at hand."""
+        if self._rows.streamed or self.count > MOST_DISTINCT:
+            return None
+        values = self._values(self._rows.block)
+        if len(values) < _LEAST_BY_KERNEL:
+            return _split_ties(np.sort(values))
+        from batten.data.sorting import sorted_copy
+
+        return _split_ties(sorted_copy(values))
+
+    @cached
     def distinct(self) -> Array:
         """The sorted distinct values, near ties merged.
 
         Past about `MOST_DISTINCT` of them: the two extremes and a sample picked by hash.
         """
-        values = self._thinned(MOST_DISTINCT)
-        spread = values[(3 * len(values)) // 4] - values[(len(values) - 1) // 4]
-        apart = np.diff(values) > TIE * spread
-        return values if apart.all() else values[np.concatenate([[True], apart])]
+        return (self.in_order or _split_ties(self._thinned(MOST_DISTINCT)))[0]
 
     def repeats(self) -> Array:
         """How many rows have each distinct value."""
         if len(self.distinct) == self.count:
             return np.ones(self.count)
         edges = np.append(self.distinct, np.inf)
+        if self.in_order:
+            return 1 + np.diff(self.in_order[1].searchsorted(edges))
         return self.total(lambda x: np.diff(np.sort(x).searchsorted(edges)))
 
     def _thinned(self, most: int) -> Array:
@@ -184,6 +196,18 @@ class Numbers:
 
 def _halvings(count: int, most: int) -> int:
     return max(0, (count - 1) // most).bit_length()
+
+
+def _split_ties(values: Array) -> tuple[Array, Array]:
+    """Sorted values as the first of each run of near ties, and the rest."""
+    gaps = values[1:] - values[:-1]
+    least = gaps.min(initial=np.inf)
+    unequal = values if least > 0 else values[np.concatenate([[True], gaps > 0])]
+    spread = unequal[(3 * len(unequal)) // 4] - unequal[(len(unequal) - 1) // 4]
+    if least > TIE * spread:
+        return values, np.empty(0)
+    is_first = np.concatenate([[True], gaps > TIE * spread])
+    return values[is_first], values[~is_first]
 
 
 def _unique(values: Array) -> Array:

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
+from batten.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
 from batten.engine.lanes import load, multiply, multiply_add, splat, store, total
 
 _RUNS_OUT = numba.int32[:, ::1], REAL[:, :, ::1]

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
+from batten.compiled import INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
 
 _ROWS = reads(numba.uint32, 1)
 _BY_COLUMN = INTS, INTS, _ROWS

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import INT, MATRIX, REAL, VECTOR, kernel
+from batten.compiled import INT, MATRIX, REAL, VECTOR, kernel
 
 
 @numba.njit(nogil=True)

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import INT, MATRIX, REAL, VECTOR, kernel
+from batten.compiled import INT, MATRIX, REAL, VECTOR, kernel
 from batten.methods.elastic_net.descent import shuffle
 
 _WRITTEN = REAL[:, ::1]

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
+from batten.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
 
 _CHUNK = 512
 _DIGITS = 3

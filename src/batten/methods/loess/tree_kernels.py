@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
+from batten.compiled import CUBE, INT, INTS, MATRIX, REAL, VECTOR, kernel, reads
 
 
 @kernel(MATRIX, INTS, VECTOR, INTS, INT[::1])

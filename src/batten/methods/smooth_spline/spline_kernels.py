@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, MATRIX, REAL, VECTOR, kernel
+from batten.compiled import CUBE, MATRIX, REAL, VECTOR, kernel
 
 _DEPENDENT = 1e-13  # a pivot that keeps less of its diagonal is rounding
 

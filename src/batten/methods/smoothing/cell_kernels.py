@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from batten.arrays import Array
-from batten.engine.compiled import CUBE, INTS, MATRIX, REAL, VECTOR, kernel
+from batten.compiled import CUBE, INTS, MATRIX, REAL, VECTOR, kernel
 
 
 @numba.njit(inline="always")

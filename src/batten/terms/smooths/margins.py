@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array
 from batten.bases.penalised import BasisKind, Penalised, Request
@@ -22,6 +23,7 @@ from batten.terms.term import Expansion, Margin
 # A thin plate basis spreads its detail over the range. Where the middle half of the values takes
 # up less than this share of it, the bulk is lost, and knots at quantiles do far better.
 _LEAST_BULK = 0.015
+_VALUES_AT_ONCE = 2**14  # of a spline, which stay in cache
 _WIGGLY_FUNCTIONS = (8, 27, 100)  # mgcv's default for a thin plate of 1, 2, or more variables
 
 
@@ -231,19 +233,30 @@ def _basis_size(spec: MarginSpec, kind: BasisKind, request: Request, notes: list
 
 
 def complement(vector: Array) -> Array:
-    """Orthonormal columns orthogonal to `vector`."""
-    return np.linalg.qr(vector[:, None], mode="complete")[0][:, 1:]
+    """Orthonormal columns orthogonal to `vector`: the others of its Householder reflection."""
+    _, tail, tau = lapack.dlarfg(len(vector), vector[0], vector[1:])
+    normal = np.concatenate([[1.0], tail])
+    return np.eye(len(vector))[:, 1:] - tau * normal[:, None] * tail
 
 
 def centre(margin: BuiltMargin, column_means: Callable[[Sequence[Margin]], Array]) -> Penalised:
     """The margin's functions that sum to zero over the data."""
     penalised = margin.penalised
-    means = column_means([Expansion(margin.spec.keys, penalised.basis)])
+    basis = penalised.basis
+    x = margin.request.x
+    if isinstance(basis, Spline) and basis.beyond != "periodic" and x.in_order:
+        means = np.add.reduce([basis.sums(part) for part in x.in_order if len(part)]) / x.count
+    else:
+        means = column_means([Expansion(margin.spec.keys, basis)])
     return replace(penalised.times(complement(means)), null_size=max(penalised.null_size - 1, 0))
 
 
 def row_sums(penalised: Penalised, points: Array) -> Array:
-    return abs(penalised.basis(*points.T)).sum(axis=1)
+    """Of the absolute values of the columns."""
+    basis = penalised.basis
+    step = _VALUES_AT_ONCE // basis.size if isinstance(basis, Spline) else len(points)
+    parts = (abs(basis(*points[i : i + step].T)) for i in range(0, len(points), step))
+    return np.concatenate([part @ np.ones(basis.size) for part in parts])
 
 
 def penalty_scale(root: Array, largest_row_sum: float) -> float:

@@ -32,16 +32,16 @@ class OneBasis(Construction):
         (margin,) = margins
         whole = margin.penalised
         largest = row_sums(whole, margin.request.points).max()
-        scales = [penalty_scale(root, largest) for root in np.split(whole.root, whole.splits)]
         penalised = centre(margin, data.column_means) if centred else whole
         values, vectors = penalised.spectrum()
         if whole.splits:
+            scales = [penalty_scale(root, largest) for root in np.split(whole.root, whole.splits)]
             roots = np.split(penalised.root @ vectors, whole.splits)
             penalties = [
                 _dense(root, values > 0, scale) for root, scale in zip(roots, scales, strict=True)
             ]
         else:
-            penalties = [Penalty(scales[0] * values)]
+            penalties = [Penalty(penalty_scale(whole.root, largest) * values)]
         if margin.spec.fixed:
             penalties = []
         return Columns((Expansion(margin.spec.keys, penalised.basis.times(vectors)),), penalties)

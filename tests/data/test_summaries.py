@@ -1,0 +1,44 @@
+"""Sorted values of a column, against NumPy's."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from batten.bases.spline import Spline, clamped
+from batten.data.sorting import sorted_copy
+from batten.data.summaries import Numbers
+
+RANDOM = np.random.default_rng(0)
+COLUMNS = {
+    "one": np.ones(1),
+    "constant": np.full(100, 3.0),
+    "normal": RANDOM.normal(size=250_000),
+    "heavy tails": RANDOM.standard_cauchy(70_000),
+    "integers": RANDOM.integers(-5, 60, 250_000).astype(float),
+    "every magnitude": np.exp(RANDOM.uniform(-600, 600, 5000)),
+    "a range that overflows": np.array([1.5e308, 0.0, -1.5e308] * 20),
+    "subnormal": np.append(RANDOM.integers(50, size=100) * 5e-324, 1.0),
+    "strided": RANDOM.random(2000)[::-2],
+}
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_sorting_by_buckets_is_numpys(name):
+    assert_array_equal(sorted_copy(COLUMNS[name]), np.sort(COLUMNS[name]))
+
+
+@pytest.mark.parametrize("rows", [500, 250_000])
+def test_distinct_values_and_their_counts_merge_near_ties(rows):
+    whole = COLUMNS["integers"][:rows]
+    x = Numbers.of(whole + 1e-13 * (np.arange(rows) % 3))
+    values, counts = np.unique(whole, return_counts=True)
+    assert_allclose(x.distinct, values, atol=1e-12)
+    assert_array_equal(x.repeats(), counts)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 3, 5])
+def test_a_splines_sums_are_those_of_its_values(degree):
+    knots = clamped(np.array([-2, -1e-7, 0, 1e-7, 0.5, 3]), degree)
+    spline = Spline(knots, degree, np.random.default_rng(1).normal(size=(5 + degree, 3)))
+    x = np.sort(COLUMNS["normal"])
+    assert_allclose(spline.sums(x) / len(x), spline(x).mean(axis=0), atol=1e-11)
