@@ -26,6 +26,22 @@ class Working:
     score: Array
     gram: Arrow
 
+    def moved(self, beta: Array) -> "Working":
+        """The same quadratic about other coefficients."""
+        step = beta - self.beta
+        pull = self.gram @ step
+        loss = self.loss + float(step @ (pull - 2 * self.score))
+        return Working(beta=beta, loss=loss, score=self.score - pull, gram=self.gram)
+
+    def plus(self, other: "Working", factor: float = 1.0) -> "Working":
+        """With a multiple of another quadratic about the same point. Neither has random effects."""
+        return Working(
+            beta=self.beta,
+            loss=self.loss + factor * other.loss,
+            score=self.score + factor * other.score,
+            gram=Arrow(self.gram.core + factor * other.gram.core),
+        )
+
 
 @dataclass(frozen=True)
 class Quadratic:
@@ -114,7 +130,8 @@ def working_pass(
         else:
             gradient, information = family.working(y, eta, mu, weight, kind == "expected")
         gram = None if known_gram else batch.x.gram(information)
-        return family.loss(y, mu, weight).sum(), batch.x.transposed_times(gradient), gram
+        loss = family.loss(y, mu, weight).sum() + family.loss_beyond(eta, gradient)
+        return loss, batch.x.transposed_times(gradient), gram
 
     loss, score, gram = matrix.sums(task)
     gram = known_gram or layout.gather_matrix(gram)

@@ -98,6 +98,13 @@ class Likelihood:
         """Each row's part of the fitting objective. It is NaN where mu is not allowed."""
         return self.deviance(y, mu, weight)
 
+    def loss_beyond(self, eta: Array, score: Array) -> float:
+        """What the loss misses where mu is held still, though the score pulls on.
+
+        Without it, a step that brings such a row back would seem to gain nothing.
+        """
+        return 0.0
+
     def log_constant(self, y: Array, weight: Array, scale: float) -> float:
         """The part of the log-likelihood that does not depend on eta."""
         return 0.0

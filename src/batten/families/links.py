@@ -29,6 +29,7 @@ class Link:
     is_identity: bool = False
     ends_at_zero: bool = False  # eta cannot cross zero
     has_pole: bool = False  # mu is infinite where eta is zero
+    reach: tuple[float, float] | None = None  # of eta, beyond which mu is held still
 
     @property
     def has_units(self) -> bool:
@@ -60,24 +61,28 @@ LINKS = {
         inverse=lambda eta: np.exp(np.maximum(eta, _LEAST_LOG)),
         slope=lambda eta, mu: mu,
         log_slope_derivative=lambda eta, mu: 1.0,
+        reach=(_LEAST_LOG, np.inf),
     ),
     "logit": Link(
         forward=special.logit,
         inverse=_logistic,
         slope=lambda eta, mu: mu * (1 - mu),
         log_slope_derivative=lambda eta, mu: 1 - 2 * mu,
+        reach=(np.log(_EPS), -np.log(_EPS)),
     ),
     "probit": Link(
         forward=special.ndtri,
         inverse=lambda eta: _probability(special.ndtr(eta)),
         slope=lambda eta, mu: np.maximum(np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi), _EPS),
         log_slope_derivative=lambda eta, mu: -np.clip(eta, -_PROBIT_REACH, _PROBIT_REACH),
+        reach=(special.ndtri(_EPS), -special.ndtri(_EPS)),
     ),
     "cloglog": Link(
         forward=lambda mu: np.log(-np.log1p(-mu)),
         inverse=lambda eta: _probability(-np.expm1(-np.exp(eta))),
         slope=lambda eta, mu: (mu - 1) * np.log1p(-mu),
         log_slope_derivative=lambda eta, mu: 1 + np.log1p(-mu),
+        reach=(np.log(_EPS), np.log(-np.log(_EPS))),
     ),
     "cauchit": Link(
         forward=lambda mu: np.tan(np.pi * (mu - 0.5)),

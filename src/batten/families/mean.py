@@ -43,6 +43,13 @@ class MeanFamily(Family):
     def mean(self, eta: Array) -> Array:
         return self.inverse_link.inverse(eta[0])
 
+    def loss_beyond(self, eta: Array, score: Array) -> float:
+        """The loss goes on as a line: -2 score (eta - the end of the link's reach)."""
+        reach = self.inverse_link.reach
+        if reach is None or not (eta.min(initial=0) < reach[0] or eta.max(initial=0) > reach[1]):
+            return 0.0
+        return -2 * float(np.vdot(score, eta - np.clip(eta, *reach)))
+
     def working(
         self, y: Array, eta: Array, mu: Array, weight: Array, expected: bool = False
     ) -> tuple[Array, Array]:

@@ -30,19 +30,35 @@ _RIDGE = 1e-10  # as a share of the information: above rounding, and below any e
 class Irls:
     """`mean_squares` is X'WX / sum(w) for the prior weights, and `floor` a negligible loss.
 
-    Steps use this kind of `information`. A `correction` is added to the score.
+    Steps use this kind of `information`. A `correction` is added to the score. If `matrix` has
+    only some of the `rows`, the `remainder` is a quadratic model of the loss that it leaves out.
     """
 
     matrix: ModelMatrix
     mean_squares: Arrow
     floor: float
+    rows: int
     rough: bool = False  # whether this fit is only a start for another
     information: Information = "observed"
     correction: Array | None = None
+    remainder: Working | None = None
+
+    def sums(self, family: Family, beta: Array, information: Information = "observed") -> Working:
+        """One pass, with no correction."""
+        work = working_pass(self.matrix, family, beta, information)
+        return work.plus(self.remainder.moved(beta)) if self.remainder else work
+
+    def through(self, sample: ModelMatrix, family: Family, work: Working) -> "Irls":
+        """With passes over a weighted sample, which only say how the loss departs from `work`.
+
+        The expansion at `work.beta` stays exact, and errors are of the third order in a step.
+        """
+        own = working_pass(sample, family, work.beta, self.information)
+        return replace(self, matrix=sample, remainder=work.plus(own, -1))
 
     def expand(self, family: Family, beta: Array) -> Working:
         """The quadratic model of the loss at beta."""
-        return self.corrected(working_pass(self.matrix, family, beta, self.information))
+        return self.corrected(self.sums(family, beta, self.information))
 
     def corrected(self, work: Working, sign: int = 1) -> Working:
         """With the correction put in, or for a `sign` of -1 taken out."""
@@ -64,12 +80,11 @@ class Irls:
 
     def informative_rows(self, family: Family, work: Working) -> float:
         """Fewer than the rows where most responses are fitted at a boundary."""
-        rows = len(self.matrix.rows)
-        return min(rows, work.loss) if family.boundaries and family.scale_known else rows
+        return min(self.rows, work.loss) if family.boundaries and family.scale_known else self.rows
 
     def scale(self, family: Family, work: Working) -> float:
         """A rough dispersion."""
-        return 1.0 if family.scale_known else (abs(work.loss) + self.floor) / len(self.matrix.rows)
+        return 1.0 if family.scale_known else (abs(work.loss) + self.floor) / self.rows
 
     def converge(
         self, family: Family, work: Working, penalty: PenaltyMatrix
@@ -93,7 +108,7 @@ class Irls:
         """(X'WX + S)^-1 (score - S beta); by scoring where that is not positive definite."""
         factored = penalty.inverse_with(work.gram)
         if factored is None and not family.is_canonical:
-            work = working_pass(self.matrix, family, work.beta, "scoring")
+            work = self.sums(family, work.beta, "scoring")
         inverse = factored[0] if factored else self.inverse(work, penalty)
         return work, inverse @ (work.score - penalty @ work.beta)
 

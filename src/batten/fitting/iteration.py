@@ -22,6 +22,7 @@ from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.criteria.surrogate import Problem
 from batten.fitting.irls import Irls, is_valid
+from batten.fitting.pilot import Pilot
 from batten.fitting.search import Search, Solution, middling_rho
 from batten.frame.frame import RESPONSE, WEIGHT
 
@@ -29,6 +30,9 @@ _PILOT_ROWS = 20_000  # enough to start a large fit within a few steps of its en
 _NEW_GUESS = 0.3  # a change in the guess of theta that is worth starting from
 _DAMPING = 0.8  # the share of a move in rho that is kept, again for each further model
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
+_SAMPLED_STEP = 0.3  # the same, where a pass costs little
+_TRUSTED = 10.0  # the same, for the part of a step that rests on a sample alone
+_MOST_ANCHORS = 4  # passes over all the rows, between which a sample leads
 _SETTLED = 1e-6  # the same, for a final answer
 _LOST_IN_ROUNDING = 1e-3  # the same, for a step that the loss is too coarse to judge
 _UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
@@ -54,16 +58,22 @@ def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Rout
     starts.append(first.beta)
     if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.plan.size < _PILOT_ROWS / 10:
         with suppress(BattenError):
-            pilot, guess = _pilot(irls, problem, family, starts).finish()
-            return Iteration(irls, problem, guess, [pilot.point.beta, *starts], pilot.rho)
+            pilot = Pilot.of(matrix.plan, matrix.rows, _PILOT_ROWS)
+            fit, guess = _pilot_fit(irls, problem, family, starts, Rows(pilot.block)).finish()
+            starts = [fit.point.beta, *starts]
+            if matrix.plan.grouped or family.can_collapse or family.has_rough_information:
+                return Iteration(irls, problem, guess, starts, fit.rho)
+            return SampledIteration(irls, problem, guess, starts, fit.rho, pilot)
     return Iteration(irls, problem, family, starts)
 
 
-def _pilot(irls: Irls, problem: Problem, family: Family, starts: Sequence[Array]) -> "Route":
+def _pilot_fit(
+    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], sample: Rows
+) -> "Route":
     """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
     plan = irls.matrix.plan
-    sample = Rows(irls.matrix.rows.sample(_PILOT_ROWS))
-    rough = replace(irls, matrix=ModelMatrix(plan, sample, reused=True), rough=True)
+    matrix = ModelMatrix(plan, sample, reused=True)
+    rough = replace(irls, matrix=matrix, rows=len(sample), rough=True)
     work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
     ridge = np.zeros(plan.size)
     for k in range(family.predictors):
@@ -170,10 +180,13 @@ class Iteration(Route):
             precision = irls.scale(start.family, start.work) / _WILDEST**2
             self._least = middling_rho(problem, irls.mean_squares) + np.log(precision)
         if len(start.rho) or family.free or not family.is_canonical:
-            start = self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
+            start = self._approach(scoring, start)
         self.start = start
         self.family = start.family
         self.beta = start.work.beta
+
+    def _approach(self, scoring: Irls, start: _State) -> _State:
+        return self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
 
     def _search(self, state: _State) -> Search:
         return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
@@ -274,3 +287,63 @@ class Iteration(Route):
             if model.converged and (fit := self._exact(state, hold_rho=True)).converged:
                 return replace(fit, convergence=model.convergence)
         return None
+
+
+class SampledIteration(Iteration):
+    """Between passes over all the rows, it takes its steps on the pilot (`Irls.through`).
+
+    The search still ends on all the rows, so the pilot changes only how soon it does.
+    """
+
+    def __init__(
+        self,
+        irls: Irls,
+        problem: Problem,
+        family: Family,
+        starts: Sequence[Array],
+        rho: Array,
+        pilot: Pilot,
+    ) -> None:
+        self._sample = ModelMatrix(irls.matrix.plan, pilot.weighted, reused=True)
+        self._anchor: tuple[Irls, _State] | None = None  # while `start` rests on the sample
+        super().__init__(irls, problem, family, starts, rho)
+
+    def _approach(self, scoring: Irls, start: _State) -> _State:
+        with suppress(BattenError):
+            for _ in range(_MOST_ANCHORS):
+                sampled = scoring.through(self._sample, start.family, start.work)
+                near = self._working_models(sampled, start, _SAMPLED_STEP, 12)[0]
+                departure = near.work.score - start.work.moved(near.work.beta).score
+                inverse = scoring.inverse(near.work, self.problem.penalty(near.rho))
+                length = departure @ (inverse @ departure) / scoring.scale(near.family, near.work)
+                if length < _TRUSTED:
+                    self._anchor = sampled, start
+                    return near
+                if (better := self._confirmed(near, start)) is start:
+                    break
+                start = better
+        return super()._approach(scoring, start)
+
+    def _confirmed(self, near: _State, start: _State) -> _State:
+        """`near` by a pass over all the rows, or `start` if that shows it to be the better."""
+        work = self.irls.expand(near.family, near.work.beta)
+        penalty = self.problem.penalty(near.rho)
+        after, before = (w.loss + penalty.quadratic(w.beta) for w in (work, start.work))
+        return replace(near, work=work) if is_valid(work) and after <= before else start
+
+    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
+        if self._anchor:
+            sampled, anchor = self._anchor
+            self._anchor = None
+            self.start = self._confirmed(self._searched(sampled, self.start), anchor)
+        return super().finish(by_working_models)
+
+    def _searched(self, sampled: Irls, state: _State) -> _State:
+        """The true criterion's minimum as the sample sees it, if only the loss depends on rows."""
+        family = state.family
+        if family.scale_known and not family.free and self.problem.method != "GCV":
+            search = Search(sampled, self.problem, family, state.work.gram, self._least)
+            with suppress(BattenError):
+                fit = search.exact(state.work, state.rho)
+                return _State(family, fit.surrogate.working.moved(fit.point.beta), fit.rho)
+        return state

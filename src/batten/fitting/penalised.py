@@ -140,7 +140,7 @@ def approach(
         scale_known=family.scale_known,
         floor=_negligible_loss(compiled),
     )
-    irls = Irls(compiled.matrix, compiled.mean_squares, problem.floor)
+    irls = Irls(compiled.matrix, compiled.mean_squares, problem.floor, problem.rows)
     return begin(irls, problem, family, compiled.first)
 
 

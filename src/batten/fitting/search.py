@@ -162,7 +162,7 @@ class Search:
         flat = plain_sensitivity(problem.rows, len(work.beta))
         expected = None
         if m and problem.method == "GCV" and not family.is_canonical:
-            expected = working_pass(self.matrix, family, work.beta, "expected").gram
+            expected = self.irls.sums(family, work.beta, "expected").gram
         surrogate = self.criterion(problem, work, flat, np.zeros(1), expected)
         point = surrogate.at(np.delete(x, np.s_[m : m + len(theta)]))
         if point is not None and (m or len(theta) or self._scale_matters):
@@ -187,9 +187,9 @@ class Search:
         if guess is None:
             return None
         family = self.family.with_free(replace(origin, point=guess).theta)
-        work = working_pass(self.matrix, family, guess.beta)
+        work = self.irls.sums(family, guess.beta)
         if not is_valid(work) or work.loss > guess.loss + abs(before.loss):
-            work = working_pass(self.matrix, family, before.beta)
+            work = self.irls.sums(family, before.beta)
         try:
             return self._expand(guess.x, work)
         except BattenError:
