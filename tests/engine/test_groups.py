@@ -28,7 +28,7 @@ def structures(random):
         "one": [(row % 50, 1)],
         "one wide": [(row % 30, 3)],
         "nested": [(row // 3, 1), (row // 9, 2), (row // 90, 1)],
-        "crossed": [(scattered(200), 1), (scattered(120), 1)],
+        "crossed": [(scattered(ROWS // 3), 1), (scattered(120), 1)],
         "fully crossed": [(scattered(12), 4), (scattered(20), 3)],
         "chained": [(row // 4, 1), ((row + 2) // 4, 2)],
         "nested and crossed": [(row // 6, 1), (scattered(40), 2), (row // 2, 1)],
@@ -91,6 +91,19 @@ def test_elimination_is_the_dense_algebra(name):
         assert abs(error).max() < (0.03 if len(groups) > 1 else 1e-10)
     scales = np.sqrt(np.outer(dense.diagonal(), dense.diagonal()))
     assert abs((np.cov(inverse.draws(random, 10_000)) - dense.matrix) / scales).max() < 0.06
+
+
+@pytest.mark.parametrize("name", ["nested", "crossed", "nested and crossed"])
+def test_probes_give_the_curvature_of_large_effects(name, monkeypatch):
+    monkeypatch.setattr(f"{__name__}.ROWS", 2700)
+    random = np.random.default_rng(0)
+    arrow, whole = arrow_of(structures(random)[name], random)
+    owners = arrow.tail.pattern.starts.searchsorted(np.arange(len(whole)) - 4, side="right")
+    diagonals = 1.0 * (owners == np.unique(owners)[:, None])
+    inverses = (matrix.inverse(np.ones(len(whole)))[0] for matrix in (arrow, Arrow(whole)))
+    estimated, exact = (inverse.paired_traces(inverse, diagonals) for inverse in inverses)
+    counts = diagonals.sum(axis=1)
+    assert abs((estimated - exact) / np.sqrt(np.outer(counts, counts))).max() < 0.01
 
 
 def test_nested_factors_leave_no_fill():

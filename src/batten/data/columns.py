@@ -93,8 +93,8 @@ def likeness(level: str) -> Hashable:
 
 def label_of(value: object) -> str:
     """A value as a level: 1, 1.0 and "1" are the same one."""
-    if type(value) is str:
-        return value
+    if type(value) in (str, int):
+        return str(value)
     if isinstance(value, bool | np.bool_):
         return LOGICAL_LEVELS[int(value)]
     if isinstance(value, float | np.floating):

@@ -72,10 +72,24 @@ class Blocks:
     def paired_traces(
         self, outer: Outer, other: "Blocks", other_outer: Outer, diagonals: Array
     ) -> Array:
-        """trace((A + P) D_j (B + Q) D_k) - trace(P D_j Q D_k), for the outer products P and Q."""
-        within = self.values * (other.values + self._blocks_of(other_outer))
-        within += self._blocks_of(outer) * other.values
-        return diagonals @ (Blocks(within) @ diagonals.T)
+        """trace((A + L R') D_j (B + M N') D_k), for the outer products L R' and M N'.
+
+        Their own share is the sum of the elements of (L' D_j M) * (R' D_k N).
+        """
+
+        def reduced(first: Array, second: Array) -> Array:
+            supports = ((row, np.flatnonzero(row)) for row in diagonals)
+            return np.array(
+                [((first[on].T * row[on]) @ second[on]).ravel() for row, on in supports]
+            )
+
+        lefts = reduced(outer[0], other_outer[0])
+        are_squares = outer[0] is outer[1] and other_outer[0] is other_outer[1]
+        rights = lefts if are_squares else reduced(outer[1], other_outer[1])
+        blocks = self._blocks_of(outer)
+        other_blocks = blocks if other is self else self._blocks_of(other_outer)
+        within = self.values * (other.values + other_blocks) + blocks * other.values
+        return lefts @ rights.T + diagonals @ (Blocks(within) @ diagonals.T)
 
     def draws(self, random: np.random.Generator, count: int) -> Array:
         """`count` columns of Gaussian noise with this covariance."""

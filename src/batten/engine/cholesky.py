@@ -80,12 +80,15 @@ class Cholesky:
         y = np.empty((len(x), x[:1].size))
         y[self._ordering.ranks] = x.reshape(y.shape)
         sparse_kernels.forward(*self._sparse_columns(), y)
-        head, rest = np.split(y, [len(pivots)])
+        head = y[: len(pivots)]
+        rest = y[len(pivots) :]
         if self.border is not None:
             rest -= self.border.T @ head
         head /= pivots[:, None]
         if rest.size:
-            rest[:] = lapack.dpotrs(end.T, rest, lower=True)[0]
+            with all_cores(2 * end.size * y.shape[1]):
+                for is_second in (False, True):  # in place, as rest' L'^-1 L^-1
+                    blas.dtrsm(1.0, end.T, rest.T, 1, True, not is_second, overwrite_b=True)
         return self._backward(y).reshape(x.shape)
 
     def _backward(self, y: Array) -> Array:

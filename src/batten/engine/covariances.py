@@ -263,7 +263,7 @@ def _between_levels(inverse: Symmetric, blocks: Array, covariance: Covariance) -
     """V S Z less each level's own block, (p, b, probes). Z probes a coefficient of every level."""
     where = covariance.where
     levels, width = where.shape
-    signs = np.eye(levels) if levels <= _MOST_EXACT else probes(np.ones(levels))
+    signs = probes(np.ones(levels), _MOST_EXACT)
     probed = np.diag(covariance.precisions)[:, :, None] * signs[:, None, None]
     whole = np.zeros((len(inverse.diagonal()), width, signs.shape[1]))
     whole[where] = probed

@@ -5,7 +5,7 @@ The methods are those of `Blocks`. Numba and SciPy's sparse matrices are loaded 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +18,10 @@ from batten.errors import BattenError
 if TYPE_CHECKING:
     from batten.engine.cholesky import Cholesky
 
-_PROBES = 16  # for a curvature, which is then right to about 0.1%
+_MOST_EXACT = 32  # coefficients under a penalty, past which its curvature is estimated
+_SMALL = 400  # random coefficients in all, for which every curvature is exact
+_PROBES = 4, 16  # the fewest and the most
+_PROBED_ENTRIES = 16_000  # with which a curvature is right to about 1%
 _STEP = 1e-4  # of a central difference, as a share of the penalty: both its errors are near 1e-9
 
 
@@ -88,35 +91,45 @@ class Implicit(ABC):
     def paired_traces(
         self, outer: Outer, other: "Implicit", other_outer: Outer, diagonals: Array
     ) -> Array:
-        """The diagonals' share is exact. The rest is estimated from probes (Hutchinson 1990).
+        """Estimated from probes z as the sum of (A z) D_k (B z) (Hutchinson 1990).
 
-        These traces are curvatures, which steer a search but do not move its end.
+        These traces are curvatures, which steer a search but do not move its end. For A = B the
+        diagonal's share is taken apart, which leaves an error of the second order.
         """
-        within = self.diagonal() * (other.diagonal() + np.einsum("ij,ij->i", *other_outer))
-        within += np.einsum("ij,ij->i", *outer) * other.diagonal()
-        probed = np.hstack([probes(row) for row in diagonals])
+        each = [probes(row, _MOST_EXACT if len(row) > _SMALL else _SMALL) for row in diagonals]
+        probed = np.hstack(each)
 
-        def applied(matrix: Implicit, low_rank: Outer) -> tuple[Array, Array]:
-            off_diagonal = matrix @ probed - matrix.diagonal()[:, None] * probed
-            return off_diagonal, low_rank[0] @ (low_rank[1].T @ probed)
+        def applied(matrix: Implicit, low_rank: Outer) -> Array:
+            product = matrix @ probed
+            product += low_rank[0] @ (low_rank[1].T @ probed)
+            return product
 
-        a, a_outer = applied(self, outer)
-        b, b_outer = (a, a_outer) if other is self else applied(other, other_outer)
-        by_probe = diagonals @ (a * (b + b_outer) + a_outer * b)
-        rest = by_probe.reshape(len(diagonals), -1, _PROBES).sum(axis=2)
-        return (diagonals * within) @ diagonals.T + (rest + rest.T) / 2
+        products = applied(self, outer)
+        exact = np.zeros((len(diagonals),) * 2)
+        if other is self:
+            diagonal = self.diagonal() + np.einsum("ij,ij->i", *outer)
+            products -= diagonal[:, None] * probed
+            exact = (diagonals * diagonal**2) @ diagonals.T
+        products *= products if other is self else applied(other, other_outer)
+        firsts = np.cumsum([0, *(columns.shape[1] for columns in each[:-1])])
+        rest = np.add.reduceat(diagonals @ products, firsts, axis=1)
+        return exact + (rest + rest.T) / 2
 
 
-def probes(diagonal: Array) -> Array:
+def probes(diagonal: Array, most_exact: int) -> Array:
     """Z, for which Z Z' is diag(`diagonal`) on average; and exactly, if that has few non-zeros."""
     support = np.flatnonzero(diagonal)
-    signs = np.eye(len(support), _PROBES)
-    if len(support) > _PROBES:
-        bits = np.random.default_rng(0).integers(2, size=signs.shape, dtype=bool)
-        signs = np.where(bits, 1.0, -1.0) / np.sqrt(_PROBES)
-    columns = np.zeros((len(diagonal), _PROBES))
-    columns[support] = np.sqrt(diagonal[support])[:, None] * signs
+    signs = _signs(len(support)) if len(support) > most_exact else np.eye(len(support))
+    columns = np.zeros((len(diagonal), signs.shape[1]))
+    columns[support] = np.sqrt(diagonal[support] / np.square(signs[0]).sum())[:, None] * signs
     return columns
+
+
+@lru_cache(maxsize=16)
+def _signs(count: int) -> Array:
+    """A longer random effect has less relative error, and so fewer probes."""
+    shape = count, int(np.clip(_PROBED_ENTRIES // count, *_PROBES))
+    return 2 * np.random.default_rng(0).integers(2, size=shape, dtype=np.int8) - 1
 
 
 @dataclass(frozen=True)

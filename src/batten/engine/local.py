@@ -100,8 +100,8 @@ def _quads(count: int) -> Array:
 class LocalLayout:
     """Rows as `LocalRows`: the core's dense columns, then its local terms.
 
-    A spline with many B-splines is dense if they are more than `most_local`, or if all the terms'
-    are more than so many `rows` repay.
+    A spline with many B-splines is dense if all the terms' are more than `most_local`, or than so
+    many `rows` repay.
     """
 
     def __init__(self, plan: Plan, rows: int, most_local: int = _MOST_LOCAL) -> None:
@@ -210,9 +210,9 @@ def _unfinished(term: Term, beta: Array) -> Array:
 def _local_terms(plan: Plan, rows: int, most_local: int) -> dict[int, ProductRuns]:
     """The terms on local bases. If those are too large, the most inflated are given up first."""
     whitened = set(plan.whitened)
-    products = {i: _product(plan.terms[i], most_local) for i in plan.core if i not in whitened}
+    products = {i: _product(plan.terms[i], _MOST_LOCAL) for i in plan.core if i not in whitened}
     local = {i: product for i, product in products.items() if product}
-    most = max(min(math.isqrt(_SUMS_A_ROW * rows), _MOST_LOCAL), 2 * plan.core_size)
+    most = max(min(math.isqrt(_SUMS_A_ROW * rows), most_local), 2 * plan.core_size)
     for i in sorted(local, key=lambda i: plan.terms[i].size / local[i].size):
         if sum(product.size for product in local.values()) <= most:
             break

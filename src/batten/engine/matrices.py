@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from batten.arrays import Array
+from batten.data.threads import all_cores
 from batten.engine.blocks import Blocks, Outer
 from batten.engine.crossed import Crossed
 from batten.engine.pattern import Pattern
@@ -72,9 +73,12 @@ class Arrow:
             return None
         tail, tail_log_det = of_tail
         solved = tail @ self.border
-        if (found := _inverse_root(core - self.border.T @ solved)) is None:
-            return None
-        root = np.vstack([found[0], solved @ -found[0]])
+        with all_cores(2 * solved.size * c):
+            if (found := _inverse_root(core - self.border.T @ solved)) is None:
+                return None
+            root = np.empty((len(penalty), c))
+            root[:c] = found[0]
+            np.matmul(solved, -found[0], out=root[c:])
         return LowRank(tail, root, root), found[1] + tail_log_det
 
 
@@ -152,9 +156,10 @@ class LowRank:
     def _core(self) -> int:
         return len(self.left) - self.tail.pattern.size
 
-    @property
+    @cached_property
     def _outer(self) -> Outer:
-        return self.left[self._core :], self.right[self._core :]
+        left = self.left[self._core :]
+        return left, left if self.right is self.left else self.right[self._core :]
 
     def _tail_times(self, x: Array) -> Array:
         product = np.zeros(x.shape)
@@ -214,30 +219,18 @@ class LowRank:
         )
 
     def paired_traces(self, other: "Symmetric", diagonals: Array) -> Array:
-        """The core's columns are formed. Among the rest, trace(L R' D_j M N' D_k) is
-        the sum of the elements of (R' D_j M) * (L' D_k N)."""
+        """The core's columns are formed, and the tail gives the rest."""
         assert isinstance(other, LowRank)
-        core = np.arange(self._core)
         heads, tails = np.split(diagonals, [self._core], axis=1)
-        products = self.columns(core)
-        products *= products if other is self else other.columns(core)
+        early = np.flatnonzero(heads.any(axis=0))
+        heads = heads[:, early]
+        products = self.columns(early)
+        products *= products if other is self else other.columns(early)
         mixed = tails @ products[self._core :] @ heads.T
-        traces = heads @ products[: self._core] @ heads.T + mixed + mixed.T
-        late = np.flatnonzero(tails.any(axis=1))
-        if not len(late):
-            return traces
-
-        def reduced(first: Array, second: Array) -> Array:
-            supports = ((row, np.flatnonzero(row)) for row in tails[late])
-            return np.array(
-                [((first[on].T * row[on]) @ second[on]).ravel() for row, on in supports]
-            )
-
-        lefts = reduced(self._outer[0], other._outer[1])
-        is_square = self.left is self.right and other.left is other.right
-        rights = lefts if is_square else reduced(self._outer[1], other._outer[0])
-        rest = self.tail.paired_traces(self._outer, other.tail, other._outer, tails[late])
-        traces[np.ix_(late, late)] += lefts @ rights.T + rest
+        traces = heads @ products[early] @ heads.T + mixed + mixed.T
+        if len(late := np.flatnonzero(tails.any(axis=1))):
+            rest = self.tail.paired_traces(self._outer, other.tail, other._outer, tails[late])
+            traces[np.ix_(late, late)] += rest
         return traces
 
     def on_pattern(self, pattern: Pattern) -> Array:

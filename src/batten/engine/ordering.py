@@ -69,8 +69,9 @@ class Ordering:
 
     def parts(self, held: Array) -> tuple[Array, Array, Array]:
         """The diagonal and the values of the sparse columns, and the end's upper triangle."""
-        pivots, values, end = np.split(held, np.cumsum([self.sparse_size, len(self.rows)]))
-        return pivots, values, end.reshape(self.end_size, self.end_size)
+        first = self.sparse_size
+        last = first + len(self.rows)
+        return held[:first], held[first:last], held[last:].reshape(self.end_size, self.end_size)
 
     def places(self, rows: Array, columns: Array) -> Array:
         """Where a factor holds these entries; -1 for one that is outside its pattern."""

@@ -17,6 +17,7 @@ from batten.engine.plan import Plan
 from batten.engine.stencils import Nodes, Stencils, nodes_of
 from batten.terms.term import Indicator, Term, Values
 
+_SUMS_A_ROW = 80  # beside the core, past which dense columns are quicker than local ones
 _MOST_SUMS = 2**23  # for a block of rows: 67 MB
 
 
@@ -209,7 +210,8 @@ def core_layout(plan: Plan, rows: Rows, beside: int = 0) -> LocalLayout | Surfac
 
     Each local column also has a sum for the coefficients `beside` the core, so few rows afford few.
     """
-    options = {"most_local": len(rows) // beside} if beside else {}
+    affordable = min(_SUMS_A_ROW * len(rows), _MOST_SUMS)
+    options = {"most_local": affordable // beside} if beside else {}
     terms = {i: plan.terms[i] for i in plan.core if i not in plan.whitened}
     for i, term in sorted(terms.items(), key=lambda pair: -pair[1].size):
         nodes = nodes_of(term.margins[-1]) if term.margins and _is_scaled(term) else None

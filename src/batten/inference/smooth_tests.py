@@ -14,12 +14,24 @@ from batten.tables import Columns
 _FLAT = 1e-9  # a curvature of the criterion at which rho is taken as infinite, and so as known
 _RHO_PRIOR = 0.1  # the precision of rho where the criterion is nearly flat, as in mgcv
 _LEAST_SHARE = 1e-7  # of a direction's information that is its own, for it to count in a rank
+_FEW = 60  # coefficients in a random effect, for which the exact test is the quicker
+_BEYOND_DOUBT = 1e-20  # a p-value that need not be exact
 _MOST_EXACT = 400  # coefficients in a random effect whose null distribution is found exactly
 
 
 def reference_edf(fit: PenalisedFit) -> Array:
-    """The diagonal of 2F - F^2, where F is the matrix whose diagonal is the edf."""
-    return 1 - fit.penalty.times_diagonal(fit.penalty.between(fit.inverse)) - fit.lost_edf
+    """The diagonal of 2F - F^2 in the core, where F = I - V S has the edf on its diagonal."""
+    core = np.arange(len(fit.gram.core))
+    columns = fit.inverse.columns(core)
+    shrunk = fit.penalty @ columns
+    mirrored = (replace(fit.penalty, values=fit.penalty.values[core]) @ columns.T).T
+    return (1 - fit.lost_edf * np.ones(len(columns)))[core] - (shrunk * mirrored).sum(axis=0)
+
+
+def total_reference_edf(fit: PenalisedFit) -> float:
+    """trace(2F - F^2)."""
+    squares = fit.penalty.times_diagonal(fit.penalty.between(fit.inverse))
+    return float((1 - squares - fit.lost_edf).sum())
 
 
 def corrected_edf(fit: PenalisedFit) -> float:
@@ -42,10 +54,12 @@ def corrected_edf(fit: PenalisedFit) -> float:
     curvatures = curvatures[usable]
     jacobian = inverse @ penalties.times(fit.beta).T @ axes  # of beta in rho, up to sign
     first = (jacobian * (fit.gram @ jacobian)).sum(axis=0) @ (1 / curvatures) / fit.criterion_scale
-    traces = penalties.paired_traces(inverse, inverse)
-    traces -= penalties.paired_traces(fit.penalty.between(inverse), inverse)
+    paired = penalties.paired_traces(inverse, inverse)
+    traces = paired - penalties.paired_traces(fit.penalty.between(inverse), inverse)
     second = (axes * (traces @ axes)).sum(axis=0) @ (1 / (curvatures + _RHO_PRIOR)) * 3 / 8
-    return float(min(edf + first + second, reference_edf(fit).sum()))
+    if not estimated.all() or np.any(fit.ridge):
+        return min(edf + float(first + second), total_reference_edf(fit))
+    return edf + float(min(first + second, penalties.traces(inverse).sum() - paired.sum()))
 
 
 def smooth_table(fit: PenalisedFit, scale: float, df: float) -> Columns:
@@ -110,8 +124,10 @@ def _variance_test(
     The statistic is b' V^-1 b for the term's own block, a weighted sum of chi-squares under
     the null. Other random effects count as random, and other smooths as fixed.
     """
-    if len(where) > _MOST_EXACT and where[0] >= len(fit.gram.core):
-        return _large_variance_test(fit, where, scale, df)
+    if len(where) > _FEW and where[0] >= len(fit.gram.core):
+        approximate = _large_variance_test(fit, where, scale, df)
+        if len(where) > _MOST_EXACT or approximate[2] < _BEYOND_DOUBT:
+            return approximate
     values, vectors = fit.penalty.spectrum(where)
     columns = fit.inverse.columns(where)
     block = columns[where]

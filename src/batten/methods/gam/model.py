@@ -21,7 +21,12 @@ from batten.inference.diagnostics import checked_rows, used_leverages
 from batten.inference.intervals import spread_table
 from batten.inference.linear import PenalisedPredictor
 from batten.inference.residual_checks import cell_sums
-from batten.inference.smooth_tests import corrected_edf, reference_edf, smooth_table, wald_table
+from batten.inference.smooth_tests import (
+    corrected_edf,
+    smooth_table,
+    total_reference_edf,
+    wald_table,
+)
 from batten.inference.unconditional import MEAN, Allowance, unconditional_inverse
 from batten.inference.variances import variance_table
 from batten.limits import number_between
@@ -87,7 +92,7 @@ class LikelihoodFit(LinearFit):
         statistics = self.statistics
         if self.family.has_rough_information:
             raise BattenError("Quantile fits each have a loss of their own. Test with smooths().")
-        used = reference_edf(penalised).sum() + corrected_edf(penalised) - statistics["edf"]
+        used = total_reference_edf(penalised) + corrected_edf(penalised) - statistics["edf"]
         by_likelihood = self.family.free or not self.family.shares_formula
         return Nested(
             df_residual=statistics["nobs"] - used,
