@@ -3,13 +3,16 @@
 The surface's cross-products are then banded, and a row costs the same whatever its k.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import BLOCK_ROWS, Block, Rows
+from batten.data.threads import in_parallel
 from batten.engine import surface_kernels
 from batten.engine.local import LocalLayout, LocalRows
 from batten.engine.matrices import Arrow, Dense, Symmetric
@@ -17,7 +20,10 @@ from batten.engine.plan import Plan
 from batten.engine.stencils import Nodes, Stencils, nodes_of
 from batten.terms.term import Indicator, Term, Values
 
+Result = TypeVar("Result")
+
 _SUMS_A_ROW = 80  # beside the core, past which dense columns are quicker than local ones
+_STRIP = 2**17  # entries of a table that are multiplied at once
 _MOST_SUMS = 2**23  # for a block of rows: 67 MB
 
 
@@ -155,7 +161,7 @@ class SurfaceLayout:
         for level, (columns, slots) in zip(self._by_level(band), self._level_columns, strict=True):
             own = np.zeros((table.shape[1],) * 2)
             own[np.ix_(columns, columns)] = core[np.ix_(slots, slots)]
-            surface_kernels.band_of_product(table @ own, table, self._lags, level)
+            _fill_band(level, self._lags, table, own)
         border = self.rest.scatter_vector(core[np.ix_(self._others, self._slots)])
         return SurfaceSums(
             rest=self.rest.scatter_matrix(Dense(core[np.ix_(self._others, self._others)])),
@@ -169,9 +175,7 @@ class SurfaceLayout:
         for level, (columns, slots) in zip(
             self._by_level(sums.band), self._level_columns, strict=True
         ):
-            product = np.zeros(table.shape)
-            surface_kernels.band_times(level, self._lags, table, product)
-            half = table.T @ product
+            half = _between(table, level, self._lags)
             core[np.ix_(slots, slots)] = (half + half.T)[np.ix_(columns, columns)]
         border = self.rest.gather_vector(self._from_nodes(sums.border).T)
         core[np.ix_(self._others, self._slots)] = border
@@ -184,6 +188,33 @@ class SurfaceLayout:
         """For each level, its selected columns of the table, and their working positions."""
         level, column = np.divmod(self.term.selection, self.term.margins[-1].size)
         return [(column[level == j], self._slots[level == j]) for j in range(self._levels)]
+
+
+def _in_strips(task: Callable[[Array], Result], nodes: Array, table: Array) -> Iterator[Result]:
+    """The task for each strip of these nodes; on every core, if there is enough to do."""
+    strips = np.array_split(nodes, 1 + len(nodes) * table.shape[1] // _STRIP)
+    return in_parallel(task, strips) if len(strips) > 2 else map(task, strips)
+
+
+def _between(table: Array, band: Array, lags: Array) -> Array:
+    """T'BT, from the nodes that some row reaches."""
+
+    def share(nodes: Array) -> Array:
+        product = np.zeros((len(nodes), table.shape[1]))
+        surface_kernels.band_times(band, lags, nodes, table, product)
+        return table[nodes].T @ product
+
+    reached = np.flatnonzero(band.any(axis=(1, 2)))
+    return reduce(np.add, _in_strips(share, reached, table))
+
+
+def _fill_band(band: Array, lags: Array, table: Array, matrix: Array) -> None:
+    """With the entries of T M T'."""
+
+    def fill(nodes: Array) -> None:
+        surface_kernels.band_of_product(table[nodes] @ matrix, nodes, table, lags, band)
+
+    list(_in_strips(fill, np.arange(len(table)), table))
 
 
 def _levels(term: Term) -> int:

@@ -151,28 +151,28 @@ def border_quadratic(
             out[np.uintp(owners[c]), i] += total(multiply(sums, load(values, 4 * (i * runs + c))))
 
 
-@kernel(CUBE, INTS, MATRIX, REAL[:, ::1])
-def band_times(band: Array, lags: Array, table: Array, out: Array) -> None:
-    """out += B table."""
-    for i in range(len(table)):
+@kernel(CUBE, INTS, INTS, MATRIX, REAL[:, ::1])
+def band_times(band: Array, lags: Array, nodes: Array, table: Array, out: Array) -> None:
+    """out += B[nodes] table."""
+    for i, node in enumerate(nodes):
         for p in range(len(lags)):
             for j in range(7):
-                other = i - lags[p] + j - 3
-                entry = band[i, p, j]
+                other = node - lags[p] + j - 3
+                entry = band[node, p, j]
                 if entry != 0 and 0 <= other < len(table):
                     for c in range(table.shape[1]):
                         out[i, c] += entry * table[np.uintp(other), c]
 
 
-@kernel(MATRIX, MATRIX, INTS, REAL[:, :, ::1], reorder=True)
-def band_of_product(left: Array, right: Array, lags: Array, band: Array) -> None:
-    """Fill the band with the entries of left right'."""
-    for i in range(len(left)):
+@kernel(MATRIX, INTS, MATRIX, INTS, REAL[:, :, ::1], reorder=True)
+def band_of_product(left: Array, nodes: Array, right: Array, lags: Array, band: Array) -> None:
+    """Fill the band's rows for these nodes with the entries of left right'."""
+    for i, node in enumerate(nodes):
         for p in range(len(lags)):
             for j in range(7):
-                other = i - lags[p] + j - 3
+                other = node - lags[p] + j - 3
                 if 0 <= other < len(right):
                     entry = 0.0
                     for c in range(left.shape[1]):
                         entry += left[i, c] * right[np.uintp(other), c]
-                    band[i, p, j] = entry
+                    band[node, p, j] = entry

@@ -6,11 +6,13 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.bases.penalised import BasisKind
+from batten.bases.tabulated import Tabulated
 from batten.terms.penalty import Penalty
 from batten.terms.smooths.margins import BuiltMargin, centre, penalty_scale, read_margin, row_sums
 from batten.terms.smooths.spec import Columns, Construction, SmoothCall, SmoothData, SmoothSpec
 from batten.terms.term import Expansion
 
+_SCALING_POINTS = 2000  # enough where the basis, and so the scale of sp, cannot be just mgcv's
 _NEGLIGIBLE = 1e-8  # a singular value of a root that is rounding, as a share of the largest
 
 
@@ -31,7 +33,10 @@ class OneBasis(Construction):
         """One penalty is then diagonal. Several stay dense, but leave the same columns free."""
         (margin,) = margins
         whole = margin.penalised
-        largest = row_sums(whole, margin.request.points).max()
+        points = margin.request.points
+        if isinstance(whole.basis, Tabulated):
+            points = points[:_SCALING_POINTS]
+        largest = row_sums(whole, points).max()
         penalised = centre(margin, data.column_means) if centred else whole
         values, vectors = penalised.spectrum()
         if whole.splits:
