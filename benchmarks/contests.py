@@ -9,7 +9,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -47,6 +47,7 @@ while (length(times) < {runs} && sum(times) < {seconds}) {{
   flush(stdout())
 }}
 """
+_NO_GROWTH = "import batten as bt, functools; bt.gam = functools.partial(bt.gam, grow=False)"
 HEADER = """\
 | | Model | Rows | batten, s | MB | Error | Peer | Peer, s | MB | Error | Ratio |
 |--:|---|--:|--:|--:|--:|---|--:|--:|--:|--:|"""
@@ -133,6 +134,7 @@ def add_options(parser: argparse.ArgumentParser, cap: float) -> None:
     parser.add_argument("--cap", type=float, default=cap, help="seconds for each process")
     parser.add_argument("--keep", type=Path, help="a file that keeps the peers' times for reuse")
     parser.add_argument("--cpu", action="store_true", help="CPU time on one thread, on both sides")
+    parser.add_argument("--no-growth", action="store_true", help="keep the sizes of bam's bases")
     parser.add_argument("--write", type=Path, help="fit nothing; write each case's data and code")
 
 
@@ -164,9 +166,10 @@ def compete(
         )
         return
     name = contest.name.replace("|", "\\|")
+    side = replace(contest.own, setup=_NO_GROWTH) if options.no_growth else contest.own
     with tempfile.TemporaryDirectory() as folder:
         write_table(contest.data, Path(folder))
-        own = _run(contest.own, folder, options.cap, options.cpu)
+        own = _run(side, folder, options.cap, options.cpu)
         start = f"| {number} | {name} | {len(contest.data):,} | {own.cells()} |"
         peers = [peer for peer in contest.peers if peer.is_installed()]
         if not peers:

@@ -108,11 +108,13 @@ def main() -> None:
     options = parser.parse_args()
     print(HEADER)
     ratios: dict[int, float] = {}
+    errors = []
     for number in options.cases or range(1, CASES + 1):
         contest = draw_case(options.seed, number)
         for own, other in compete(number, contest, options):
             if len(contest.data) >= JUDGED_FROM and (own.failure or np.isfinite(other.seconds)):
                 ratios[number] = 0.0 if own.failure else other.seconds / own.seconds
+                errors.append(own.error / other.error)
     if ratios:
         worst = min(ratios, key=ratios.__getitem__)
         unanswered = [number for number, ratio in ratios.items() if ratio == 0]
@@ -120,6 +122,8 @@ def main() -> None:
             f"\nOf {len(ratios)} cases from {JUDGED_FROM:,} rows, the median ratio is "
             f"{np.median(list(ratios.values())):.1f}, and the worst {ratios[worst]:.2f} "
             f"(case {worst}). Unanswered by batten, and counted as 0: {unanswered or 'none'}."
+            f"\nbatten's error over R's: median {np.nanmedian(errors):.2f}, "
+            f"worst {np.nanmax(errors):.2f}."
         )
 
 
