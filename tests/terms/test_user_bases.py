@@ -68,7 +68,7 @@ def test_the_determinant_is_stable_for_far_apart_smoothing_parameters():
         total = penalties.total(sp)
         shares = sp[:, None] * diagonals / (sp @ diagonals)
         assert total.log_determinant() == pytest.approx(np.log(sp @ diagonals).sum(), abs=1e-9)
-        assert_allclose(penalties.scaled(sp).shares(total)[0], shares.sum(axis=1), atol=1e-9)
+        assert_allclose(penalties.scaled(sp)._shares(total)[0], shares.sum(axis=1), atol=1e-9)
 
 
 def spike(x):

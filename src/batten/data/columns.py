@@ -126,6 +126,8 @@ def as_factor(column: Column) -> Factor:
     import pandas as pd
 
     codes, values = pd.factorize(column, sort=True)
+    if (abs(values) <= 2**53).all() and (values == (whole := values.astype(np.int64))).all():
+        return Factor(codes.astype(np.int32), tuple(map(str, whole.tolist())), "declared")
     return factor_of(codes, values.tolist(), "declared")
 
 

@@ -279,7 +279,7 @@ def level_counts(rows: Rows, read: Callable[[Block], Factor], numeric: bool) -> 
         both = left | {key: left.get(key, 0) + counts for key, counts in right.items()}
         return _pooled_levels(both) if len(both) > 1 else both
 
-    parts = rows.reduce(count, merge)
+    parts = rows.reduce(count, merge) if rows.streamed else count(rows.block)
     totals = {
         level: n
         for (_, levels), counts in parts.items()
@@ -287,7 +287,7 @@ def level_counts(rows: Rows, read: Callable[[Block], Factor], numeric: bool) -> 
         if n
     }
     order: Sequence[str] = list(totals)
-    if numeric or any(kind == "numerals" for kind, _ in parts):
+    if (numeric and rows.streamed) or any(kind == "numerals" for kind, _ in parts):
         order = numerically(order)
     elif any(kind == "text" for kind, _ in parts):
         order = sorted_levels(order)

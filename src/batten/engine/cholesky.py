@@ -3,8 +3,9 @@
 The matrix is U diag(D, E) U', for a unit lower triangular U, a diagonal D and the dense end E.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from threading import Lock
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,14 +28,24 @@ def _analysis(pattern: Pattern) -> tuple[Ordering, Array]:
     return _ANALYSES[pattern]
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Cholesky:
-    """`held` has D, U and E's Cholesky factor. `border` is U's last rows, transposed, if full."""
+    """D's `pivots`, U's `values`, and E's Cholesky factor in the lower triangle of `root`.
+
+    `border` is U's last rows, transposed, if they are full. `held` starts as the factor, and is
+    overwritten by the inverse when that is first needed. `root` lies in its unused triangle, so E's
+    factor and inverse together take one square.
+    """
 
     pattern: Pattern
-    held: Array
+    pivots: Array
+    values: Array
+    root: Array
     border: Array | None
     log_det: float
+    held: Array
+    lock: Lock = field(default_factory=Lock)
+    is_inverted: bool = False
 
     @classmethod
     def of(cls, pattern: Pattern, entries: Array, diagonal: Array) -> "Cholesky | None":
@@ -54,8 +65,8 @@ class Cholesky:
                 chosen, flat = ordering.full_border
                 border = np.zeros((len(pivots), len(end)))
                 border.ravel()[flat] = values[chosen]
-                root = border * np.sqrt(pivots)[:, None]
-                blas.dsyrk(-1.0, root.T, beta=1.0, c=end.T, lower=True, overwrite_c=True)
+                rooted = border * np.sqrt(pivots)[:, None]
+                blas.dsyrk(-1.0, rooted.T, beta=1.0, c=end.T, lower=True, overwrite_c=True)
             else:
                 sparse_kernels.update_end(*ordering.by_column, pivots, values, end)
             if len(end):
@@ -63,7 +74,17 @@ class Cholesky:
         log_det = float(np.log(pivots).sum() + 2 * np.log(end.diagonal()).sum())
         if failed or not np.isfinite(log_det):
             return None
-        return cls(pattern=pattern, held=held, border=border, log_det=log_det)
+        root = held[len(held) - end.size :].reshape(end.shape)
+        sparse_kernels.mirror(end, root)
+        return cls(
+            pattern=pattern,
+            pivots=pivots.copy(),
+            values=values.copy(),
+            root=root,
+            border=border,
+            log_det=log_det,
+            held=held,
+        )
 
     @property
     def _ordering(self) -> Ordering:
@@ -73,10 +94,10 @@ class Cholesky:
         """U, less a border that is held apart."""
         ordering = self._ordering
         stops = ordering.starts[1:] if self.border is None else ordering.splits
-        return ordering.starts, stops, ordering.rows, ordering.parts(self.held)[1]
+        return ordering.starts, stops, ordering.rows, self.values
 
     def solve(self, x: Array) -> Array:
-        pivots, _, end = self._ordering.parts(self.held)
+        pivots = self.pivots
         y = np.empty((len(x), x[:1].size))
         y[self._ordering.ranks] = x.reshape(y.shape)
         sparse_kernels.forward(*self._sparse_columns(), y)
@@ -86,9 +107,9 @@ class Cholesky:
             rest -= self.border.T @ head
         head /= pivots[:, None]
         if rest.size:
-            with all_cores(2 * end.size * y.shape[1]):
+            with all_cores(2 * self.root.size * y.shape[1]):
                 for is_second in (False, True):  # in place, as rest' L'^-1 L^-1
-                    blas.dtrsm(1.0, end.T, rest.T, 1, True, not is_second, overwrite_b=True)
+                    blas.dtrsm(1.0, self.root.T, rest.T, 1, False, is_second, overwrite_b=True)
         return self._backward(y).reshape(x.shape)
 
     def _backward(self, y: Array) -> Array:
@@ -100,21 +121,29 @@ class Cholesky:
 
     def draws(self, random: np.random.Generator, count: int) -> Array:
         """`count` columns of Gaussian noise whose covariance is the inverse."""
-        pivots, _, end = self._ordering.parts(self.held)
+        pivots = self.pivots
         noise = random.standard_normal((self.pattern.size, count))
         head, rest = np.split(noise, [len(pivots)])
         head /= np.sqrt(pivots)[:, None]
         if rest.size:
-            rest[:] = solve_triangular(end, rest, check_finite=False)
+            rest[:] = solve_triangular(self.root.T, rest, check_finite=False)
         return self._backward(noise)
 
-    def _selected_inverse(self) -> Array:
-        """The inverse wherever the factor has an entry, held as the factor is."""
+    @property
+    def _inverse(self) -> Array:
+        """The inverse wherever the factor has an entry."""
+        with self.lock:
+            if not self.is_inverted:
+                self._invert()
+                self.is_inverted = True
+        return self.held
+
+    def _invert(self) -> None:
         ordering = self._ordering
-        pivots, values, factor = ordering.parts(self.held)
-        held = ordering.zeros()
-        diagonal, out, end = ordering.parts(held)
-        end[:] = factor
+        pivots = self.pivots
+        values = self.values
+        diagonal, out, end = ordering.parts(self.held)
+        out[:] = 0.0
         with all_cores(2 * len(end) ** 3 / 3):
             if len(end):
                 lapack.dpotri(end.T, lower=True, overwrite_c=True)
@@ -125,29 +154,22 @@ class Cholesky:
                 sparse_kernels.end_times_columns(*ordering.by_column, values, end, out)
         structure = *ordering.by_column, *ordering.by_row, self.pattern.size
         sparse_kernels.select_inverse(*structure, pivots, values, diagonal, out)
-        return held
 
     @cached_property
     def inverse_on_pattern(self) -> Array:
-        return self._selected_inverse()[_analysis(self.pattern)[1]]
-
-    @cached_property
-    def _kept_inverse(self) -> Array:
-        """As large as the factor, so a fit does not keep it."""
-        return self._selected_inverse()
+        return self._inverse[_analysis(self.pattern)[1]]
 
     def inverse_at(self, rows: Array, columns: Array) -> Array:
         """Any entries of the inverse."""
         ordering = self._ordering
         places = ordering.places(rows, columns)
-        entries = self._kept_inverse[places]
+        entries = self._inverse[places]
         outside = np.flatnonzero(places < 0)
         found = np.empty(len(outside))
-        pivots, values, _ = ordering.parts(self.held)
-        end = ordering.parts(self._kept_inverse)[2]
+        end = ordering.parts(self._inverse)[2]
         wanted = ordering.ranks[rows[outside]], ordering.ranks[columns[outside]]
         sparse_kernels.inverse_entries(
-            ordering.starts, ordering.rows, pivots, values, end, *wanted, found
+            ordering.starts, ordering.rows, self.pivots, self.values, end, *wanted, found
         )
         entries[outside] = found
         return entries

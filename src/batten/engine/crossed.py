@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, unit_columns
 from batten.engine.blocks import Outer
 from batten.engine.pattern import Pattern
 from batten.errors import BattenError
@@ -22,6 +23,8 @@ _MOST_EXACT = 32  # coefficients under a penalty, past which its curvature is es
 _SMALL = 400  # random coefficients in all, for which every curvature is exact
 _PROBES = 4, 16  # the fewest and the most
 _PROBED_ENTRIES = 16_000  # with which a curvature is right to about 1%
+_BY_SOLVING = 0.02  # the share of a column past which solving for it all is quicker
+_MOST_CELLS = 2**22  # solved for at once
 _STEP = 1e-4  # of a central difference, as a share of the penalty: both its errors are near 1e-9
 
 
@@ -41,11 +44,20 @@ class Crossed:
         symmetric_times(*pattern.entries, pattern.mirrored, self.values, columns, product)
         return product.reshape(x.shape)
 
+    def __reduce__(self) -> tuple[type, tuple[Pattern, Array]]:
+        return Crossed, (self.pattern, self.values)
+
+    @cached_property
+    def _inverses(self) -> "WeakSet[CrossedInverse]":
+        return WeakSet()
+
     def diagonal(self) -> Array:
         return self.values[self.pattern.diagonal]
 
     def inverse(self, penalty: Array) -> "tuple[CrossedInverse, float] | None":
-        inverse = CrossedInverse(self, penalty)
+        """One that is still in use is shared, since often only the core's penalty has changed."""
+        alike = (i for i in self._inverses if np.allclose(i.penalty, penalty, rtol=1e-14, atol=0))
+        self._inverses.add(inverse := next(alike, None) or CrossedInverse(self, penalty))
         return (inverse, inverse.attempt.log_det) if inverse.attempt else None
 
 
@@ -73,6 +85,10 @@ class Implicit(ABC):
         return self._diagonal
 
     def among(self, positions: Array) -> Array:
+        size = self.pattern.size
+        if len(positions) > _BY_SOLVING * size:
+            parts = np.array_split(positions, 1 + len(positions) * size // _MOST_CELLS)
+            return np.hstack([(self @ unit_columns(size, part))[positions] for part in parts])
         first, second = np.triu_indices(len(positions))
         block = np.empty((len(positions),) * 2)
         block[first, second] = block[second, first] = self.at(positions[first], positions[second])
@@ -132,7 +148,7 @@ def _signs(count: int) -> Array:
     return 2 * np.random.default_rng(0).integers(2, size=shape, dtype=np.int8) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CrossedInverse(Implicit):
     """(`gram` + diag(`penalty`))^-1."""
 

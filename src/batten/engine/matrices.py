@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
-from batten.arrays import Array
+from batten.arrays import Array, unit_columns
 from batten.data.threads import all_cores
 from batten.engine.blocks import Blocks, Outer
 from batten.engine.crossed import Crossed
@@ -156,7 +156,7 @@ class LowRank:
     def _core(self) -> int:
         return len(self.left) - self.tail.pattern.size
 
-    @cached_property
+    @property
     def _outer(self) -> Outer:
         left = self.left[self._core :]
         return left, left if self.right is self.left else self.right[self._core :]
@@ -188,9 +188,8 @@ class LowRank:
     def columns(self, positions: Array) -> Array:
         columns = self.left @ self.right[positions].T
         if len(late := np.flatnonzero(positions >= self._core)):
-            picker = np.zeros((len(self.left) - self._core, len(positions)))
-            picker[positions[late] - self._core, late] = 1.0
-            columns[self._core :] += self.tail @ picker
+            picker = unit_columns(len(self.left) - self._core, positions[late] - self._core)
+            columns[self._core :, late] += self.tail @ picker
         return columns
 
     def level_blocks(self, where: Array) -> Array:

@@ -65,13 +65,15 @@ class Ordering:
         return chosen, self._columns[chosen] * self.end_size + self.rows[chosen] - self.sparse_size
 
     def zeros(self) -> Array:
-        return np.zeros(self.sparse_size + len(self.rows) + self.end_size**2)
+        """With a spare row after the end."""
+        return np.zeros(self.sparse_size + len(self.rows) + self.end_size * (self.end_size + 1))
 
     def parts(self, held: Array) -> tuple[Array, Array, Array]:
         """The diagonal and the values of the sparse columns, and the end's upper triangle."""
         first = self.sparse_size
         last = first + len(self.rows)
-        return held[:first], held[first:last], held[last:].reshape(self.end_size, self.end_size)
+        end = held[last : last + self.end_size**2].reshape(self.end_size, self.end_size)
+        return held[:first], held[first:last], end
 
     def places(self, rows: Array, columns: Array) -> Array:
         """Where a factor holds these entries; -1 for one that is outside its pattern."""

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, unit_columns
 from batten.engine.matrices import Arrow, LowRank, Symmetric
 from batten.engine.pattern import Pattern
 from batten.engine.penalties import PenaltyMatrix
@@ -113,9 +113,7 @@ class Rotated:
         return self.inner.diagonal()
 
     def columns(self, positions: Array) -> Array:
-        picker = np.zeros((self.rotation.plan.size, len(positions)))
-        picker[positions, np.arange(len(positions))] = 1.0
-        return self @ picker
+        return self @ unit_columns(self.rotation.plan.size, positions)
 
     def among(self, positions: Array) -> Array:
         return self.columns(positions)[positions]

@@ -60,6 +60,15 @@ def update_end(
                 line[rows[q] - first] -= weight * values[q]
 
 
+@kernel(MATRIX, REAL[:, ::1])
+def mirror(upper: Array, lower: Array) -> None:
+    """Copy an upper triangle to a lower one, in strips that stay in cache."""
+    for first in range(0, len(upper), 16):
+        for i in range(first, len(upper)):
+            for j in range(first, min(first + 16, i + 1)):
+                lower[i, j] = upper[j, i]
+
+
 @kernel(*_BY_COLUMN, VECTOR, MATRIX, REAL[::1])
 def end_times_columns(
     starts: Array, splits: Array, rows: Array, values: Array, end: Array, out: Array

@@ -16,7 +16,6 @@ _SHORTENINGS = (1.0, 0.4, 0.15, 0.05, 1e-2, 1e-3, 1e-4)
 _LEAST_CURVATURE = 1e-7  # of the scaled Hessian, so that a flat direction gives a finite step
 _RIDGE_HEIGHT = 1e-3  # a rise in the criterion that parts two valleys
 _WORTH_A_VISIT = 2.0  # how far above this minimum a scan may show another valley to be
-_MOST_LEVELS = 50  # coefficients of a random effect, past which its variance has one valley
 _FARTHEST_SCAN = 28  # fall in rho, past which rounding spoils a `Line`
 
 
@@ -135,10 +134,7 @@ def other_basins(
 def _along_axes(surrogate: Surrogate, point: Point, low: Array, high: Array) -> Iterator[Array]:
     """The valleys that lie along the axis of any one smoothing parameter."""
     problem = surrogate.problem
-    for j in problem.narrow:
-        support = problem.free.supports[j]
-        if support[len(surrogate.working.gram.core) :].sum() > _MOST_LEVELS:
-            continue
+    for j in surrogate.lines():
         below, above = min(point.x[j] - low[j], _FARTHEST_SCAN), min(high[j] - point.x[j], 40)
         shifts = np.arange(-np.floor(2 * below), np.floor(2 * above) + 1) / 2
         if len(shifts) < 3 or not (shifts == 0).any():

@@ -167,7 +167,7 @@ def _large_variance_test(
     chosen[where] = True
     beta = fit.beta * chosen
     score = fit.gram @ beta + fit.penalty @ beta
-    others = fit.penalty.holding(chosen, fit.gram).inverse_with(fit.gram)
+    others = fit.penalty.holding(chosen, fit.gram).inverse_with(replace(fit.gram))  # not kept
     if others is None:
         return np.nan, 0.0, np.nan
     explained = (score * ~chosen) @ (others[0] @ (score * ~chosen))

@@ -23,6 +23,7 @@ from batten.fitting.criteria.surrogate import Line, Problem
 from batten.fitting.penalised import PenalisedFit
 
 _SHIFTS = np.arange(0, -30, -0.1)  # of a log smoothing parameter
+_MOST_CELLS = 10**6  # of covariances, past which a many-levelled variance is taken as known
 _IN_USE = 0.2  # the edf from which a rough function stands in for those beyond it
 _TAIL = 2.0  # the most that the functions beyond the basis have, in units of its roughest
 
@@ -75,7 +76,7 @@ def unconditional_inverse(fit: PenalisedFit, scale: float, allowance: Allowance)
     if (point := criterion.at(rho.copy())) is None:
         return fit.inverse
     roots = [_beyond_the_basis(fit, scale, allowance.basis)]
-    for j in problem.narrow:
+    for j in criterion.lines(_MOST_CELLS // len(fit.beta)):
         line = Line(problem, point, j, np.exp(_SHIFTS))
         within = criterion.along(point, line) <= allowance.errors**2 / 2
         furthest = np.flatnonzero(within).max(initial=0)

@@ -12,6 +12,7 @@ from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.penalties import Penalties, PenaltyMatrix
 from batten.engine.plan import Plan
 
+_FEW_LEVELS = 50  # past which a variance is well determined, and has one valley
 _WIDEST_LINE = 400  # coefficients under one penalty, past which a `Line` costs too much
 
 
@@ -34,12 +35,6 @@ class Problem:
     @cached_property
     def penalised(self) -> Array:
         return self.free.supports.any(axis=0) | (self.fixed.diagonal() > 0)
-
-    @property
-    def narrow(self) -> list[int]:
-        """The free penalties for which a `Line` is cheap."""
-        widths = self.free.supports[: self.free.log_count].sum(axis=1)
-        return np.flatnonzero(widths <= _WIDEST_LINE).tolist()
 
     def penalty(self, rho: Array) -> PenaltyMatrix:
         return self.free.total(np.exp(rho), self.fixed)
@@ -138,6 +133,16 @@ class Surrogate:
     def along(self, point: Point, line: "Line") -> Array:
         """The change in the criterion at each of `line.factors`."""
         raise NotImplementedError
+
+    def lines(self, most_levels: int = 0) -> list[int]:
+        """The free penalties for which a `Line` is cheap, and may matter.
+
+        It is not for a sparse random effect with more coefficients than a few, or `most_levels`.
+        """
+        supports = self.problem.free.supports[: self.problem.free.log_count]
+        in_tail = supports[:, len(self.working.gram.core) :].sum(axis=1)
+        are_cheap = supports.sum(axis=1) <= _WIDEST_LINE
+        return np.flatnonzero(are_cheap & (in_tail <= max(_FEW_LEVELS, most_levels))).tolist()
 
     def _solve(self, x: Array) -> Minimum | None:
         """step = H^-1 (score - S beta), and D there = D + step' (X'WX step - 2 score)."""
