@@ -6,7 +6,7 @@ For 300 of 2,000, block Lanczos takes a third of the time of LAPACK's whole deco
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import lapack
 
 from batten.arrays import Array
 
@@ -18,6 +18,12 @@ def by_decomposition(matrix: Array, k: int) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(matrix)
     chosen = np.sort(np.argsort(-abs(values))[:k])[::-1]
     return values[chosen], vectors[:, chosen]
+
+
+def _orthonormal(columns: Array) -> Array:
+    """Q of the QR decomposition. LAPACK's recursive form is the quicker for few columns."""
+    reflections, triangle, _ = lapack.dgeqrt(columns.shape[1], columns)
+    return lapack.dgemqrt(reflections, triangle, np.eye(*columns.shape, order="F"))[0]
 
 
 def by_lanczos(
@@ -35,7 +41,7 @@ def by_lanczos(
     while True:
         for _ in range(2 if size else 1):
             block = block - (block @ basis[:size].T) @ basis[:size] if size else block
-            block = qr(block.T, mode="economic", check_finite=False)[0].T
+            block = _orthonormal(block.T).T
         basis[size : size + width] = block
         images[size : size + width] = block = product(block.T).T
         size += width

@@ -68,7 +68,8 @@ def workers(knots: int) -> int:
 
 def _squared_distances(points: Array, knots: Array) -> Array:
     if points.shape[1] == 1:  # the common case does without a slow import
-        return np.square(points - knots.T)
+        gaps = points - knots.T
+        return np.square(gaps, out=gaps)
     from scipy.spatial.distance import cdist
 
     return cdist(points, knots, "sqeuclidean")

@@ -110,26 +110,38 @@ def _kernel_product(knots: Array, order: int, cubic: bool) -> Callable[[Array], 
     return lambda weights: np.vstack(list(in_parallel(lambda part: part @ weights, parts)))
 
 
-def _cubic_sums(x: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """sum_j weights[j] |x - x[j]|^3 / 12 and its two derivatives at sorted x, by integration."""
-    gap = np.diff(x)
-    columns = weights.T
+def _cubic_sums(x: Array, weights: Array, derivatives: int = 0) -> Array:
+    """sum_j weights[j] |x - x[j]|^3 / 12 and up to two derivatives at sorted x, by integration."""
+    gap = x[1:] - x[:-1]
     offset = x - x[0]
-    running = np.cumsum(columns, axis=1)
-    third = running[:, :-1] - running[:, -1:] / 2
-
-    def integral(start: Array, steps: Array) -> Array:
-        return np.cumsum(np.column_stack([start, steps]), axis=1)
-
-    second = integral(columns @ offset / 2, third * gap)
-    first = integral(-(columns @ offset**2) / 4, (second[:, :-1] + second[:, 1:]) * (gap / 2))
-    rises = gap * first[:, :-1] + (2 * second[:, :-1] + second[:, 1:]) * (gap**2 / 6)
-    return integral(columns @ offset**3 / 12, rises).T, first.T, second.T
+    count = weights.shape[1]
+    # A running sum waits for each addition, so two columns go together as one complex one.
+    sums = np.zeros((4, (count + 1) // 2, len(x)), dtype=complex)
+    third, second, first, value = sums
+    third.real = weights.T[::2]
+    third.imag[: count // 2] = weights.T[1::2]
+    second[:, 0] = third @ (offset / 2)
+    first[:, 0] = third @ (offset * offset / -4)
+    value[:, 0] = third @ (offset * offset * offset / 12)
+    third.cumsum(axis=1, out=third)
+    third -= third[:, -1:] / 2
+    np.multiply(third[:, :-1], gap, out=second[:, 1:])
+    second.cumsum(axis=1, out=second)
+    both_ends = second[:, :-1] + second[:, 1:]
+    np.multiply(both_ends, gap / 2, out=first[:, 1:])
+    first.cumsum(axis=1, out=first)
+    both_ends += second[:, :-1]
+    both_ends *= gap / 6
+    both_ends += first[:, :-1]
+    np.multiply(both_ends, gap, out=value[:, 1:])
+    value.cumsum(axis=1, out=value)
+    wanted = sums[3 : 2 - derivatives : -1].swapaxes(1, 2)
+    return np.ascontiguousarray(wanted).view(float)[:, :, :count]
 
 
 def _as_spline(knots: Array, centre: float, radial: Array) -> Spline:
     """In one dimension the basis is a natural cubic spline, so no distances are needed."""
-    values, slopes, curvatures = _cubic_sums(knots - centre, radial)
+    values, slopes, curvatures = _cubic_sums(knots - centre, radial, derivatives=2)
     ones = np.ones(len(knots))
     zeros = np.zeros(len(knots))
     return cubic_through(
