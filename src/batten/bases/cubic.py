@@ -65,7 +65,7 @@ def _through_knots(knots: Array, periodic: bool) -> Penalised:
     differences = ((left - right).T @ secants)[free]
     shared = left.T @ (gaps * right)
     mass = (left.T @ (gaps * left) + right.T @ (gaps * right)) / 3 + (shared + shared.T) / 6
-    factor = np.linalg.cholesky(mass[free, free])
+    factor = lapack.dpotrf(mass[free, free], lower=True)[0]  # diagonally dominant, so positive
     root = lapack.dtrtrs(factor, differences, lower=True)[0]
     curvatures = values[:, free] @ lapack.dtrtrs(factor, root, lower=True, trans=1)[0]
     slopes = secants - gaps * (2 * curvatures[:-1] + curvatures[1:]) / 6

@@ -23,7 +23,7 @@ def by_decomposition(matrix: Array, k: int) -> tuple[Array, Array]:
 def _orthonormal(columns: Array) -> Array:
     """Q of the QR decomposition. LAPACK's recursive form is the quicker for few columns."""
     reflections, triangle, _ = lapack.dgeqrt(columns.shape[1], columns)
-    return lapack.dgemqrt(reflections, triangle, np.eye(*columns.shape, order="F"))[0]
+    return lapack.dgemqrt(reflections, triangle, np.eye(len(triangle), len(columns)).T)[0]
 
 
 def by_lanczos(

@@ -101,8 +101,9 @@ class Spline:
         if not len(table):
             return np.zeros((len(x), self.size))
         values = table[-1].take(cell, axis=0)
+        u = u.repeat(self.size).reshape(values.shape)  # quicker than broadcasting along short rows
         for coefficients in table[-2::-1]:
-            values *= u[:, None]
+            values *= u
             values += coefficients.take(cell, axis=0)
         return values
 

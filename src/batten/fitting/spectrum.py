@@ -162,7 +162,8 @@ class Spectrum:
 @functools.lru_cache(maxsize=16)
 def _window(shape: tuple[int, ...]) -> Array:
     """The gain at each frequency of the filter that smooths the dispersion."""
-    return np.exp(-np.square(np.indices(shape) / 10).sum(axis=0) / 2)
+    gains = np.exp(-np.square(np.indices(shape) / 10).sum(axis=0) / 2)
+    return np.where(gains > 1e-30, gains, 0.0)  # subnormal numbers would slow the transform
 
 
 @functools.lru_cache(maxsize=16)
