@@ -106,6 +106,21 @@ def test_probes_give_the_curvature_of_large_effects(name, monkeypatch):
     assert abs((estimated - exact) / np.sqrt(np.outer(counts, counts))).max() < 0.01
 
 
+@pytest.mark.parametrize(("levels", "width"), [(300, 1), (12, 25), (1, 300)])
+def test_a_large_core_is_inverted_whatever_its_zeros(levels, width):
+    random = np.random.default_rng(0)
+    by_level = np.eye(levels)[np.arange(3000) % levels, :, None] * random.random((3000, 1, width))
+    x = np.hstack([random.random((3000, 20)), by_level.reshape(3000, -1)])
+    x = x[:, random.permutation(320)]
+    penalty = random.random(320)
+    arrow = Arrow(x.T @ x)
+    inverse, log_det = arrow.inverse(penalty)
+    assert (arrow._in_blocks is None) == (levels == 1)
+    assert_allclose(inverse.matrix, np.linalg.inv(x.T @ x + np.diag(penalty)), atol=1e-12)
+    assert log_det == pytest.approx(np.linalg.slogdet(x.T @ x + np.diag(penalty))[1])
+    assert arrow.inverse(penalty - 1e4) is None
+
+
 def test_nested_factors_leave_no_fill():
     row = np.arange(60_000)
     pattern = pattern_of([(row // 20, 1), (row // 5, 1), (row // 200, 1)])

@@ -11,6 +11,7 @@ from user_bases import Plain, even_knots
 
 import batten as bt
 from batten.bases import custom
+from batten.engine.matrices import Dense
 from batten.engine.penalties import Penalties
 from batten.extend import Basis, register
 
@@ -68,7 +69,9 @@ def test_the_determinant_is_stable_for_far_apart_smoothing_parameters():
         total = penalties.total(sp)
         shares = sp[:, None] * diagonals / (sp @ diagonals)
         assert total.log_determinant() == pytest.approx(np.log(sp @ diagonals).sum(), abs=1e-9)
-        assert_allclose(penalties.scaled(sp)._shares(total)[0], shares.sum(axis=1), atol=1e-9)
+        of_nothing = Dense(np.zeros((8, 8)))
+        slopes = penalties.scaled(sp).determinant_derivatives(of_nothing, total)[0]
+        assert_allclose(-slopes, shares.sum(axis=1), atol=1e-9)
 
 
 def spike(x):

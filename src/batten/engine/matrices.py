@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 
 from batten.arrays import Array, unit_columns
 from batten.data.threads import all_cores
 from batten.engine.blocks import Blocks, Outer
 from batten.engine.crossed import Crossed
+from batten.engine.inversion import dense_inverse, inverse_root, unconnected_blocks
 from batten.engine.pattern import Pattern
 
 
@@ -62,19 +62,31 @@ class Arrow:
             found = self._last[key] = self._inverse(penalty)
         return found
 
+    @cached_property
+    def _in_blocks(self) -> "tuple[Arrow, Array] | None":
+        """If the core is mostly zero: it as an arrow of its own, and the order of its rows."""
+        if (blocks := unconnected_blocks(self.core)) is None:
+            return None
+        rest = np.delete(np.arange(len(self.core)), blocks)
+        tail = Blocks(Dense(self.core).level_blocks(blocks))
+        arrow = Arrow(self.among(rest), self.core[np.ix_(blocks.ravel(), rest)], tail)
+        return arrow, np.append(rest, blocks)
+
     def _inverse(self, penalty: Array) -> "tuple[Symmetric, float] | None":
+        if self.tail is None and self._in_blocks:
+            return _dense_from_blocks(*self._in_blocks, penalty)
         c = len(self.core)
         core = self.core.copy()
         core.flat[:: c + 1] += penalty[:c]
         if self.tail is None:
-            found = _inverse_root(core)
-            return found and (Dense(found[0] @ found[0].T), found[1])
+            found = dense_inverse(core)
+            return found and (Dense(found[0]), found[1])
         if (of_tail := self.tail.inverse(penalty[c:])) is None:
             return None
         tail, tail_log_det = of_tail
         solved = tail @ self.border
         with all_cores(2 * solved.size * c):
-            if (found := _inverse_root(core - self.border.T @ solved)) is None:
+            if (found := inverse_root(core - self.border.T @ solved)) is None:
                 return None
             root = np.empty((len(penalty), c))
             root[:c] = found[0]
@@ -82,15 +94,17 @@ class Arrow:
         return LowRank(tail, root, root), found[1] + tail_log_det
 
 
-def _inverse_root(matrix: Array) -> tuple[Array, float] | None:
-    """R with R R' the inverse, and the log determinant. The matrix is overwritten."""
-    if not len(matrix):
-        return matrix, 0.0
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-    log_det = 2 * float(np.log(factor.diagonal()).sum())
-    if failed or not np.isfinite(log_det):
+def _dense_from_blocks(arrow: Arrow, order: Array, penalty: Array) -> "tuple[Dense, float] | None":
+    if (found := arrow.inverse(penalty[order])) is None:
         return None
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T, log_det
+    inverse, log_det = found
+    assert isinstance(inverse, LowRank)
+    root = inverse.left[np.argsort(order)]
+    with all_cores(len(root) * root.size):
+        whole = root @ root.T
+    blocks = order[len(arrow.core) :].reshape(inverse.tail.values.shape[:2])
+    whole[blocks[:, :, None], blocks[:, None]] += inverse.tail.values
+    return Dense(whole), log_det
 
 
 @dataclass(frozen=True)
@@ -126,7 +140,9 @@ class Dense:
 
     def around(self, diagonal: Array) -> "Dense":
         """M diag(diagonal) M."""
-        return Dense((self.matrix * diagonal) @ self.matrix)
+        rooted = self.matrix * np.sqrt(diagonal)
+        with all_cores(len(diagonal) ** 3):
+            return Dense(rooted @ rooted.T)
 
     def paired_traces(self, other: "Symmetric", diagonals: Array) -> Array:
         """trace(M D_j other D_k) for each pair of rows of `diagonals`."""
