@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import batten as bt
 from batten.bases.spline import Spline, clamped
 from batten.data.sorting import sorted_copy
 from batten.data.summaries import Numbers
@@ -42,3 +43,9 @@ def test_a_splines_sums_are_those_of_its_values(degree):
     spline = Spline(knots, degree, np.random.default_rng(1).normal(size=(5 + degree, 3)))
     x = np.sort(COLUMNS["normal"])
     assert_allclose(spline.sums(x) / len(x), spline(x).mean(axis=0), atol=1e-11)
+
+
+def test_a_smooth_far_from_zero_is_centred_on_many_rows():
+    x = 1.7e9 + COLUMNS["normal"]
+    model = bt.gam("y ~ s(x)", {"x": x, "y": np.sin(x) + COLUMNS["integers"]})
+    assert model.coef["(Intercept)"] == pytest.approx(model.fitted.mean(), abs=1e-9)

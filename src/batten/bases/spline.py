@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batten.arrays import Array
-
-_SUMMED_AT_ONCE = 32_768  # values, which stay in cache
+from batten.data.summaries import LEAST_BY_KERNEL
 
 
 class Pieces(NamedTuple):
@@ -79,16 +78,19 @@ class Spline:
     def sums(self, x: Array) -> Array:
         """The columns' sums over sorted x, from the sums of powers in each cell."""
         pieces = self.pieces
+        edges = np.concatenate([[0], x.searchsorted(pieces.breaks), [len(x)]])
+        sizes = edges[1:] - edges[:-1]
         powers = np.zeros(pieces.table.shape[:2])
-        for start in range(0, len(x), _SUMMED_AT_ONCE):
-            part = x[start : start + _SUMMED_AT_ONCE]
-            edges = np.concatenate([[0], part.searchsorted(pieces.breaks), [len(part)]])
-            sizes = edges[1:] - edges[:-1]
+        powers[:, 0] = sizes
+        if self.degree == 3 and len(x) >= LEAST_BY_KERNEL:
+            from batten.bases.spline_kernels import power_sums
+
+            power_sums(x, edges, pieces.origin, pieces.rate, powers)
+        else:
             used = sizes.nonzero()[0]
-            u = (part - pieces.origin.repeat(sizes)) * pieces.rate.repeat(sizes)
-            powers[:, 0] += sizes
+            u = (x - pieces.origin.repeat(sizes)) * pieces.rate.repeat(sizes)
             for power, raised in enumerate(accumulate([u] * self.degree, np.multiply), 1):
-                powers[used, power] += np.add.reduceat(raised, edges[used])
+                powers[used, power] = np.add.reduceat(raised, edges[used])
         local = (powers[:, None] @ pieces.table).ravel()
         return np.bincount(self._local_rows.ravel(), local, len(self.matrix)) @ self.matrix
 

@@ -14,7 +14,7 @@ from batten.errors import BattenError
 from batten.limits import within_limit
 
 MOST_DISTINCT = 2**20
-_LEAST_BY_KERNEL = 200_000  # values, with which a fit loads the kernels anyway
+LEAST_BY_KERNEL = 100_000  # values, with which a fit loads the kernels anyway
 TIE = 1e-11  # values closer than this share of the interquartile range are one value
 
 
@@ -146,7 +146,7 @@ class Numbers:
         if self._rows.streamed or self.count > MOST_DISTINCT:
             return None
         values = self._values(self._rows.block)
-        if len(values) < _LEAST_BY_KERNEL:
+        if len(values) < LEAST_BY_KERNEL:
             return _split_ties(np.sort(values))
         from batten.data.sorting import sorted_copy
 
