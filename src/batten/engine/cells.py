@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.bases.spline import Spline
-from batten.data.rows import Block, add_each
-from batten.engine.model_matrix import Batch, ModelMatrix
+from batten.data.rows import Block
+from batten.engine.model_matrix import ModelMatrix
 from batten.families import Family
 from batten.frame.frame import RESPONSE, WEIGHT
 
@@ -127,9 +127,4 @@ def block_sums(
 def cell_pass(
     matrix: ModelMatrix, family: Family, beta: Array, grids: Sequence[Grid]
 ) -> tuple[CellSums, ...]:
-    local = matrix.layout.scatter_vector(beta)
-
-    def task(batch: Batch) -> tuple[CellSums, ...]:
-        return block_sums(grids, family, batch.block, batch.eta(local))
-
-    return matrix.batches.reduce(task, add_each)
+    return matrix.sums_at(beta, partial(block_sums, grids, family))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array, are_unit
 from batten.data.rows import Block, Rows
-from batten.engine.model_matrix import Batch, ModelMatrix
+from batten.engine.model_matrix import ModelMatrix
 from batten.families import Family
 from batten.families.family import plain_constant
 from batten.frame.frame import OFFSET, RESPONSE, TRIALS, WEIGHT, unit_weights
@@ -106,23 +105,10 @@ def _fit_sums(sums: Array, rows: int) -> FitSums:
 
 def final_pass(matrix: ModelMatrix, family: Family, beta: Array) -> tuple[FitSums, Array]:
     """The sums, and the linear predictors of every row, (K, n); if streamed, of a sample."""
-    local = matrix.layout.scatter_vector(beta)
+    (sums,) = matrix.sums_at(beta, lambda block, eta: (_sums(family, block, eta),))
     rows = matrix.rows
-    if rows.streamed:
-        totals = matrix.batches.reduce(lambda batch: _sums(family, batch.block, batch.eta(local)))
-        return _fit_sums(totals, len(rows)), ModelMatrix(matrix.plan, Rows(rows.block)).eta(beta)
-
-    def task(batch: Batch) -> tuple[Array, Array]:
-        eta = batch.eta(local)
-        return _sums(family, batch.block, eta), eta
-
-    sums: Any = 0.0
-    whole = np.empty((family.predictors, len(matrix.rows)))
-    start = 0
-    for part, eta in matrix.batches.map(task):
-        whole[:, start : (start := start + eta.shape[1])] = eta
-        sums = sums + part
-    return _fit_sums(sums, len(matrix.rows)), whole
+    held = ModelMatrix(matrix.plan, Rows(rows.block)) if rows.streamed else matrix
+    return _fit_sums(sums, len(rows)), held.kept_eta(beta)
 
 
 def fit_sums_of(block: Block, family: Family, eta: Array) -> FitSums:

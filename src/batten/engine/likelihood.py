@@ -7,10 +7,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from batten.arrays import Array
+from batten.data.rows import Block
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.families import Family
-from batten.frame.frame import RESPONSE, WEIGHT
+from batten.frame.frame import RESPONSE, WEIGHT, offset_of
 
 Information: TypeAlias = Literal["observed", "expected", "scoring"]
 
@@ -34,12 +35,12 @@ class Working:
         return Working(beta=beta, loss=loss, score=self.score - pull, gram=self.gram)
 
     def plus(self, other: "Working", factor: float = 1.0) -> "Working":
-        """With a multiple of another quadratic about the same point. Neither has random effects."""
+        """With a multiple of another quadratic about the same point."""
         return Working(
             beta=self.beta,
             loss=self.loss + factor * other.loss,
             score=self.score + factor * other.score,
-            gram=Arrow(self.gram.core + factor * other.gram.core),
+            gram=self.gram.plus(other.gram if factor == 1 else other.gram.scaled(factor)),
         )
 
 
@@ -136,6 +137,33 @@ def working_pass(
     loss, score, gram = matrix.sums(task)
     gram = known_gram or layout.gather_matrix(gram)
     return Working(beta=beta, loss=float(loss), score=layout.gather_vector(score), gram=gram)
+
+
+def pass_at_eta(matrix: ModelMatrix, family: Family, eta_of: Callable[[Block], Array]) -> Working:
+    """The quadratic model of the loss about linear predictors that X need not span.
+
+    At beta = 0, which is d = eta - offset away, its score is X'(u + W d), and its loss is greater
+    by d'(2u + W d).
+    """
+
+    def task(batch: Batch) -> tuple[Any, ...]:
+        y = family.inside(batch.block[RESPONSE])
+        weight = batch.block[WEIGHT]
+        eta = eta_of(batch.block)
+        mu = family.mean(eta)
+        gradient, information = family.scoring(y, eta, mu, weight)
+        distance = eta - offset_of(batch.block)
+        score = gradient + (information * distance).sum(axis=1)
+        loss = family.loss(y, mu, weight).sum() + np.vdot(distance, gradient + score)
+        return loss, batch.x.transposed_times(score), batch.x.gram(information)
+
+    loss, score, gram = matrix.sums(task)
+    return Working(
+        beta=np.zeros(matrix.plan.size),
+        loss=float(loss),
+        score=matrix.layout.gather_vector(score),
+        gram=matrix.layout.gather_matrix(gram),
+    )
 
 
 def sensitivity_pass(

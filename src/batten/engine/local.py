@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.rows import BLOCK_ROWS, Block
+from batten.data.rows import Block
 from batten.engine import kernels
 from batten.engine.dense import DenseRows, dense_rows, gram_cost
 from batten.engine.matrices import Arrow, Symmetric
@@ -22,7 +22,8 @@ from batten.terms.term import Indicator, Term
 _MOST_BY_KERNEL = 24  # above this many dense columns, BLAS multiplies them among themselves
 _MOST_IN_A_PRODUCT = 700  # local columns of a term with several margins
 _MOST_LOCAL = 6000  # local columns in all, whose cross-products then take 290 MB
-_MOST_TILED = 500  # local columns, whose tiles then take 4 MB
+_MOST_TILED = 250  # local columns, whose tiles then take 1 MB
+_BLOCK_ROWS = 20_000  # so that the runs of a few terms stay in cache from one product to the next
 _SUMS_A_ROW = 64  # more local cross-products than this cost more to clear and map than to sum
 
 
@@ -58,7 +59,7 @@ class LocalRows:
     def gram(self, weights: Array) -> Array:
         """B, for which B + B' = L'WL.
 
-        While they fit in cache, each pair of starts has an aligned tile, which halves the time.
+        While they fit in cache, each pair of starts has an aligned tile, which saves up to a third.
         """
         size = self.layout.size
         sums = np.zeros((size, size))
@@ -117,7 +118,7 @@ class LocalLayout:
         self.row_bytes = 36 * max(len(self.widths), 1) + 8 * self._dense_size
         worth_a_gram = 16 * self.size**2 // self.row_bytes
         self.block_rows = max(
-            min(BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
+            min(_BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
         )
 
     def gram_cost(self, rows: int) -> float:
@@ -125,12 +126,7 @@ class LocalLayout:
         runs = np.flatnonzero(self.skips == 0) + 1
         by_blas = gram_cost(self._dense_size) if self._by_blas else 0.0
         sums = 3 * self.size**2 / min(rows, self.block_rows)
-        return (
-            by_blas
-            + (2.5 if self.size <= _MOST_TILED else 4.0) * runs.sum()
-            + 8 * len(self.widths)
-            + sums
-        )
+        return by_blas + 3.5 * runs.sum() + 8 * len(self.widths) + sums
 
     def _lay_out_runs(self) -> None:
         terms = self.plan.terms

@@ -49,6 +49,13 @@ class Arrow:
         tail = self.tail and replace(self.tail, values=self.tail.values * factor)
         return Arrow(self.core * factor, self.border * factor, tail)
 
+    def plus(self, other: "Arrow") -> "Arrow":
+        """The sum with a matrix of the same pattern."""
+        if self.tail is None or other.tail is None:
+            return Arrow(self.core + other.core)
+        tail = replace(self.tail, values=self.tail.values + other.tail.values)
+        return Arrow(self.core + other.core, self.border + other.border, tail)
+
     def among(self, positions: Array) -> Array:
         """A submatrix of the core."""
         return self.core[np.ix_(positions, positions)]

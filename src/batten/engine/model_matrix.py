@@ -18,6 +18,7 @@ from batten.terms.term import Margin, Values, plain_term
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
 _MOST_DENSE_WORK = 3e7  # rows * (columns + 20)^2, past which the kernels are worth loading
+_ETA = "(eta)"
 _MOST_KEPT_BYTES = 2**25
 _MOST_KEPT_DENSE_BYTES = 2**28  # dense columns cost more to make again
 
@@ -66,10 +67,13 @@ def _encode(layout: Layout, block: Block) -> Batch:
 class ModelMatrix:
     """X for a plan and rows. It is encoded a block at a time, and held only if it is small."""
 
-    def __init__(self, plan: Plan, rows: Rows, reused: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, rows: Rows, reused: bool = False, layout: Layout | None = None
+    ) -> None:
         self.plan = plan
         self.rows = rows
-        self.layout = choose_layout(plan, rows)
+        self.layout = layout or choose_layout(plan, rows)
+        self._last_eta: tuple[Array, Array] | None = None
         self.batches: Batches[Batch] = rows.batches(
             partial(_encode, self.layout), self.layout.block_rows
         )
@@ -101,6 +105,20 @@ class ModelMatrix:
         """The linear predictors with their offsets, (K, n)."""
         local = self.layout.scatter_vector(beta)
         return self.by_row(lambda batch: batch.eta(local))
+
+    def kept_eta(self, beta: Array) -> Array:
+        """`eta`, which is not worked out again for the same coefficients."""
+        if self._last_eta is None or not np.array_equal(self._last_eta[0], beta):
+            self._last_eta = beta.copy(), self.eta(beta)
+        return self._last_eta[1]
+
+    def sums_at(self, beta: Array, task: Callable[[Block, Array], Sums]) -> Any:
+        """`sums`, for a task that needs only the rows and their linear predictors."""
+        if self.rows.streamed:
+            local = self.layout.scatter_vector(beta)
+            return self.sums(lambda batch: task(batch.block, batch.eta(local)))
+        rows = Rows(self.rows.block.with_columns({_ETA: self.kept_eta(beta).T}))
+        return rows.batches(lambda block: task(block, block[_ETA].T)).reduce(tuple, add_each)
 
     def quadratic(self, matrix: Symmetric) -> Array:
         """x_k' M x_l for each row and pair of linear predictors, (K, K, n)."""

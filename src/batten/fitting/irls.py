@@ -23,6 +23,7 @@ _SHORTENINGS = (0.5,) * 3 + (0.2,) * 22  # of one step: three halvings, then fif
 _DRIFT = 1e-6  # a step's mean square in eta, above which separated rows are still on the move
 _TOLERANCES = 1e-9, 1e-2  # the least and the most
 _TOLERANCE_RATE = 2e-11  # times (rows per coefficient)^2
+_SAMPLED_TOLERANCE = 1e-5  # the most where a pass is over a sample, and so costs little
 _RIDGE = 1e-10  # as a share of the information: above rounding, and below any effect on a fit
 
 
@@ -76,7 +77,8 @@ class Irls:
         if self.rough:
             return 1.0
         rows_each = self.informative_rows(family, work) / max(len(work.beta), 20)
-        return float(np.clip(_TOLERANCE_RATE * rows_each**2, *_TOLERANCES))
+        tolerance = float(np.clip(_TOLERANCE_RATE * rows_each**2, *_TOLERANCES))
+        return min(tolerance, _SAMPLED_TOLERANCE) if self.remainder else tolerance
 
     def informative_rows(self, family: Family, work: Working) -> float:
         """Fewer than the rows where most responses are fitted at a boundary."""

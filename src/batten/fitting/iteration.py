@@ -14,8 +14,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
-from batten.engine.likelihood import Working, correction_pass
-from batten.engine.model_matrix import ModelMatrix
+from batten.engine.likelihood import Working, correction_pass, pass_at_eta, working_pass
+from batten.engine.model_matrix import Batch, ModelMatrix
 from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
@@ -24,9 +24,11 @@ from batten.fitting.criteria.surrogate import Problem
 from batten.fitting.irls import Irls, is_valid
 from batten.fitting.pilot import Pilot
 from batten.fitting.search import Search, Solution, middling_rho
-from batten.frame.frame import RESPONSE, WEIGHT
+from batten.frame.frame import OFFSET, RESPONSE, WEIGHT
 
 _PILOT_ROWS = 20_000  # enough to start a large fit within a few steps of its end
+_ROWS_A_CUBE = 1e-3  # with fewer rows for p^3, the pilot's factorisations cost more than passes
+_DEAR_GRAM = 100  # coefficients, past which a pass without X'WX costs much less
 _NEW_GUESS = 0.3  # a change in the guess of theta that is worth starting from
 _DAMPING = 0.8  # the share of a move in rho that is kept, again for each further model
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
@@ -47,24 +49,107 @@ class _State:
     rho: Array
 
 
-def begin(irls: Irls, problem: Problem, family: Family, first: Working) -> "Route":
-    """Start from the `first` pass, least squares on the link scale; a large fit, from a sample."""
+def begin(
+    irls: Irls, problem: Problem, family: Family, first: Working, earlier: "Route | None" = None
+) -> "Route":
+    """Start from the `first` pass, least squares on the link scale; a large fit, from a sample.
+
+    An `earlier` fit to the same rows, with other sizes for some bases, gives a nearer start.
+    """
+    rho = middling_rho(problem, first.gram)
     if family.is_linear:
-        return LeastSquares(irls, problem, family, first)
+        return LeastSquares(irls, problem, family, first, _carried_rho(earlier, irls, rho))
     matrix = irls.matrix
-    penalty = problem.penalty(middling_rho(problem, first.gram))
-    factored = penalty.plus(1e-8 * first.gram.diagonal()).inverse_with(first.gram)
+    plan = matrix.plan
+    size = min(_PILOT_ROWS, irls.rows // 10)
+    is_large = irls.rows > max(2.5 * _PILOT_ROWS, _ROWS_A_CUBE * plan.core_size**3)
+    has_pilot = is_large and plan.size < size / 10
+    if earlier and _is_plain(family) and not has_pilot:
+        with suppress(BattenError):
+            return _continued(irls, problem, earlier)
+    if (
+        not has_pilot
+        and family.takes_trials
+        and plan.size > _DEAR_GRAM
+        and OFFSET not in matrix.rows.sample(1).columns
+    ):
+        with suppress(BattenError):
+            return _from_model(irls, problem, family, _from_flat(irls, family, first))
+    factored = problem.penalty(rho).plus(1e-8 * first.gram.diagonal()).inverse_with(first.gram)
     starts = [first.beta + factored[0] @ first.score] if factored else []
     starts.append(first.beta)
-    if len(matrix.rows) > 4 * _PILOT_ROWS and matrix.plan.size < _PILOT_ROWS / 10:
+    if has_pilot:
         with suppress(BattenError):
-            pilot = Pilot.of(matrix.plan, matrix.rows, _PILOT_ROWS)
-            fit, guess = _pilot_fit(irls, problem, family, starts, Rows(pilot.block)).finish()
-            starts = [fit.point.beta, *starts]
-            if matrix.plan.grouped or family.can_collapse or family.has_rough_information:
-                return Iteration(irls, problem, guess, starts, fit.rho)
-            return SampledIteration(irls, problem, guess, starts, fit.rho, pilot)
+            return _piloted(irls, problem, family, starts, Pilot.of(plan, matrix.rows, size))
     return Iteration(irls, problem, family, starts)
+
+
+def _is_plain(family: Family) -> bool:
+    """Whether a working model needs nothing but the quadratic model of the loss."""
+    return not (family.can_collapse or family.has_rough_information)
+
+
+def _from_flat(irls: Irls, family: Family, first: Working) -> Working:
+    """The expansion where every row has the mean, whose X'WX is a multiple of the first pass's."""
+    block = irls.matrix.rows.sample(1)
+    eta = ModelMatrix(irls.matrix.plan, Rows(block)).eta(first.beta)
+    information = family.scoring(block[RESPONSE], eta, family.mean(eta), np.ones(1))[1]
+    gram = first.gram.scaled(float(information[0, 0, 0]))
+    return working_pass(irls.matrix, family, first.beta, "scoring", known_gram=gram)
+
+
+def _carried_rho(earlier: "Route | None", irls: Irls, middling: Array) -> Array:
+    """The earlier rho for each term that is the same, and the middling one for the rest."""
+    plan = irls.matrix.plan
+    if earlier is None or plan.angles:
+        return middling
+    pairs = zip(plan.terms, earlier.plan.terms, strict=True)
+    same = [new.size == old.size for new, old in pairs for sp in new.sp if np.isnan(sp)]
+    if not len(same) == len(middling) == len(earlier.start.rho):
+        return middling
+    return np.where(same, earlier.start.rho, middling)
+
+
+def _continued(irls: Irls, problem: Problem, earlier: "Route") -> "Route":
+    """From the working model at the earlier fit's linear predictors."""
+    family = earlier.family
+    layout = earlier.irls.matrix.layout
+    beta = layout.scatter_vector(earlier.beta)
+    work = pass_at_eta(irls.matrix, family, lambda b: Batch(b, layout.encode(b)).eta(beta))
+    return _from_model(irls, problem, family, work, earlier)
+
+
+def _from_model(
+    irls: Irls, problem: Problem, family: Family, work: Working, earlier: "Route | None" = None
+) -> "Route":
+    """From the best fit to a working model."""
+    rho = _carried_rho(earlier, irls, middling_rho(problem, work.gram))
+    search = Search(irls, problem, family, work.gram, _least_rho(irls, problem, family, work))
+    model = search.working_model(work, rho, _NEAR / 3000)
+    return Iteration(irls, problem, family, [model.point.beta], model.rho)
+
+
+def _least_rho(irls: Irls, problem: Problem, family: Family, work: Working) -> Array | None:
+    """A bound, as Laplace's approximation rewards a curve that separates outcomes, without end."""
+    if not family.takes_levels:
+        return None
+    precision = irls.scale(family, work) / _WILDEST**2
+    return middling_rho(problem, irls.mean_squares) + np.log(precision)
+
+
+def _piloted(
+    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], pilot: Pilot
+) -> "Route":
+    route = _pilot_fit(irls, problem, family, starts, Rows(pilot.block))
+    beta = route.beta
+    rho = route.start.rho
+    if family.free or family.predictors > 1:
+        fit, family = route.finish()
+        beta = fit.point.beta
+        rho = fit.rho
+    if not _is_plain(family):
+        return Iteration(irls, problem, family, [beta, *starts], rho)
+    return SampledIteration(irls, problem, family, [beta, *starts], rho, pilot)
 
 
 def _pilot_fit(
@@ -145,11 +230,13 @@ class Route:
 
 
 class LeastSquares(Route):
-    def __init__(self, irls: Irls, problem: Problem, family: Family, first: Working) -> None:
+    def __init__(
+        self, irls: Irls, problem: Problem, family: Family, first: Working, rho: Array
+    ) -> None:
         self.irls = irls
         self.problem = problem
         self.family = family
-        self._solution = Search(irls, problem, family, first.gram).least_squares(first)
+        self._solution = Search(irls, problem, family, first.gram).least_squares(first, rho)
         self.beta = self._solution.point.beta
         self.start = _State(family, first, self._solution.rho)
 
@@ -174,11 +261,7 @@ class Iteration(Route):
         self._by_scoring = self.cold or family.can_collapse
         scoring = replace(irls, information="scoring") if self._by_scoring else irls
         start = _first_state(scoring, problem, family, starts, rho)
-        self._least = None
-        if family.takes_levels:
-            # Laplace's approximation rewards a curve that separates the outcomes, without end.
-            precision = irls.scale(start.family, start.work) / _WILDEST**2
-            self._least = middling_rho(problem, irls.mean_squares) + np.log(precision)
+        self._least = _least_rho(irls, problem, start.family, start.work)
         if len(start.rho) or family.free or not family.is_canonical:
             start = self._approach(scoring, start)
         self.start = start
@@ -186,7 +269,7 @@ class Iteration(Route):
         self.beta = start.work.beta
 
     def _approach(self, scoring: Irls, start: _State) -> _State:
-        return self._working_models(scoring, start, _NEAR, 60 if self.cold else 4)[0]
+        return self._working_models(scoring, start, _NEAR, 60 if self.cold else 8)[0]
 
     def _search(self, state: _State) -> Search:
         return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
@@ -304,7 +387,9 @@ class SampledIteration(Iteration):
         rho: Array,
         pilot: Pilot,
     ) -> None:
-        self._sample = ModelMatrix(irls.matrix.plan, pilot.weighted, reused=True)
+        plan = irls.matrix.plan
+        layout = irls.matrix.layout if plan.grouped else None  # for the same pairs of levels
+        self._sample = ModelMatrix(plan, pilot.weighted, reused=True, layout=layout)
         self._anchor: tuple[Irls, _State] | None = None  # while `start` rests on the sample
         super().__init__(irls, problem, family, starts, rho)
 

@@ -123,9 +123,14 @@ def fit_penalised(
 
 
 def approach(
-    compiled: Compiled, family: Family, method: str, gamma: float, ridge: Array | float = 0.0
+    compiled: Compiled,
+    family: Family,
+    method: str,
+    gamma: float,
+    ridge: Array | float = 0.0,
+    earlier: Route | None = None,
 ) -> Route:
-    """The first, cheap part of a fit."""
+    """The first, cheap part of a fit, perhaps from an `earlier` one with smaller bases."""
     plan = compiled.matrix.plan
     free, fixed = free_and_fixed(plan, ridge)
     family = family.for_fitting(compiled.response.mean)
@@ -141,7 +146,7 @@ def approach(
         floor=_negligible_loss(compiled),
     )
     irls = Irls(compiled.matrix, compiled.mean_squares, problem.floor, problem.rows)
-    return begin(irls, problem, family, compiled.first)
+    return begin(irls, problem, family, compiled.first, earlier)
 
 
 def _rough_information(compiled: Compiled, family: Family) -> Arrow:

@@ -26,6 +26,10 @@ _CANCELLATION = 1e5  # the loss of digits at which least squares is refined by a
 _ACCEPTED = 0.1  # of the predicted fall in the criterion, for a step to be kept
 _OTHER_VALLEY = 0.5  # the least distance in x at which a minimum is another one
 _LOWER = 1e-4  # a gain in the criterion that is worth changing valley for
+_ROUGH_DESCENT = 1e-2  # a gain at which a descent has shown whether its valley can be the lower
+_FEW_PENALTIES = 10  # with more, changes of valley are taken to add up, and each is tried once
+_SLIGHT_DOUBT = 0.25  # with many penalties, less is not worth the passes that visit each valley
+_NEIGHBOURS = 6  # the coefficients that one smooth's change disturbs, as a multiple of its own
 
 
 @dataclass(frozen=True)
@@ -126,11 +130,10 @@ class Search:
         start = np.append(rho, np.zeros(int(self.has_scale)))
         return Solution(surrogate, self._descend(surrogate, start, tolerance), DIRECT)
 
-    def least_squares(self, work: Working) -> Solution:
+    def least_squares(self, work: Working, rho: Array) -> Solution:
         """One pass is enough, unless cancellation calls for another from the residuals."""
-        rho = middling_rho(self.problem, work.gram)
         for attempt in range(4):
-            solution = self._best_basin(self.working_model(work, rho))
+            solution = self._best_basin(self.working_model(work, rho), visiting=False)
             point = solution.point
             rho = solution.rho
             inflation = point.inverse.diagonal() * (work.gram.diagonal() + point.penalty.diagonal())
@@ -149,7 +152,15 @@ class Search:
         theta = np.array(self.family.theta)[list(self.family.free)]
         log_scale = [np.log(self.irls.scale(self.family, work))] if self.has_scale else []
         x = np.concatenate([rho, theta, log_scale])
-        return self._best_basin(self._refine(self._expand(x, work)))
+        current = self._expand(x, work)
+        if self.irls.rough or self.irls.remainder:
+            return self._refine(current)
+        if len(rho) <= _FEW_PENALTIES or self._doubt(np.eye(len(x), dtype=bool)) > _SLIGHT_DOUBT:
+            return self._best_basin(self._refine(current), visiting=True)
+        nearest = replace(current, point=self._descend(current.surrogate, x))
+        if (best := self._best_basin(nearest, visiting=False)) is not nearest:
+            current = self._visit(current, best.point.x) or current
+        return self._refine(current)
 
     def _expand(self, x: Array, work: Working) -> Solution:
         """Converge the coefficients at x, and expand the true criterion there."""
@@ -228,28 +239,53 @@ class Search:
             region.resize(length, agreement)
         return self._ended(current.surrogate, current.point, step).failed("too many steps")
 
-    def _best_basin(self, best: Solution) -> Solution:
-        """Try the other valleys that are in sight, until none is lower."""
-        exact = self.family.is_linear
+    def _best_basin(self, best: Solution, visiting: bool) -> Solution:
+        """Try the other valleys that are in sight, until none is lower.
+
+        Without `visiting` them by passes, the surrogate is taken at its word.
+        """
         if not best.converged:
             return best
-        for _ in range(0 if self.irls.rough else 2 * len(self.problem.free)):
+        many = len(self.problem.free) > _FEW_PENALTIES
+        tried = set()
+        for _ in range(2 * len(self.problem.free)):
             origin = best
             low, high = self._box(origin.surrogate)
             for start in other_basins(origin.surrogate, origin.point, low, high, self.biting):
-                rival = replace(origin, point=self._descend(origin.surrogate, start))
-                moved = abs(rival.point.x - origin.point.x).max() > _OTHER_VALLEY
-                if not exact and moved and rival.point.value < best.point.value + self._doubt():
-                    visited = self._visit(origin, rival.point.x)
-                    rival = self._refine(visited) if visited else origin
-                elif not exact:
-                    continue
-                if rival.point.value < best.point.value - _LOWER and rival.converged:
-                    best = rival
+                changed = start != origin.point.x
+                valley = changed.tobytes(), bool((start > origin.point.x).any())
+                if not (many and valley in tried):
+                    base = best if many else origin
+                    best = self._rival(base, np.where(changed, start, base.point.x), best, visiting)
+                tried.add(valley)
             if best is origin:
                 break
         return best
 
-    def _doubt(self) -> float:
-        """How wrong a surrogate may be about a distant valley: more, as rows are fewer."""
-        return min(2.0, 40 * len(self.problem.penalised) / self.problem.rows)
+    def _rival(self, origin: Solution, start: Array, best: Solution, visiting: bool) -> Solution:
+        """The minimum below `start`, if it is lower than the `best`."""
+        surrogate = origin.surrogate
+        point = self._descend(surrogate, start, _ROUGH_DESCENT)
+        doubt = self._doubt((start != origin.point.x)[None]) if visiting else 0.0
+        if point.value > best.point.value + doubt + 10 * _ROUGH_DESCENT:
+            return best
+        point = minimise(surrogate, point, *self._box(surrogate))
+        rival = replace(origin, point=point)
+        if visiting:
+            moved = abs(point.x - origin.point.x).max() > _OTHER_VALLEY
+            may_be_lower = moved and point.value < best.point.value + doubt
+            if not (may_be_lower and (visited := self._visit(origin, point.x))):
+                return best
+            rival = self._refine(visited)
+        return rival if rival.point.value < best.point.value - _LOWER and rival.converged else best
+
+    def _doubt(self, changes: Array) -> float:
+        """How wrong a surrogate may be about a distant valley.
+
+        It is more as rows are fewer, for the coefficients that are disturbed. Each row of `changes`
+        marks the x that lead to one valley, and the worst counts.
+        """
+        supports = self.problem.free.supports
+        own = max(supports[changed[: len(supports)]].any(axis=0).sum() for changed in changes)
+        disturbed = min(len(self.problem.penalised), _NEIGHBOURS * own)
+        return min(2.0, 40 * disturbed / self.problem.rows)

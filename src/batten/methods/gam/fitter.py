@@ -39,13 +39,13 @@ class Fitter:
     method: str = "likelihood"
     gamma: float = 1.0
 
-    def approach(self, terms: Sequence[Term]) -> "Attempt":
+    def approach(self, terms: Sequence[Term], earlier: Route | None = None) -> "Attempt":
         family = self.training.family
         weighted = rows = self.training.rows
         if isinstance(family, Quantile):
             family, weighted, rows = calibrate(terms, family, rows)
         compiled = compile_terms(terms, family, rows)
-        route = approach(compiled, family, self.method, self.gamma)
+        route = approach(compiled, family, self.method, self.gamma, earlier=earlier)
         return Attempt(training=self.training, weighted=weighted, compiled=compiled, route=route)
 
 

@@ -46,7 +46,7 @@ def grown(additive: Additive, built: Built, fitter: Fitter) -> tuple[Built, Atte
         before = _edf_by_smooth(built, attempt.route)
         changed = [i for i, spec in enumerate(specs) if spec is not built.smooths[i].spec]
         built = additive.rebuilt(built, specs)
-        attempt = fitter.approach(built.terms)
+        attempt = fitter.approach(built.terms, attempt.route)
         gains = _edf_by_smooth(built, attempt.route) - before
         exhausted |= {i for i in changed if gains[i] < _LEAST_GAIN}
     notes = [
