@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from samples import operator
 
 import batten as bt
+from batten.methods.loess.local_fits import Cloud
 
 
 @pytest.mark.parametrize("columns", ["x", "xz", "xzw"])
@@ -48,6 +49,19 @@ def test_many_rows_have_the_statistics_of_their_operator(kind, weighted):
     rows = b[:, ::1000].T @ local
     errors = model.interval(x[model._fit.order[::1000]])["se"]
     assert_allclose(errors**2, model.statistics["scale"] * (rows**2 @ (1 / surface.prior)))
+
+
+@pytest.mark.parametrize("span", [0.001, 0.3, 1.0])
+@pytest.mark.parametrize("period", [1, 20])
+def test_a_radius_is_the_distance_of_its_rank(span, period):
+    """With a period of 20, the sample that brackets it sees only the rows that are far away."""
+    random = np.random.default_rng(2)
+    points = np.array([np.sort(random.random(8000)), random.random(8000)])
+    points[1, ::period] += 5
+    cloud = Cloud(points, span, 2)
+    centres = random.random((7, 2))
+    distances = np.sort(np.linalg.norm(points.T - centres[:, None], axis=2))
+    assert_allclose(cloud.around(centres).radii, distances[:, cloud.neighbours - 1], rtol=1e-13)
 
 
 def test_loess_anova_is_rs(wage):

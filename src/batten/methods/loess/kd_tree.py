@@ -85,11 +85,11 @@ class Tree:
     def dense_interpolation(self, points: Array) -> tuple[Array, Array]:
         """The numbers that any of the points draws on, and a row of weights for each."""
         index, weights = self.interpolation(points)
-        drawn_on = np.bincount(index.ravel()) > 0
-        count = points.shape[1]
-        cells = ((drawn_on.cumsum() - 1) * count).take(index) + np.arange(count)[:, None]
-        dense = np.bincount(cells.ravel(), weights.ravel(), drawn_on.sum() * count)
-        return np.flatnonzero(drawn_on), dense.reshape(-1, count)
+        width = len(points) + 1
+        drawn_on = (np.bincount(index[:, ::width].ravel() // width) > 0).repeat(width)
+        dense = np.zeros((drawn_on.sum(), points.shape[1]))
+        _kernels().add_weights(index, weights, drawn_on.cumsum() - 1, dense)
+        return np.flatnonzero(drawn_on), dense
 
 
 def build_tree(points: Array, most: int) -> Tree:

@@ -11,6 +11,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.threads import in_parallel
 
+_BRACKET = 2.0  # times the root of a sample's size: at least four standard errors of a rank
 _DEPENDENT = 1e-10  # a monomial that keeps less of its sum of squares is not determined
 _NEGLIGIBLE = 1e-14  # nor is one with less than this share of the total weight
 
@@ -87,15 +88,23 @@ class Cloud:
         return abs(beside - centres).min(axis=0), radii
 
     def _in_space(self, centres: Array) -> tuple[Array, Array]:
-        def distances(part: Array) -> Array:
-            squares = np.zeros((len(part), self.points.shape[1]))
-            for coordinate, others in zip(part.T, self.points, strict=True):
-                squares += np.square(np.subtract.outer(coordinate, others))
-            squares.partition(self.neighbours - 1, axis=1)
-            return np.sqrt([squares.min(axis=1), squares[:, self.neighbours - 1]])
+        """A sample brackets each radius, so that only the few distances within need ranking."""
+        count = self.points.shape[1]
+        rank = self.neighbours - 1
+        sample = self.points[:, :: math.ceil(count ** (1 / 3))]
+        size = sample.shape[1]
+        places = size * rank / count + _BRACKET * math.sqrt(size) * np.array([-1, 1])
+        ends = np.clip(places, 0, size - 1).astype(np.intp)
 
-        step = max(1, 2**17 // self.points.shape[1])
-        parts = [centres[start : start + step] for start in range(0, len(centres), step)]
+        def distances(part: Array) -> Array:
+            squares = np.square(part[:, :, None] - sample).sum(axis=1)
+            squares.partition(ends, axis=1)
+            brackets = np.where(places == places.clip(0, size), squares.take(ends, 1), [0, np.inf])
+            found = np.empty((2, len(part)))
+            kernels().ranked_squares(self.points, np.ascontiguousarray(part), rank, brackets, found)
+            return np.sqrt(found)
+
+        parts = [centres[part] for part in blocks(len(centres), max(1, 2**19 // count))]
         nearest, radii = np.hstack([np.empty((2, 0)), *in_parallel(distances, parts)])
         return nearest, radii
 

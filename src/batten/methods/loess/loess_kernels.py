@@ -191,3 +191,41 @@ def rough_order(x: Array, low: float, width: float, order: Array) -> None:
         source, target = target, source
     for i in range(len(x)):
         order[i] = source[i] & 2**row_bits - 1
+
+
+@numba.njit(error_model="numpy", nogil=True)
+def _bracketed(
+    points: Array, centre: Array, low: float, high: float, kept: Array
+) -> tuple[float, int, int]:
+    """The least squared distance, the count of those under `low`, and of those up to `high`."""
+    squares = np.empty(_CHUNK)
+    least = np.inf
+    below = 0
+    within = 0
+    for start in range(0, points.shape[1], _CHUNK):
+        count = min(_CHUNK, points.shape[1] - start)
+        squares[:] = 0.0
+        for j in range(len(points)):
+            x = points[j, start : start + count]
+            middle = centre[j]
+            for i in range(count):
+                squares[i] += (x[i] - middle) ** 2
+        for i in range(count):
+            square = squares[i]
+            least = min(least, square)
+            below += square < low
+            kept[np.uintp(within)] = square
+            within += (square >= low) & (square <= high)
+    return least, below, within
+
+
+@kernel(MATRIX, MATRIX, INT, MATRIX, REAL[:, ::1])
+def ranked_squares(points: Array, centres: Array, rank: int, brackets: Array, out: Array) -> None:
+    """Each centre's least squared distance, and that of this rank, which its bracket may hold."""
+    kept = np.empty(points.shape[1])
+    for v in range(len(centres)):
+        least, below, within = _bracketed(points, centres[v], brackets[v, 0], brackets[v, 1], kept)
+        if not below <= rank < below + within:
+            least, below, within = _bracketed(points, centres[v], 0.0, np.inf, kept)
+        out[0, v] = least
+        out[1, v] = np.partition(kept[:within], rank - below)[rank - below]

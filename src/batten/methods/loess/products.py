@@ -14,7 +14,7 @@ from batten.data.threads import in_parallel
 from batten.methods.loess.kd_tree import Tree
 from batten.methods.loess.local_fits import LocalFits, blocks, kernels
 
-_BLOCK = 2_048
+_BLOCK = 2_000  # rows; a power of two would put a column's values in one set of the cache
 _NODES = 23  # a row of K has degree 9 + 2 between breaks, so a product of two has degree 22
 _LONGEST_PIECE = 4_096  # rows; a sum's rounding error grows with the rows that share its nodes
 

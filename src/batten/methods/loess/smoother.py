@@ -31,12 +31,13 @@ def _sorted(x: Array) -> tuple[Array, Array]:
 
 
 def _merge_near_ties(x: Array, ordered: Array) -> None:
-    """Give values that differ only by rounding the least of them. `ordered` is x sorted."""
+    """Give values that differ only by rounding the least of them. `ordered` is a sorted x."""
     gaps = np.diff(ordered)
     tie = TIE * (ordered[3 * len(x) // 4] - ordered[len(x) // 4])
     if np.count_nonzero(gaps[gaps <= tie]) > len(x) // 1000:  # a few are chance, and harmless
         starts = ordered[np.append(True, gaps > tie)]
-        x[:] = starts[starts.searchsorted(x, side="right") - 1]
+        for values in (x, ordered):
+            values[:] = starts[starts.searchsorted(values, side="right") - 1]
 
 
 class LoessSmoother:
@@ -56,10 +57,11 @@ class LoessSmoother:
         self.order, first = _sorted(columns[0])
         self._columns = columns
         points = np.array([first, *(column.take(self.order) for column in columns[1:])])
-        for j, row in enumerate(points):
-            _merge_near_ties(row, np.sort(row) if j else row)
+        ordered = [first, *np.sort(points[1:])]
+        for row, values in zip(points, ordered, strict=True):
+            _merge_near_ties(row, values)
         self._centre = points[:, len(self.order) // 2].copy()
-        self._divisor = np.array([_trimmed_sd(x) if len(points) > 1 else 1.0 for x in points])
+        self._divisor = np.array([_trimmed_sd(x) if len(points) > 1 else 1.0 for x in ordered])
         points -= self._centre[:, None]
         if len(points) > 1:
             points /= self._divisor[:, None]
@@ -152,9 +154,9 @@ class TiedLoessSmoother(LoessSmoother):
 
 
 def _trimmed_sd(x: Array) -> float:
-    """The standard deviation without the lowest and highest tenth, or else of all."""
+    """That of sorted values without the lowest and highest tenth, or else of all."""
     trim = math.ceil(_TRIMMED * len(x))
-    middle = np.sort(x)[trim : len(x) - trim]
+    middle = x[trim : len(x) - trim]
     return float(
         middle.std(ddof=1) if len(middle) > 1 and middle[0] < middle[-1] else x.std(ddof=1)
     )

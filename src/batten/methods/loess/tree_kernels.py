@@ -91,3 +91,11 @@ def blend_sides(
                             * cubics[across, side, int(output == across + 1)]
                         )
                         k += 1
+
+
+@kernel(reads(INT, 2), MATRIX, INTS, REAL[:, ::1])
+def add_weights(index: Array, weights: Array, rows: Array, dense: Array) -> None:
+    """dense[rows[index[i, k]], i] += weights[i, k]."""
+    for i in range(len(index)):
+        for k in range(index.shape[1]):
+            dense[np.uintp(rows[np.uintp(index[i, k])]), i] += weights[i, k]
