@@ -124,6 +124,37 @@ def test_the_summary_prints_the_components(sleep):
     assert ["Subject", "Days", "5.922", "3.983", "9.312", "0.07"] in lines
 
 
+def test_anova_is_lme4s():
+    data = reference_data("sleepstudy")
+    terms = "", "+ (1 | Subject)", "+ (Days || Subject)", "+ (Days | Subject)"
+    table = bt.anova(*(bt.gam(f"Reaction ~ Days {term}", data) for term in terms))
+    assert_allclose(table["deviance"], [1900.293, 1794.079, 1752.003, 1751.939], atol=1e-3)
+    assert_allclose(table["df"][1:], 1)
+    assert table["p_value"][3] == pytest.approx(0.8004, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_anova_of_a_correlation_holds_its_size_and_has_power(family):
+    response = "y" if family == "gaussian" else "count"
+
+    def p_value(seed, sigma, levels):
+        data = grouped(seed, levels, 15 * levels, sigma)
+        formulas = (f"{response} ~ s(z, k = 8) + x + (x {bar} g)" for bar in ("||", "|"))
+        return bt.anova(*(bt.gam(f, data, family=family) for f in formulas))["p_value"][1]
+
+    assert sum(p_value(seed, np.diag(SIGMA.diagonal()), 30) < 0.1 for seed in range(30)) <= 7
+    assert p_value(0, SIGMA, 200) < 1e-3
+
+
+def test_variances_that_were_not_estimated_have_no_interval():
+    data = grouped()
+    fixed = bt.gam("y ~ (1 | g)", data, sp=[4.0]).variance_components()
+    assert fixed["sd"][0] == pytest.approx(fixed["sd"][1] / 2)
+    assert fixed["lower"].isna().all()
+    exact = bt.gam("y ~ (1 | g)", data.assign(y=np.sin(data["g"]))).variance_components()
+    assert exact["sd"][0] == pytest.approx(np.std(np.sin(np.arange(60)), ddof=1))
+
+
 def test_a_balanced_residual_has_the_exact_interval():
     model = bt.gam("diameter ~ (1 | plate) + (1 | sample)", reference_data("Penicillin"))
     residual = model.variance_components(0.9).iloc[-1]

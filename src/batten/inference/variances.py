@@ -24,12 +24,16 @@ from batten.terms.term import Term
 _VANISHED = 1e-5  # the edf for a level, below which a variance is at its bound of zero
 _LEAST_CURVATURE = 1e-9  # of the scaled Hessian, where two variances cannot be told apart
 _LEAST_DF = 0.5  # for which an interval already spans six orders of magnitude
+_EXACT = 2e-10  # a penalty over its information at which it is on its bound, and the effects exact
 _FAINT = 1e-3  # the same, below which the criterion's curvature in it is lost to rounding
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Component:
-    """The coefficients under one penalty. `number` is its place in the search, if it has one."""
+    """The coefficients under one penalty. `number` is its place in the search, if it has one.
+
+    If the criterion's curvature in it is of no use, it `is_faint`, and counts as balanced.
+    """
 
     variance: float
     sampling: float
@@ -43,7 +47,9 @@ def variance_table(fit: PenalisedFit, frame: Frame, scale: float, level: float) 
     is_marginal = fit.method in ("REML", "ML")
     scale = fit.criterion_scale if is_marginal else scale
     components = _components(fit, scale)
-    covariance = _search_covariance(fit, components) if is_marginal else None
+    covariance = (
+        _search_covariance(fit, components) if is_marginal and fit.rho_hessian.size else None
+    )
     first_angle = int(np.isnan(fit.design.sp).sum())
     rows = []
     correlations: list[Array] = []
@@ -58,7 +64,7 @@ def variance_table(fit: PenalisedFit, frame: Frame, scale: float, level: float) 
         errors = np.full(len(axes), np.nan)
         if covariance is not None and all(c.number is not None for c in its_own):
             slopes = _slopes(fit, axes, its_own, first_angle if term.is_correlated else None)
-            faint = [c.is_faint * 2 * c.sampling**2 / c.levels for c in its_own]
+            faint = [c.is_faint * 2 * (c.variance + c.sampling) ** 2 / c.levels for c in its_own]
             errors = ((slopes @ covariance) * slopes).sum(axis=1) + axes**4 @ faint
         first_angle += len(unit_skews(len(axes))) * term.is_correlated
         sds = np.sqrt(sigma.diagonal())
@@ -83,6 +89,7 @@ def variance_table(fit: PenalisedFit, frame: Frame, scale: float, level: float) 
 def _components(fit: PenalisedFit, scale: float) -> list[list[_Component]]:
     """For each term by group, its penalties'."""
     design = fit.design
+    information = fit.gram.diagonal()
     numbers = np.cumsum(np.isnan(design.sp)) - 1
     found: list[list[_Component]] = []
     j = -1
@@ -96,12 +103,19 @@ def _components(fit: PenalisedFit, scale: float) -> list[list[_Component]]:
             variance = np.divide(scale, fit.sp[j] * penalty.values.max())
             edf = np.maximum(fit.edf[where], 1e-300)
             is_estimated = np.isnan(penalty.sp)
+            is_exact = (
+                is_estimated and fit.penalty.values[where].max() < _EXACT * information[where].min()
+            )
+            if is_exact:
+                variance = (
+                    np.nan if term.is_correlated else fit.beta[where] @ fit.beta[where] / edf.sum()
+                )
             component = _Component(
                 variance=0.0 if is_estimated and edf.mean() < _VANISHED else variance,
                 sampling=variance * (edf.sum() / np.square(edf).sum() - 1),
                 levels=edf.sum() ** 2 / np.square(edf).sum(),
                 number=numbers[j] if is_estimated else None,
-                is_faint=edf.mean() < _FAINT,
+                is_faint=is_exact or edf.mean() < _FAINT,
             )
             found[-1].append(component)
     return found

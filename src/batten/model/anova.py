@@ -21,7 +21,7 @@ def anova(*models: Model) -> UserTable:
 
     Several models give a row each: `df_residual`, `deviance`, `df`, `deviance_change`,
     `statistic` and `p_value`. The test is F where the scale is estimated, on the largest model's
-    scale, and otherwise chi-squared.
+    scale, and otherwise chi-squared. With lme4's terms it is lme4's: a ratio of likelihoods by ML.
 
     One `lm` or `glm` gives the same for its terms added in order. One `gam` gives a Wald test of
     each term, given all the others.

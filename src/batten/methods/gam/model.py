@@ -1,5 +1,6 @@
 """The fit and the model of `lm`, `glm` and `gam`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -13,11 +14,12 @@ from batten.engine.matrices import Symmetric
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.compiling import compile_terms
-from batten.fitting.penalised import PenalisedFit, approach, finish
+from batten.fitting.penalised import PenalisedFit, approach, finish, fit_penalised
 from batten.fitting.probes import probes
 from batten.inference import checks, patterns
 from batten.inference.checks import Finding
 from batten.inference.diagnostics import checked_rows, used_leverages
+from batten.inference.distributions import changes
 from batten.inference.intervals import spread_table
 from batten.inference.linear import PenalisedPredictor
 from batten.inference.residual_checks import cell_sums
@@ -32,7 +34,7 @@ from batten.inference.variances import variance_table
 from batten.limits import number_between
 from batten.methods.gam.reporting import CONVENTIONS, Conventions, foot_lines
 from batten.methods.gam.sequential import sequential_table
-from batten.model.fit import Nested, Refit
+from batten.model.fit import Fit, Nested, Refit
 from batten.model.linear import LinearFit, LinearModel
 from batten.present import summary
 from batten.present.document import Section
@@ -100,6 +102,33 @@ class LikelihoodFit(LinearFit):
             scale=1.0 if self.family.free else statistics["scale"],
             chose_smoothness=bool(np.isnan(penalised.design.sp).any()),
         )
+
+    def compare(self, fits: Sequence[Fit]) -> Columns:
+        """With lme4's terms, by the ratio of marginal likelihoods, as lme4 compares them."""
+        alike = [fit for fit in fits if isinstance(fit, LikelihoodFit)]
+        terms = (term for fit in alike for term in fit.penalised.design.terms)
+        if not any(term.joined for term in terms):
+            return super().compare(fits)
+        if len(alike) < len(fits) or not self.family.has_likelihood:
+            raise BattenError(
+                "Mixed models are compared by their likelihoods. Fit each with gam(), in a family "
+                "that has one."
+            )
+        deviance, parameters = np.transpose([fit._marginal() for fit in alike])
+        return changes(self.statistics["nobs"] - parameters, deviance, scale=1.0, test_df=np.inf)
+
+    def _marginal(self) -> tuple[float, int]:
+        """-2 log likelihood by ML, with the penalised terms integrated out, and its parameters."""
+        fit = self.penalised
+        if (fit.method, fit.gamma) != ("ML", 1):
+            if self.sample is None:
+                raise BattenError("To compare mixed models after saving, fit them by method='ML'.")
+            compiled = compile_terms(fit.design.terms, self.family, self.sample.rows)
+            fit = fit_penalised(compiled, self.family, "ML")[0]
+        plan = fit.plan
+        variances = np.isnan(plan.sp).sum() + sum(plan.angles.values())
+        of_family = len(self.family.free) + (not self.family.scale_known)
+        return 2 * fit.score, int((~plan.penalised).sum() + variances + of_family)
 
     def term_tests(self) -> Columns:
         if self.conventions.as_mgcv or not self.family.shares_formula:
