@@ -106,7 +106,7 @@ def test_lanczos_finds_repeated_eigenvalues_of_a_lattice():
     knots = np.indices((30, 30)).reshape(2, -1).T / 30
     matrix = kernel(knots, knots, 2)
     start = np.random.default_rng(0).normal(size=(900, 24))
-    values, vectors = by_lanczos(lambda block: matrix @ block, start, 100, least=150)
+    values, vectors = by_lanczos(lambda block: matrix @ block, start, 100, least=150, residual=3e-4)
     assert_allclose(values, by_decomposition(matrix, 100)[0], rtol=1e-5)
     assert_allclose(vectors.T @ vectors, np.eye(100), atol=1e-12)
     assert_allclose(matrix @ vectors / values, vectors, atol=3e-4)

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import batten as bt
 from batten.bases.spline import Spline, clamped
+from batten.data.rows import Block, Rows
 from batten.data.sorting import sorted_copy
-from batten.data.summaries import Numbers
+from batten.data.summaries import Numbers, distinct_points
 
 RANDOM = np.random.default_rng(0)
 COLUMNS = {
@@ -49,3 +50,16 @@ def test_a_smooth_far_from_zero_is_centred_on_many_rows():
     x = 1.7e9 + COLUMNS["normal"]
     model = bt.gam("y ~ s(x)", {"x": x, "y": np.sin(x) + COLUMNS["integers"]})
     assert model.coef["(Intercept)"] == pytest.approx(model.fitted.mean(), abs=1e-9)
+
+
+@pytest.mark.parametrize("places", [30, 150, 5000])
+def test_a_sketch_has_the_same_points_however_often_they_repeat(places):
+    def sketch(points):
+        rows = Rows(Block({"x": points[:, 0], "z": points[:, 1]}, range(len(points))))
+        return distinct_points(rows, [Numbers.at(rows, "x"), Numbers.at(rows, "z")], 100)
+
+    points = np.random.default_rng(2).random((places, 2))
+    once, repeated = sketch(points), sketch(np.tile(points, (20, 1)))
+    assert len(once[0]) == min(places, 100)
+    assert_array_equal(repeated[0], once[0])
+    assert_array_equal(repeated[1], 20 * once[1])

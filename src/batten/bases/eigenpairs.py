@@ -10,8 +10,6 @@ from scipy.linalg import lapack
 
 from batten.arrays import Array
 
-_RESIDUAL = 3e-4  # of an eigenvector, as a share of its eigenvalue: fits then agree to 1e-3 se
-
 
 def by_decomposition(matrix: Array, k: int) -> tuple[Array, Array]:
     """The k eigenvalues of largest size, in falling order of value, and their vectors."""
@@ -27,11 +25,12 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def by_lanczos(
-    product: Callable[[Array], Array], start: Array, k: int, least: int
+    product: Callable[[Array], Array], start: Array, k: int, least: int, residual: float
 ) -> tuple[Array, Array]:
     """The same, from products with blocks of vectors, the first of which is `start`.
 
-    Convergence is first looked for in a Krylov space of `least` dimensions.
+    Convergence is first looked for in a Krylov space of `least` dimensions. It is reached when
+    |A v - value v| is below `residual` times each value.
     """
     count, width = start.shape
     most = min(count, max(15 * width, 5 * k))
@@ -51,6 +50,6 @@ def by_lanczos(
         values, mixtures = by_decomposition(basis[:size] @ images[:size].T, k)
         vectors = mixtures.T @ basis[:size]
         errors = np.linalg.norm(mixtures.T @ images[:size] - values[:, None] * vectors, axis=1)
-        if is_full or (errors <= _RESIDUAL * abs(values) + 1e-14 * abs(values).max()).all():
+        if is_full or (errors <= residual * abs(values) + 1e-14 * abs(values).max()).all():
             return values, vectors.T
         least = size + k // 4

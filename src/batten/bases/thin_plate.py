@@ -26,6 +26,8 @@ _MOST_KNOTS = 2000
 # In space, this many weighted knots for each function give a fit two to four times nearer to that
 # on all points than 2,000 random ones do.
 _KNOTS_A_FUNCTION = 4
+_CLOSE = 3e-4  # an eigenvector's residual, to match mgcv's basis
+_ROUGH = 0.03  # the same on thinned knots in space, whose choice matters far more
 _MANY = 40  # eigenvectors
 _BLOCK = 24  # vectors
 
@@ -49,7 +51,10 @@ def thin_plate(request: Request) -> Penalised:
     roots = np.sqrt(weights)[:, None]
     cubic = dimensions == 1 and order == 2
     product = _kernel_product(knots, order, cubic)
-    values, vectors = _largest_eigenpairs(lambda v: roots * product(roots * v), knots, order, k)
+    is_thinned = request.knots is None and len(places) < len(request.points)
+    values, vectors = _largest_eigenpairs(
+        lambda v: roots * product(roots * v), knots, order, k, rough=is_thinned and dimensions > 1
+    )
     free = monomials(knots, order)
     allowed = _null_space((roots * vectors).T @ free)
     radial = roots * vectors @ allowed
@@ -78,7 +83,6 @@ def thin_plate(request: Request) -> Penalised:
         whole = replace(whole.times(np.diag(scales)[:, : wiggly + 1]), null_size=1)
     else:
         whole = whole.times(np.diag(scales))
-    is_thinned = request.knots is None and len(places) < len(request.points)
     if is_thinned and isinstance(whole.basis, Radial):
         return replace(whole, basis=tabulated(whole.basis, request))
     return whole
@@ -153,17 +157,19 @@ def _as_spline(knots: Array, centre: float, radial: Array) -> Spline:
 
 
 def _largest_eigenpairs(
-    product: Callable[[Array], Array], knots: Array, order: int, k: int
+    product: Callable[[Array], Array], knots: Array, order: int, k: int, rough: bool
 ) -> tuple[Array, Array]:
     """A few come quickest from a good guess at them all, and many from narrow blocks."""
     count = len(knots)
     width = k + 4
-    if count <= max(100, min(5 * width, 2 * width + 200)):
+    residual = _ROUGH if rough else _CLOSE
+    if count <= max(100, min(5 * width, (2 if rough else 3) * width + 150)):
         return by_decomposition(product(np.eye(count)), k)
     if k < _MANY:
-        return by_lanczos(product, _first_guess(knots, order, width), k, least=2 * width)
+        return by_lanczos(product, _first_guess(knots, order, width), k, 2 * width, residual)
     noise = np.random.default_rng(0).standard_normal((count, _BLOCK))
-    return by_lanczos(product, noise, k, least=2 * k + 3 * _BLOCK)
+    usual = int((1.6 if rough else 2) * k) + 4 * _BLOCK  # the dimension that is usually enough
+    return by_lanczos(product, noise, k, usual, residual)
 
 
 def _first_guess(knots: Array, order: int, width: int) -> Array:

@@ -256,7 +256,13 @@ def distinct_points(rows: Rows, variables: Sequence[Numbers], most: int) -> tupl
             low, high = variable.range
             ticks = (block[variable.name] - low) * (2**33 / (high - low)) + 0.318
             hashes = scrambled(hashes + ticks.astype(np.uint64) + np.uint64(1))
-        bound = _unique(hashes.copy())[:most].max(initial=0)
+        ample = np.uint64((2**64 - 1) * 2 * most // max(len(block), 2 * most))
+        low_hashes = _unique(hashes[hashes <= ample])
+        if (
+            len(low_hashes) < most and len(block) > 2 * most
+        ):  # many rows repeat, so all must be sorted
+            low_hashes = _unique(hashes.copy())
+        bound = low_hashes[:most].max(initial=0)
         near = np.flatnonzero(hashes <= bound)
         points = np.column_stack([block[variable.name][near] for variable in variables])
         return lowest(hashes[near], points, np.ones(len(near)))

@@ -185,8 +185,7 @@ def _given_knots(labels: list[str], knots: Mapping[str, Array]) -> Array | None:
 
 def bulk_is_narrow(variables: Sequence[Numbers], share: float) -> bool:
     """Whether the middle half of one variable's values takes up less than this of their range."""
-    values = variables[0].distinct
-    if len(variables) > 1 or len(values) < 10:
+    if len(variables) > 1 or len(values := variables[0].distinct) < 10:
         return False
     low, high = sorted_quantiles(values, np.array([0.25, 0.75]))
     return bool(high - low < share * (values[-1] - values[0]))
