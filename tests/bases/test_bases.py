@@ -10,6 +10,7 @@ from scipy.interpolate import BSpline
 
 import batten as bt
 from batten.bases.eigenpairs import by_decomposition, by_lanczos
+from batten.bases.knots import spread
 from batten.bases.penalised import Request
 from batten.bases.radial import kernel
 from batten.bases.registry import BASES
@@ -110,3 +111,9 @@ def test_lanczos_finds_repeated_eigenvalues_of_a_lattice():
     assert_allclose(values, by_decomposition(matrix, 100)[0], rtol=1e-5)
     assert_allclose(vectors.T @ vectors, np.eye(100), atol=1e-12)
     assert_allclose(matrix @ vectors / values, vectors, atol=3e-4)
+
+
+def test_knots_spread_over_points_that_differ_only_in_their_last_digits():
+    points = np.random.default_rng(0).random((5000, 2)) * [4, 1e-3] + [1e15, 0]
+    knots, counts = spread(points, 300)
+    assert len(np.unique(knots, axis=0)) == 300 and counts.sum() == 5000

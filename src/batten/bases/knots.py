@@ -31,13 +31,14 @@ def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
 
     In two dimensions a cell's sum of squares is about the size of the eigenvalues within it.
     """
-    coordinates = np.ascontiguousarray(points.T)
+    origin = points[0]  # so that the means do not lose the digits that tell points apart
+    coordinates = np.ascontiguousarray((points - origin).T)
     cell = np.zeros(len(points), dtype=np.intp)
     while True:
         sizes = np.bincount(cell)
         means = np.array([np.bincount(cell, x) for x in coordinates]) / sizes
         if len(sizes) >= count:
-            return means.T, sizes.astype(float)
+            break
         offsets = coordinates - means.take(cell, axis=1)
         squares = np.array([np.bincount(cell, x * x) for x in offsets])
         is_above = offsets[squares.argmax(axis=0)[cell], np.arange(len(cell))] > 0
@@ -46,7 +47,8 @@ def _spread_in_space(points: Array, count: int) -> tuple[Array, Array]:
         above = np.bincount(cell, is_above)[halved]
         halved = halved[(above > 0) & (above < sizes[halved])]
         if not len(halved):
-            return means.T, sizes.astype(float)
+            break
         upper = np.arange(len(sizes))
         upper[halved] = len(sizes) + np.arange(len(halved))
         cell = np.where(is_above, upper[cell], cell)
+    return means.T + origin, sizes.astype(float)
