@@ -61,7 +61,7 @@ class DenseRows:
 
 def gram_cost(columns: int) -> float:
     """Roughly the nanoseconds that a row of X'WX takes: BLAS, and making the columns."""
-    return columns * (columns / 44 + 2.5)
+    return columns * (columns / 44 + 3.5)
 
 
 def dense_rows(

@@ -17,14 +17,15 @@ from batten.engine.dense import DenseRows, dense_rows, gram_cost
 from batten.engine.matrices import Arrow, Symmetric
 from batten.engine.plan import Plan
 from batten.engine.runs import MarginRuns, ProductRuns, TermColumns, empty_runs, run_widths
-from batten.terms.term import Indicator, Term
+from batten.terms.term import Expansion, Indicator, Term
 
 _MOST_BY_KERNEL = 24  # above this many dense columns, BLAS multiplies them among themselves
-_MOST_IN_A_PRODUCT = 700  # local columns of a term with several margins
-_MOST_LOCAL = 6000  # local columns in all, whose cross-products then take 290 MB
+_MOST_IN_A_PRODUCT = 700  # local columns of a tensor product
+_MOST_LOCAL = 4000  # local columns in all, whose cross-products then take 130 MB
 _MOST_TILED = 250  # local columns, whose tiles then take 1 MB
 _BLOCK_ROWS = 20_000  # so that the runs of a few terms stay in cache from one product to the next
-_SUMS_A_ROW = 64  # more local cross-products than this cost more to clear and map than to sum
+_CACHED_SIZE = 1300  # local columns, at which missing the cache doubles the time for a pair of runs
+_LONG_BLOCK = 100_000  # rows, about the most that share one matrix of sums
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,8 @@ def _quads(count: int) -> Array:
 class LocalLayout:
     """Rows as `LocalRows`: the core's dense columns, then its local terms.
 
-    A spline with many B-splines is dense if all the terms' are more than `most_local`, or than so
-    many `rows` repay.
+    A spline with many B-splines is dense if they are more than `most_local`, or than the `rows`
+    repay.
     """
 
     def __init__(self, plan: Plan, rows: int, most_local: int = _MOST_LOCAL) -> None:
@@ -113,7 +114,7 @@ class LocalLayout:
         self._dense_slots = plan.positions(self._dense)
         self._dense_size = len(self._dense_slots)
         self._core = self._dense_size + sum(product.size for product in self._local.values())
-        self.size = self._core + 3  # with room to read the last run whole
+        self.size = _unaliased(self._core + 3)  # with room to read the last run whole
         self._lay_out_runs()
         self.row_bytes = 36 * max(len(self.widths), 1) + 8 * self._dense_size
         worth_a_gram = 16 * self.size**2 // self.row_bytes
@@ -123,10 +124,8 @@ class LocalLayout:
 
     def gram_cost(self, rows: int) -> float:
         """Roughly the nanoseconds that a row of X'WX takes, as `dense.gram_cost`."""
-        runs = np.flatnonzero(self.skips == 0) + 1
-        by_blas = gram_cost(self._dense_size) if self._by_blas else 0.0
-        sums = 3 * self.size**2 / min(rows, self.block_rows)
-        return by_blas + 3.5 * runs.sum() + 8 * len(self.widths) + sums
+        runs = sum(len(product.widths) for product in self._local.values())
+        return _cost(self._dense_size, self._core - self._dense_size, runs, rows)
 
     def _lay_out_runs(self) -> None:
         terms = self.plan.terms
@@ -171,7 +170,7 @@ class LocalLayout:
             parts.append(
                 product.to_local(_unfinished(self.plan.terms[i], columns[self.plan.slots[i]]))
             )
-        parts.append(np.zeros((3, columns.shape[1])))
+        parts.append(np.zeros((self.size - self._core, columns.shape[1])))
         return np.concatenate(parts).reshape(self.size, *beta.shape[1:])
 
     def gather_vector(self, sums: Array) -> Array:
@@ -203,30 +202,65 @@ def _unfinished(term: Term, beta: Array) -> Array:
     return term.transform @ whole.reshape(-1, term.transform.shape[1], beta.shape[1])
 
 
+def _unaliased(size: int) -> int:
+    """The next size at which nearby rows of a matrix do not lie a multiple of 4 kB apart.
+
+    Those share their places in the cache, and 512 columns take five times as long as 520.
+    """
+    while size > _MOST_TILED and any((rows * size + 7) % 512 < 15 for rows in range(1, 5)):
+        size += 1
+    return size
+
+
+def _cost(dense: int, local: int, local_runs: int, rows: int) -> float:
+    """Roughly the nanoseconds for a row of X'WX, given the numbers of dense and local columns.
+
+    They go on its pairs of runs, its runs, and a share of clearing and mapping the sums.
+    """
+    size = dense + local
+    runs = local_runs + math.ceil(dense / 4)
+    pairs = runs**2 / 2
+    cost = 12 * runs + 3 * size**2 / min(rows, _LONG_BLOCK)
+    if dense > _MOST_BY_KERNEL:
+        pairs -= (runs - local_runs) ** 2 / 2
+        cost += gram_cost(dense)
+    return cost + 3.5 * (1 + (size / _CACHED_SIZE) ** 2) * pairs
+
+
 def _local_terms(plan: Plan, rows: int, most_local: int) -> dict[int, ProductRuns]:
-    """The terms on local bases. If those are too large, the most inflated are given up first."""
+    """The terms on local bases. As many of the most inflated are given up as saves most time."""
     whitened = set(plan.whitened)
-    products = {i: _product(plan.terms[i], _MOST_LOCAL) for i in plan.core if i not in whitened}
-    local = {i: product for i, product in products.items() if product}
-    most = max(min(math.isqrt(_SUMS_A_ROW * rows), most_local), 2 * plan.core_size)
-    for i in sorted(local, key=lambda i: plan.terms[i].size / local[i].size):
-        if sum(product.size for product in local.values()) <= most:
-            break
-        if product := _product(plan.terms[i], 0):
-            local[i] = product
-        else:
-            del local[i]
-    return local
+    terms = {i: plan.terms[i] for i in plan.core if i not in whitened}
+    products = {i: _product(term, rows, most_local) for i, term in terms.items()}
+
+    def extent(i: int, product: ProductRuns | None) -> Array:
+        """The term's dense columns, local columns and local runs."""
+        return np.array(
+            (0, product.size, len(product.widths)) if product else (terms[i].size, 0, 0)
+        )
+
+    totals = [sum(map(extent, terms, products.values()), np.array([len(whitened), 0, 0]))]
+    if totals[0][1] > 2 * _MOST_TILED:
+        order = sorted(terms, key=lambda i: terms[i].size / extent(i, products[i])[:2].sum())
+        smaller = [(i, _product(terms[i], rows, 0)) for i in order]
+        for i, product in smaller:
+            totals.append(totals[-1] - extent(i, products[i]) + extent(i, product))
+        most = max(_MOST_LOCAL, totals[-1][1])
+        costs = [_cost(d, size, runs, rows) if size <= most else np.inf for d, size, runs in totals]
+        products |= smaller[: int(np.argmin(costs))]
+    return {i: product for i, product in products.items() if product}
 
 
-def _product(term: Term, most_local: int) -> ProductRuns | None:
+def _product(term: Term, rows: int, most_local: int) -> ProductRuns | None:
     """The term on local bases, or None where no margin has one."""
+    usual = max(200, math.isqrt(rows) // 2)
     margins = [
-        MarginRuns(margin, min(max(200, 8 * margin.size), max(most_local, margin.size + 4)))
+        MarginRuns(margin, min(max(usual, 8 * margin.size), max(most_local, margin.size + 4)))
         for margin in term.margins
     ]
+    is_tensor = sum(isinstance(margin, Expansion) for margin in term.margins) > 1
     most = max(_MOST_IN_A_PRODUCT, 3 * term.size)
-    while math.prod(m.size for m in margins) > max(most, *(m.size for m in margins), 1):
+    while is_tensor and math.prod(m.size for m in margins) > most:
         j = int(np.argmax([m.size / m.margin.size for m in margins]))
         margins[j] = MarginRuns(term.margins[j], 0)
     local = (m.matrix is not None or isinstance(m.margin, Indicator) for m in margins)

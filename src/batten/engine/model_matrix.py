@@ -18,6 +18,7 @@ from batten.terms.term import Margin, Values, plain_term
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
 _MOST_DENSE_WORK = 3e7  # rows * (columns + 20)^2, past which the kernels are worth loading
+_LEAST_TIMED = 10_000  # rows, below which the calls of a pass cost as much as its sums
 _ETA = "(eta)"
 _MOST_KEPT_BYTES = 2**25
 _MOST_KEPT_DENSE_BYTES = 2**28  # dense columns cost more to make again
@@ -78,8 +79,16 @@ class ModelMatrix:
             partial(_encode, self.layout), self.layout.block_rows
         )
         most = _MOST_KEPT_DENSE_BYTES if isinstance(self.layout, DenseLayout) else _MOST_KEPT_BYTES
-        if reused and len(rows) * self.layout.row_bytes <= most:
+        self._is_kept = reused and len(rows) * self.layout.row_bytes <= most
+        if self._is_kept:
             self.batches = self.batches.kept()
+
+    @property
+    def passes_a_gram(self) -> int:
+        """Roughly how many passes without X'WX cost half as much as one with it."""
+        if len(self.rows) < _LEAST_TIMED:
+            return 0
+        return self.layout.row_bytes // (400 if self._is_kept else 1500)
 
     def sums(self, task: Callable[[Batch], Sums]) -> Any:
         """One pass, adding up each of the task's results."""

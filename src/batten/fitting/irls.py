@@ -24,6 +24,8 @@ _DRIFT = 1e-6  # a step's mean square in eta, above which separated rows are sti
 _TOLERANCES = 1e-9, 1e-2  # the least and the most
 _TOLERANCE_RATE = 2e-11  # times (rows per coefficient)^2
 _SAMPLED_TOLERANCE = 1e-5  # the most where a pass is over a sample, and so costs little
+_MOST_CHORDS = 8
+_SLOW = 0.3  # a gain as a share of the last, at which X'WX is too stale to go on with
 _RIDGE = 1e-10  # as a share of the information: above rounding, and below any effect on a fit
 
 
@@ -103,6 +105,38 @@ class Irls:
                 break
             work = better
         return work, gain < _LOST_IN_ROUNDING
+
+    @property
+    def chord_steps(self) -> int:
+        """How many steps without X'WX are worth taking before a pass with it."""
+        steps = self.matrix.passes_a_gram
+        is_plain = self.correction is None and self.remainder is None
+        return min(steps, _MOST_CHORDS) if is_plain and steps > 1 else 0
+
+    def by_chords(
+        self, family: Family, beta: Array, gram: Arrow, penalty: PenaltyMatrix, inverse: Symmetric
+    ) -> Array:
+        """Coefficients nearer the fit, by Newton's steps with an earlier `gram` and its `inverse`.
+
+        They go on while each gains much less than the last, and one that loses is taken back.
+        """
+        best = beta
+        least = last_gain = np.inf
+        for _ in range(self.chord_steps):
+            work = working_pass(self.matrix, family, beta, known_gram=gram)
+            value = work.loss + penalty.quadratic(beta)
+            if not (is_valid(work) and value < least):
+                break
+            slope = work.score - penalty @ beta
+            step = inverse @ slope
+            gain = step @ slope / self.scale(family, work)
+            best = beta
+            if gain < self.tolerance(family, work) / 10 or gain > _SLOW * last_gain:
+                break
+            least = value
+            last_gain = gain
+            beta = beta + step
+        return best
 
     def newton_step(
         self, family: Family, work: Working, penalty: PenaltyMatrix

@@ -32,6 +32,7 @@ _DEAR_GRAM = 100  # coefficients, past which a pass without X'WX costs much less
 _NEW_GUESS = 0.3  # a change in the guess of theta that is worth starting from
 _DAMPING = 0.8  # the share of a move in rho that is kept, again for each further model
 _NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
+_NEAR_BY_CHORDS = 30.0  # the same, where several steps without X'WX follow it
 _SAMPLED_STEP = 0.3  # the same, where a pass costs little
 _TRUSTED = 10.0  # the same, for the part of a step that rests on a sample alone
 _MOST_ANCHORS = 4  # passes over all the rows, between which a sample leads
@@ -126,7 +127,9 @@ def _from_model(
     rho = _carried_rho(earlier, irls, middling_rho(problem, work.gram))
     search = Search(irls, problem, family, work.gram, _least_rho(irls, problem, family, work))
     model = search.working_model(work, rho, _NEAR / 3000)
-    return Iteration(irls, problem, family, [model.point.beta], model.rho)
+    point = model.point
+    beta = irls.by_chords(family, point.beta, work.gram, point.penalty, point.inverse)
+    return Iteration(irls, problem, family, [beta], model.rho)
 
 
 def _least_rho(irls: Irls, problem: Problem, family: Family, work: Working) -> Array | None:
@@ -269,7 +272,8 @@ class Iteration(Route):
         self.beta = start.work.beta
 
     def _approach(self, scoring: Irls, start: _State) -> _State:
-        return self._working_models(scoring, start, _NEAR, 60 if self.cold else 8)[0]
+        near = _NEAR_BY_CHORDS if scoring.chord_steps > 3 else _NEAR
+        return self._working_models(scoring, start, near, 60 if self.cold else 8)[0]
 
     def _search(self, state: _State) -> Search:
         return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
@@ -322,7 +326,9 @@ class Iteration(Route):
             step = model.point.beta - work.beta
             rho = model.rho
             length = step @ (work.gram @ step) / irls.scale(family, work)
-            if moved := irls.advance(family, target, step, model.point.penalty):
+            point = model.point
+            beta = irls.by_chords(family, point.beta, work.gram, point.penalty, point.inverse)
+            if moved := irls.advance(family, target, beta - work.beta, point.penalty):
                 work = irls.corrected(moved, -1)
             stuck = not moved or length >= before
             settled = length < tolerance or (stuck and length < _LOST_IN_ROUNDING)

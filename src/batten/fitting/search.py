@@ -198,7 +198,8 @@ class Search:
         if guess is None:
             return None
         family = self.family.with_free(replace(origin, point=guess).theta)
-        work = self.irls.sums(family, guess.beta)
+        beta = self.irls.by_chords(family, guess.beta, before.gram, guess.penalty, guess.inverse)
+        work = self.irls.sums(family, beta)
         if not is_valid(work) or work.loss > guess.loss + abs(before.loss):
             work = self.irls.sums(family, before.beta)
         try:
