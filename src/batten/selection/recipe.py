@@ -175,9 +175,10 @@ class Recipe:
                 terms += names_in(*written.variables)
                 rest += names_in(*written.offsets)
         table.require_columns(name for name in terms if name not in ("pi", "T", "F"))
+        known = set(table.names)
 
         def present(names: Sequence[Any]) -> list[str]:
-            return [name for name in dict.fromkeys(names) if name in table.names]
+            return [name for name in dict.fromkeys(names) if name in known]
 
         return UsedColumns(present(response), present(terms), present(rest))
 
