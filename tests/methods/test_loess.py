@@ -64,6 +64,15 @@ def test_a_radius_is_the_distance_of_its_rank(span, period):
     assert_allclose(cloud.around(centres).radii, distances[:, cloud.neighbours - 1], rtol=1e-13)
 
 
+def test_a_surface_from_vertices_far_from_the_rows_is_flagged():
+    x, off, noise = np.random.default_rng(0).normal(size=(3, 300))
+    points = np.column_stack([x, x**3 + off / 30])
+    with pytest.warns(bt.BattenWarning, match='surface="direct"'):
+        bt.loess(points, np.sin(x) + noise, span=0.3)
+    direct = bt.loess(points, np.sin(x) + noise, span=0.3, surface="direct")
+    assert direct.statistics["deviance"] < direct.statistics["null_deviance"]
+
+
 def test_loess_anova_is_rs(wage):
     table = bt.anova(*(bt.loess("wage ~ age", wage, span=span) for span in (0.7, 0.2)))
     assert (table["statistic"][1], table["p_value"][1]) == pytest.approx((0.7806, 0.688), abs=1e-3)

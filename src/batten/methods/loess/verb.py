@@ -1,15 +1,21 @@
 """`loess`: its options, and the steps of its fit."""
 
+from batten.arrays import Array
 from batten.data.threads import computing
-from batten.errors import one_of
+from batten.errors import Note, one_of
 from batten.fitting.convergence import DIRECT
 from batten.methods.loess.fit import LoessFit
 from batten.methods.loess.records import RECORDS
 from batten.methods.loess.smoother import LoessSmoother, robust_fit
-from batten.methods.smoothing.scatter import read_scatter
+from batten.methods.smoothing.scatter import Scatter, read_scatter
 from batten.model.method import Method, register
 from batten.model.model import Model
 from batten.tables import Data, Weights
+
+_ASTRAY = (
+    "The fit is far worse than a constant. It is interpolated between local fits at the corners of "
+    'boxes, and some lie far from any row. Use surface="direct".'
+)
 
 
 @computing()
@@ -47,8 +53,16 @@ def loess(
         curve, fitted, errors = robust_fit(smoother, scatter.y, scatter.weight)
     else:
         curve, fitted = smoother.smooth(scatter.y)
-    common = scatter.fit_fields("lo", fitted, smoother.notes, DIRECT, errors)
+    notes = smoother.notes
+    if len(columns) > 1 and curve.tree and _is_astray(scatter, fitted):
+        notes.append(Note(_ASTRAY))
+    common = scatter.fit_fields("lo", fitted, notes, DIRECT, errors)
     return Model(LoessFit(**common, smoother=curve, order=smoother.order, robust=robust))
+
+
+def _is_astray(scatter: Scatter, fitted: Array) -> bool:
+    """Even about a median, the sum of squares is at most twice that about the mean."""
+    return scatter.sum_of_squares(scatter.y - fitted) > 2 * scatter.sum_of_squares(scatter.y)
 
 
 register(Method(verb=loess, model=Model, records=RECORDS, default_metric=lambda options: "rmse"))
