@@ -8,6 +8,7 @@ from samples import reference_data
 from scipy import stats
 
 import batten as bt
+from batten.fitting.criteria.marginal import Marginal
 
 SIGMA = np.array([[0.64, 0.2], [0.2, 0.25]])
 
@@ -78,6 +79,19 @@ def test_every_family_recovers_the_covariance(response, options, unit):
     assert model.convergence.converged
     assert_allclose(found["sd"][:2] / unit, np.sqrt(SIGMA.diagonal()), rtol=0.12)
     assert found["correlation"][1] == pytest.approx(0.5, abs=0.15)
+
+
+def test_rare_events_need_few_steps(monkeypatch):
+    random = np.random.default_rng(2)
+    data = grouped(levels=500, rows=6000)
+    data["rare"] = random.random(6000) < 0.004 * np.exp(2 * random.normal(size=500))[data["g"]]
+    seen = []
+    at = Marginal.at
+    monkeypatch.setattr(Marginal, "at", lambda self, x: seen.append(x) or at(self, x))
+    model = bt.gam("rare ~ x + (x | g)", data, family="binomial")
+    assert model.convergence.converged
+    assert 1 < model.variance_components()["sd"][0] < 3.5
+    assert len(seen) < 150
 
 
 def test_the_origin_and_unit_of_a_slope_do_not_matter():

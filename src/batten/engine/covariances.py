@@ -164,6 +164,13 @@ class Correlated(Penalties):
             supports[span, covariance.where.ravel()] = True
         return supports
 
+    def bounds_within(self, variance: float, mean_squares: Array) -> Array:
+        bounds = [self.plain.bounds_within(variance, mean_squares)]
+        for span, c in self._spans:
+            reach = np.arcsinh(np.sqrt(variance / c.unit))
+            bounds.append(np.tile([-reach, reach], (span.stop - span.start, 1)))
+        return np.vstack(bounds)
+
     def log_ratios(self, gram: Arrow) -> list[Array]:
         """For a covariance, a start at which it is the unit."""
         starts = (np.eye(len(c.roots))[_triangle(len(c.roots))] for _, c in self._spans)

@@ -252,6 +252,14 @@ class Penalties:
         support = self.supports[j]
         return sp * self.diagonals[j, support] / total.values[support]
 
+    def bounds_within(self, variance: float, mean_squares: Array) -> Array:
+        """(m, 2): the rho at which each diagonal penalty gives eta at most this variance.
+
+        `mean_squares` are the columns'; those that are zero have no bound.
+        """
+        shares = np.where(self.diagonals > 0, mean_squares / self.diagonals, 0.0).sum(axis=1)
+        return np.column_stack([np.log(shares / variance), np.full(len(shares), np.inf)])
+
     def log_ratios(self, gram: Arrow) -> list[Array]:
         """For each penalty, the log of information over penalty along each of its axes."""
         diagonal = abs(gram.diagonal())

@@ -126,7 +126,7 @@ def _from_model(
     """From the best fit to a working model."""
     rho = _carried_rho(earlier, irls, middling_rho(problem, work.gram))
     search = Search(irls, problem, family, work.gram, _least_rho(irls, problem, family, work))
-    model = search.working_model(work, rho, _NEAR / 3000)
+    model = search.cautious(work).working_model(work, rho, _NEAR / 3000)
     point = model.point
     beta = irls.by_chords(family, point.beta, work.gram, point.penalty, point.inverse)
     return Iteration(irls, problem, family, [beta], model.rho)
@@ -318,9 +318,10 @@ class Iteration(Route):
                 correction = correction_pass(irls.matrix, family, work.beta, inverse)
                 irls = replace(irls, correction=correction)
             target = irls.corrected(work)
-            model = self._search(_State(family, work, rho)).working_model(
-                target, rho, tolerance / 3000
-            )
+            search = self._search(_State(family, work, rho))
+            if tolerance > _SETTLED:
+                search = search.cautious(work)
+            model = search.working_model(target, rho, tolerance / 3000)
             if count > _UNDAMPED:
                 model = _damped(model, rho, _DAMPING ** (count - _UNDAMPED))
             step = model.point.beta - work.beta

@@ -18,6 +18,7 @@ from batten.fitting.newton import held_at_bounds, minimise, other_basins
 from batten.fitting.trust_region import TrustRegion
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
+_CAUTIOUS_SD = 1.5  # of a random effect, in log odds or the like
 _PLAIN_STEPS = 3  # enough for most fits, and taken on the surrogates as they are
 _FLAT = 2e-3  # a slope of the criterion that is not worth following
 _MOST_STEPS = 200
@@ -80,6 +81,22 @@ class Search:
         if least is not None:
             logs = self.rho_bounds[: problem.free.log_count]
             logs[:, 0] = np.clip(least[: len(logs)], *logs.T)
+
+    def cautious(self, work: Working) -> "Search":
+        """The same search, with the random effects kept to a size that a working model can judge.
+
+        Where each level has little information, as with rare events, a working model would take
+        a few wild residuals for a huge variance, and its next step would be wilder still.
+        """
+        plan = self.matrix.plan
+        random = plan.positions([i for i, term in enumerate(plan.terms) if term.group])
+        if len(random) and not self.family.inverse_link.has_units:
+            mean_squares = np.zeros(plan.size)
+            mean_squares[random] = self.irls.mean_squares.diagonal()[random]
+            variance = _CAUTIOUS_SD**2 / self.irls.scale(self.family, work)
+            bounds = self.problem.free.bounds_within(variance, mean_squares)
+            self.rho_bounds = np.clip(bounds, self.rho_bounds[:, :1], self.rho_bounds[:, 1:])
+        return self
 
     def _box(self, surrogate: Surrogate) -> tuple[Array, Array]:
         family = self.family
@@ -232,7 +249,7 @@ class Search:
             agreement = 0.0
             if trial and (trial.converged or not current.converged):
                 agreement = (point.value - trial.point.value + noise) / gain
-                if step > _PLAIN_STEPS:
+                if step > _PLAIN_STEPS or self.matrix.plan.grouped:
                     gradient = trial.surrogate.derivatives(trial.point)[0]
                     region.learn(surrogate, point.x, target, gradient)
                 if agreement > _ACCEPTED:

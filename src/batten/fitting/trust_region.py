@@ -13,6 +13,7 @@ from batten.fitting.newton import minimise
 
 _THETA_SHARE = 0.25  # of the radius, for a family's parameter
 _POOR, _GOOD = 0.25, 0.6  # shares of the predicted fall at which the region shrinks, or grows
+_REACH = 4.0  # how many times the length of its step a learnt curvature is trusted
 _LONGEST_SECANT = 1.5  # a longer step says little about the curvature at its end
 
 
@@ -67,6 +68,7 @@ class TrustRegion:
         is_stable = abs(along) > 0.01 * np.linalg.norm(missed) * np.linalg.norm(step)
         if is_stable and self.length(step) < _LONGEST_SECANT:
             self._curvature = self._curvature + np.outer(missed, missed) / along
+            self.radius = min(self.radius, _REACH * self.length(step))
 
     def resize(self, length: float, agreement: float) -> None:
         """After a step on which the criterion fell by this share of what was predicted."""
