@@ -21,7 +21,7 @@ _MOST_DENSE_WORK = 3e7  # rows * (columns + 20)^2, past which the kernels are wo
 _LEAST_TIMED = 10_000  # rows, below which the calls of a pass cost as much as its sums
 _ETA = "(eta)"
 _MOST_KEPT_BYTES = 2**25
-_MOST_KEPT_DENSE_BYTES = 2**28  # dense columns cost more to make again
+_MOST_KEPT_DEAR_BYTES = 2**28  # dense columns and surfaces cost more to make again
 
 
 class Batch(NamedTuple):
@@ -78,7 +78,9 @@ class ModelMatrix:
         self.batches: Batches[Batch] = rows.batches(
             partial(_encode, self.layout), self.layout.block_rows
         )
-        most = _MOST_KEPT_DENSE_BYTES if isinstance(self.layout, DenseLayout) else _MOST_KEPT_BYTES
+        has_surface = any(len(margin.keys) > 1 for term in plan.terms for margin in term.margins)
+        is_dear = has_surface or isinstance(self.layout, DenseLayout)
+        most = _MOST_KEPT_DEAR_BYTES if is_dear else _MOST_KEPT_BYTES
         self._is_kept = reused and len(rows) * self.layout.row_bytes <= most
         if self._is_kept:
             self.batches = self.batches.kept()
