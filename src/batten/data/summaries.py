@@ -14,7 +14,7 @@ from batten.errors import BattenError
 from batten.limits import within_limit
 
 MOST_DISTINCT = 2**20
-LEAST_BY_KERNEL = 100_000  # values, with which a fit loads the kernels anyway
+LEAST_BY_KERNEL = 200_000  # values, with which a fit of smooths loads the kernels anyway
 TIE = 1e-11  # values closer than this share of the interquartile range are one value
 
 

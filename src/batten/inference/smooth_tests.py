@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array
 from batten.data.frames import columns_of
@@ -88,8 +89,9 @@ def smooth_table(fit: PenalisedFit, scale: float, df: float) -> Columns:
 def _root(matrix: Array) -> Array:
     """R with R'R the positive semi-definite matrix."""
     sizes = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-    values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
-    return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * sizes
+    factor, pivots, rank, _ = lapack.dpstrf(matrix / sizes / sizes[:, None])
+    factor[rank:] = 0.0
+    return np.triu(factor).take(pivots.argsort(), axis=1) * sizes
 
 
 def _function_test(
