@@ -10,11 +10,12 @@ import numpy as np
 from batten.arrays import Array
 from batten.bases.spline import Spline
 from batten.data.rows import Block
+from batten.engine.dense import DenseLayout
 from batten.engine.model_matrix import ModelMatrix
 from batten.families import Family
 from batten.frame.frame import RESPONSE, WEIGHT
 
-_MOST_BY_NUMPY = 8_000  # rows, past which the kernels are worth loading
+_MOST_BY_NUMPY = 12_000  # rows, past which the kernels are worth loading for the cells alone
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,11 @@ class Ruler:
         between = (values[firsts - 1] + values[firsts]) / 2
         return cls(key, size, np.concatenate([values[:1], between, values[-1:]]), cycle)
 
-    def __call__(self, block: Block) -> Array:
+    def __call__(self, block: Block, compiled: bool) -> Array:
         if self.breaks is None:
             return block[self.key].codes
         x = self.cycle.wrapped(block[self.key]) if self.cycle else block[self.key]
-        if len(x) <= _MOST_BY_NUMPY or self.size == 1:
+        if not compiled or self.size == 1:
             return self.breaks[1:-1].searchsorted(x, side="right")
         return self._search(x)
 
@@ -71,24 +72,28 @@ class Grid:
     def shape(self) -> tuple[int, ...]:
         return math.prod(ruler.size for ruler in self.across), *(r.size for r in self.along)
 
-    def sums(self, block: Block, score: Array, information: Array) -> "CellSums":
+    def sums(
+        self, block: Block, score: Array, information: Array, compiled: bool = False
+    ) -> "CellSums":
+        """By the kernels if the rows are many, or their model matrix is `compiled` anyway."""
+        compiled = compiled or len(block) > _MOST_BY_NUMPY
         first, *others = *self.across, *self.along
-        cells = first(block)
+        cells = first(block, compiled)
         for ruler in others:
-            cells = cells * np.intp(ruler.size) + ruler(block)
+            cells = cells * np.intp(ruler.size) + ruler(block, compiled)
         score = score[self.predictor]
         information = information[self.predictor, self.predictor]
         for key in self.multipliers:
             score = score * block[key]
             information = information * np.square(block[key])
         squares = score * score
-        totals = _totals(cells, score, information, math.prod(self.shape))
+        totals = _totals(cells, score, information, math.prod(self.shape), compiled)
         return CellSums(totals.reshape(3, *self.shape), squares @ squares)
 
 
-def _totals(cells: Array, score: Array, information: Array, count: int) -> Array:
+def _totals(cells: Array, score: Array, information: Array, count: int, compiled: bool) -> Array:
     """The sums of `CellSums`, (3, count)."""
-    if len(cells) <= _MOST_BY_NUMPY:
+    if not compiled:
         return np.array([np.bincount(cells, v, count) for v in (score, information, score * score)])
     from batten.engine.kernels import add_to_cells
 
@@ -116,15 +121,16 @@ class CellSums:
 
 
 def block_sums(
-    grids: Sequence[Grid], family: Family, block: Block, eta: Array
+    grids: Sequence[Grid], family: Family, block: Block, eta: Array, compiled: bool = False
 ) -> tuple[CellSums, ...]:
     """Each grid's sums for rows whose linear predictors are `eta`."""
     mu = family.mean(eta)
     score, information = family.working(block[RESPONSE], eta, mu, block[WEIGHT], expected=True)
-    return tuple(grid.sums(block, score, information) for grid in grids)
+    return tuple(grid.sums(block, score, information, compiled) for grid in grids)
 
 
 def cell_pass(
     matrix: ModelMatrix, family: Family, beta: Array, grids: Sequence[Grid]
 ) -> tuple[CellSums, ...]:
-    return matrix.sums_at(beta, partial(block_sums, grids, family))
+    compiled = not isinstance(matrix.layout, DenseLayout)
+    return matrix.sums_at(beta, partial(block_sums, grids, family, compiled=compiled))

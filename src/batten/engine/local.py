@@ -103,13 +103,16 @@ class LocalLayout:
     """Rows as `LocalRows`: the core's dense columns, then its local terms.
 
     A spline with many B-splines is dense if they are more than `most_local`, or than the `rows`
-    repay.
+    repay. An intercept that would be the only dense column is the sum of a term's B-splines.
     """
 
     def __init__(self, plan: Plan, rows: int, most_local: int = _MOST_LOCAL) -> None:
         self.plan = plan
         self._local = _local_terms(plan, rows, most_local)
         self._dense = [i for i in plan.core if i not in self._local]
+        self._host = _host_of_intercept(plan, self._local)
+        if self._host is not None:
+            self._dense = []
         self._columns = TermColumns({i: plan.terms[i] for i in self._dense})
         self._dense_slots = plan.positions(self._dense)
         self._dense_size = len(self._dense_slots)
@@ -145,11 +148,13 @@ class LocalLayout:
 
     def encode(self, block: Block) -> LocalRows:
         starts, values = empty_runs(len(block), len(self.widths))
-        dense = dense_rows(self.plan, self._dense, block, self._columns)
+        dense = None
         run = 0
-        for span in dense.spans:
-            kernels.put_columns(starts, values, run, span.start, dense.columns[span].T)
-            run += len(run_widths(span.stop - span.start))
+        if self._dense:
+            dense = dense_rows(self.plan, self._dense, block, self._columns)
+            for span in dense.spans:
+                kernels.put_columns(starts, values, run, span.start, dense.columns[span].T)
+                run += len(run_widths(span.stop - span.start))
         base = self._dense_size
         for product in self._local.values():
             product.put(starts, values, run, base, block)
@@ -170,6 +175,8 @@ class LocalLayout:
             parts.append(
                 product.to_local(_unfinished(self.plan.terms[i], columns[self.plan.slots[i]]))
             )
+            if i == self._host:
+                parts[-1] += self.plan.whitening[0].matrix * columns[0]
         parts.append(np.zeros((self.size - self._core, columns.shape[1])))
         return np.concatenate(parts).reshape(self.size, *beta.shape[1:])
 
@@ -180,8 +187,10 @@ class LocalLayout:
         base = self._dense_size
         working[self._dense_slots] = columns[:base]
         for i, product in self._local.items():
-            own = product.from_local(columns[base : (base := base + product.size)])
-            working[self.plan.slots[i]] = self.plan.terms[i].finished(own.T).T
+            own = columns[base : (base := base + product.size)]
+            working[self.plan.slots[i]] = self.plan.terms[i].finished(product.from_local(own).T).T
+            if i == self._host:
+                working[:1] = self.plan.whitening[0].matrix * own.sum(axis=0)
         return working.reshape(len(working), *sums.shape[1:])
 
     def scatter_matrix(self, matrix: Symmetric) -> Array:
@@ -200,6 +209,18 @@ def _unfinished(term: Term, beta: Array) -> Array:
     if term.transform is None:
         return whole
     return term.transform @ whole.reshape(-1, term.transform.shape[1], beta.shape[1])
+
+
+def _host_of_intercept(plan: Plan, local: dict[int, ProductRuns]) -> int | None:
+    """A term whose local columns sum to one, if the intercept is all that is not local.
+
+    With four smooths, a run of its own would be a fifth of a pass.
+    """
+    others = [i for i in plan.core if i not in local]
+    if plan.predictors > 1 or others != plan.whitened or len(plan.positions(others)) != 1:
+        return None
+    hosts = (i for i, product in local.items() if all(m.sums_to_one for m in product.margins))
+    return next(hosts, None) if all(plan.terms[i].is_intercept for i in others) else None
 
 
 def _unaliased(size: int) -> int:

@@ -17,7 +17,7 @@ from batten.terms.term import Margin, Values, plain_term
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
-_MOST_DENSE_WORK = 3e7  # rows * (columns + 20)^2, past which the kernels are worth loading
+_MOST_DENSE_WORK = 2e7  # rows * (columns + 20)^2, past which the kernels are worth loading
 _LEAST_TIMED = 10_000  # rows, below which the calls of a pass cost as much as its sums
 _ETA = "(eta)"
 _MOST_KEPT_BYTES = 2**25

@@ -92,6 +92,13 @@ class MarginRuns:
             else:
                 self._padded = np.pad(basis.matrix, ((0, 3), (0, -basis.size % 4)))
 
+    @property
+    def sums_to_one(self) -> bool:
+        """B-splines do, but far out a polynomial's would lose that to rounding."""
+        return self.matrix is not None and bool(
+            self._table and self._table.spline.beyond != "polynomial"
+        )
+
     def columns(self, block: Block) -> Array:
         """The margin's own columns, (n, size), of a margin that is not kept local."""
         if self._table is None:
