@@ -85,7 +85,9 @@ def batten_fit(verb: str, formula: str, **options: object) -> Peer:
     return Peer("batten", code, "import batten as bt", python=True)
 
 
-def _limit_memory() -> None:
+def _limit(cpu_seconds: int) -> None:
+    """The limit on CPU time ends a fit that has outlived this script."""
+    resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
     resource.setrlimit(resource.RLIMIT_AS, (_MOST_BYTES, _MOST_BYTES))
 
 
@@ -114,7 +116,7 @@ def _run(side: Peer, folder: str, cap: float, cpu: bool) -> Outcome:
             timeout=cap,
             cwd=Path(__file__).parent,
             env=environment(**settings),
-            preexec_fn=_limit_memory,
+            preexec_fn=lambda: _limit(round(2 * cap * threads) + 1),
         )
         output = done.stdout
         messages = done.stderr.decode().replace("Execution halted", "").strip().splitlines()
