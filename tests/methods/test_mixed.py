@@ -8,7 +8,13 @@ from samples import reference_data
 from scipy import stats
 
 import batten as bt
+from batten.data.threads import computing
+from batten.families import resolve
+from batten.fitting.compiling import compile_terms
 from batten.fitting.criteria.marginal import Marginal
+from batten.fitting.newton import minimise
+from batten.fitting.penalised import approach
+from batten.methods.gam.additive import Additive
 
 SIGMA = np.array([[0.64, 0.2], [0.2, 0.25]])
 
@@ -79,6 +85,17 @@ def test_every_family_recovers_the_covariance(response, options, unit):
     assert model.convergence.converged
     assert_allclose(found["sd"][:2] / unit, np.sqrt(SIGMA.diagonal()), rtol=0.12)
     assert found["correlation"][1] == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_search_leaves_a_variance_of_zero_that_should_be_larger():
+    family = resolve("gaussian")
+    with computing():
+        additive = Additive.read(["y ~ x + (x | g)"], grouped(), family, None, "raise")
+        compiled = compile_terms(additive.build().terms, family, additive.training.rows)
+        best = approach(compiled, family, "REML", 1.0).finish()[0]
+        bounds = np.full(4, 20.0)
+        found = minimise(best.surrogate, best.surrogate.at(np.zeros(4)), -bounds, bounds)
+    assert found.value == pytest.approx(best.point.value, abs=1e-6)
 
 
 def test_rare_events_need_few_steps(monkeypatch):

@@ -21,10 +21,11 @@ _ANALYSES: WeakKeyDictionary[Pattern, tuple[Ordering, Array]] = WeakKeyDictionar
 
 
 def _analysis(pattern: Pattern) -> tuple[Ordering, Array]:
-    """The ordering, and where a factor holds the pattern's values. Found once for a pattern."""
+    """The ordering, and where a factor holds the pattern's values. Refits share them."""
     if pattern not in _ANALYSES:
-        ordering = ordering_of(pattern)
-        _ANALYSES[pattern] = ordering, ordering.places(*pattern.entries)
+        known = next((found for p, found in list(_ANALYSES.items()) if p.matches(pattern)), None)
+        ordering = known[0] if known else ordering_of(pattern)
+        _ANALYSES[pattern] = known or (ordering, ordering.places(*pattern.entries))
     return _ANALYSES[pattern]
 
 

@@ -43,6 +43,10 @@ class Pattern:
         """Without the indices that are worked out from it."""
         return Pattern, (self.levels, self.widths, self.pairs)
 
+    def matches(self, other: "Pattern") -> bool:
+        are_alike = (self.levels, self.widths) == (other.levels, other.widths)
+        return are_alike and all(map(np.array_equal, self.pairs, other.pairs))
+
     @cached_property
     def starts(self) -> Array:
         """Of each group's coefficients, and then their end."""

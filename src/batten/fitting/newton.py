@@ -5,12 +5,14 @@ from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array
 from batten.fitting.criteria.surrogate import Derivatives, Line, Point, Surrogate
 
 _LONGEST_STEP = 5.0  # in any variable, as in mgcv
 _FAR = 0.01  # a fall in the criterion, past which a balancing step is tried before Newton's
+_SADDLE = 0.05  # a negative curvature that is more than a flat tail can have at so small a slope
 _MOST_STEPS = 200
 _SHORTENINGS = (1.0, 0.4, 0.15, 0.05, 1e-2, 1e-3, 1e-4)
 _LEAST_CURVATURE = 1e-7  # of the scaled Hessian, so that a flat direction gives a finite step
@@ -36,10 +38,16 @@ def minimise(
         moving = np.flatnonzero(~held_at_bounds(point.x, gradient, low, high))
         step = np.zeros(len(gradient))
         step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
-        if not -(gradient @ step) > tolerance + 1e-15 * abs(point.value):
+        gain = -(gradient @ step)
+        if (
+            gain < _FAR
+            and (down := _off_a_saddle(gradient[moving], hessian[moving][:, moving])).any()
+        ):
+            step[moving] = down
+        elif not gain > tolerance + 1e-15 * abs(point.value):
             break
         steps = [shrink * step for shrink in _SHORTENINGS]
-        if -(gradient @ step) > _FAR:
+        if gain > _FAR:
             steps[:0] = _balancing_steps(derivatives, moving)
         for step in steps:
             trial = surrogate.at(np.clip(point.x + step, low, high))
@@ -78,6 +86,18 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
     )
     step[tail] = _LONGEST_STEP * np.sign(step[tail])
     return step
+
+
+def _off_a_saddle(gradient: Array, hessian: Array) -> Array:
+    """A step along the most negative curvature, if there is a clear one; or else zero.
+
+    A correlated term's variance of zero is always level ground, even where it should be larger.
+    """
+    is_usable = len(gradient) and np.isfinite(hessian).all()
+    if not is_usable or lapack.dpotrf(hessian + _SADDLE * np.eye(len(gradient)))[1] == 0:
+        return np.zeros(len(gradient))
+    direction = np.linalg.eigh(hessian)[1][:, 0]
+    return -np.copysign(0.5, gradient @ direction) * direction
 
 
 def _balancing_steps(derivatives: Derivatives, moving: Array) -> list[Array]:

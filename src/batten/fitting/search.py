@@ -19,6 +19,8 @@ from batten.fitting.trust_region import TrustRegion
 
 _TRUST = 1.5  # the farthest that a family parameter moves between passes
 _CAUTIOUS_SD = 1.5  # of a random effect, in log odds or the like
+_MANY_LEVELS = 2000  # random coefficients, for which each step is dear
+_SLIGHT_GAIN = 1e-6  # for such a step: it would move rho by a thousandth of its standard error
 _PLAIN_STEPS = 3  # enough for most fits, and taken on the surrogates as they are
 _FLAT = 2e-3  # a slope of the criterion that is not worth following
 _MOST_STEPS = 200
@@ -130,6 +132,8 @@ class Search:
     def _descend(self, surrogate: Surrogate, x: Array, tolerance: float = 1e-10) -> Point:
         """Minimise the surrogate from x, or from smoother fits if it is not defined there."""
         low, high = self._box(surrogate)
+        if len(surrogate.working.gram.border) > _MANY_LEVELS:
+            tolerance = max(tolerance, _SLIGHT_GAIN)
         for _ in range(15):
             point = surrogate.at(np.clip(x, low, high))
             if point is not None and np.isfinite(point.value):
