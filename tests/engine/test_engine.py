@@ -81,7 +81,7 @@ def test_blocks_threads_and_layout_do_not_change_the_fit(response, family, monke
     usual = bt.gam(formula, data, family=family)
     monkeypatch.setenv("BATTEN_THREADS", "1")
     monkeypatch.setattr(model_matrix, "_MOST_DENSE_WORK", np.inf)
-    monkeypatch.setattr("batten.fitting.iteration._PILOT_ROWS", 10**9)
+    monkeypatch.setattr("batten.fitting.starts._LEAST_PILOTED", 10**9)
     assert_allclose(
         bt.gam(formula, data[::-1], family=family).fitted[::-1], usual.fitted, rtol=1e-6
     )
@@ -133,7 +133,7 @@ def test_a_pilot_saves_passes_and_leaves_the_fit_alone(formula, family, monkeypa
     monkeypatch.setattr(model_matrix.ModelMatrix, "sums", counted)
     piloted = bt.gam(formula, data, family=family)
     with_pilot = sum(passes)
-    monkeypatch.setattr("batten.fitting.iteration._PILOT_ROWS", 10**9)
+    monkeypatch.setattr("batten.fitting.starts._LEAST_PILOTED", 10**9)
     plain = bt.gam(formula, data, family=family)
     assert with_pilot <= min(8, sum(passes) - with_pilot - 1)
     assert_allclose(piloted.fitted, plain.fitted, atol=2e-4)
@@ -175,7 +175,7 @@ def test_many_smooths_are_fitted_by_few_cross_products(monkeypatch):
     rows = Rows(quick._fit.sample.block)
     assert isinstance(model_matrix.choose_layout(quick._fit.penalised.plan, rows), DenseLayout)
     monkeypatch.setattr("batten.fitting.irls._MOST_CHORDS", 0)
-    monkeypatch.setattr("batten.fitting.iteration._DEAR_GRAM", np.inf)
+    monkeypatch.setattr("batten.fitting.starts._DEAR_GRAM", np.inf)
     monkeypatch.setattr("batten.fitting.search._FEW_PENALTIES", np.inf)
     assert_allclose(quick.fitted, bt.gam(formula, data, family="binomial").fitted, atol=1e-4)
 

@@ -1,4 +1,4 @@
-"""The route to a fit that is not least squares: a start, working models, then the true criterion.
+"""The route to a fit that is not least squares: working models, then the true criterion.
 
 Choosing smoothness anew for each working model is Gu's (1992) performance iteration. With expected
 information it is cheap and sure-footed, so it leads the exact search to its valley. It also stands
@@ -14,125 +14,38 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.rows import Rows
-from batten.engine.likelihood import Working, correction_pass, pass_at_eta, working_pass
-from batten.engine.model_matrix import Batch, ModelMatrix
+from batten.engine.likelihood import Working, correction_pass
+from batten.engine.model_matrix import ModelMatrix
 from batten.engine.plan import Plan
 from batten.errors import BattenError
 from batten.families import Family
 from batten.fitting.convergence import Convergence
 from batten.fitting.criteria.surrogate import Problem
 from batten.fitting.irls import Irls, is_valid
-from batten.fitting.pilot import Pilot
+from batten.fitting.pilot import PILOT_ROWS
 from batten.fitting.search import Search, Solution, middling_rho
-from batten.frame.frame import OFFSET, RESPONSE, WEIGHT
+from batten.frame.frame import RESPONSE, WEIGHT
 
-_PILOT_ROWS = 20_000  # enough to start a large fit within a few steps of its end
-_ROWS_A_CUBE = 1e-3  # with fewer rows for p^3, the pilot's factorisations cost more than passes
-_DEAR_GRAM = 100  # coefficients, past which a pass without X'WX costs much less
 _NEW_GUESS = 0.3  # a change in the guess of theta that is worth starting from
 _DAMPING = 0.8  # the share of a move in rho that is kept, again for each further model
-_NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
+NEAR = 3.0  # a step's length in squared standard errors, once a start is good enough
 _NEAR_BY_CHORDS = 30.0  # the same, where several steps without X'WX follow it
-_SAMPLED_STEP = 0.3  # the same, where a pass costs little
-_TRUSTED = 10.0  # the same, for the part of a step that rests on a sample alone
-_MOST_ANCHORS = 4  # passes over all the rows, between which a sample leads
 _SETTLED = 1e-6  # the same, for a final answer
 _LOST_IN_ROUNDING = 1e-3  # the same, for a step that the loss is too coarse to judge
+_MANY_ROWS = 50_000  # from which a warm start goes to the exact search after a few working models
 _UNDAMPED = 30  # working models, after which they are taken to be going round in a cycle
 _WILDEST = 5.0  # prior spread, in log odds, of a smooth's typical component
 _COLLAPSE = np.log(4)  # how far the likeliest log spread may fall below the restricted estimate
 
 
 @dataclass(frozen=True)
-class _State:
+class State:
     family: Family
     work: Working
     rho: Array
 
 
-def begin(
-    irls: Irls, problem: Problem, family: Family, first: Working, earlier: "Route | None" = None
-) -> "Route":
-    """Start from the `first` pass, least squares on the link scale; a large fit, from a sample.
-
-    An `earlier` fit to the same rows, with other sizes for some bases, gives a nearer start.
-    """
-    rho = middling_rho(problem, first.gram)
-    if family.is_linear:
-        return LeastSquares(irls, problem, family, first, _carried_rho(earlier, irls, rho))
-    matrix = irls.matrix
-    plan = matrix.plan
-    size = min(_PILOT_ROWS, irls.rows // 10)
-    is_large = irls.rows > max(2.5 * _PILOT_ROWS, _ROWS_A_CUBE * plan.core_size**3)
-    has_pilot = is_large and plan.size < size / 10
-    if earlier and _is_plain(family) and not has_pilot:
-        with suppress(BattenError):
-            return _continued(irls, problem, earlier)
-    if (
-        not has_pilot
-        and family.takes_trials
-        and plan.size > _DEAR_GRAM
-        and OFFSET not in matrix.rows.sample(1).columns
-    ):
-        with suppress(BattenError):
-            return _from_model(irls, problem, family, _from_flat(irls, family, first))
-    factored = problem.penalty(rho).plus(1e-8 * first.gram.diagonal()).inverse_with(first.gram)
-    starts = [first.beta + factored[0] @ first.score] if factored else []
-    starts.append(first.beta)
-    if has_pilot:
-        with suppress(BattenError):
-            return _piloted(irls, problem, family, starts, Pilot.of(plan, matrix.rows, size))
-    return Iteration(irls, problem, family, starts)
-
-
-def _is_plain(family: Family) -> bool:
-    """Whether a working model needs nothing but the quadratic model of the loss."""
-    return not (family.can_collapse or family.has_rough_information)
-
-
-def _from_flat(irls: Irls, family: Family, first: Working) -> Working:
-    """The expansion where every row has the mean, whose X'WX is a multiple of the first pass's."""
-    block = irls.matrix.rows.sample(1)
-    eta = ModelMatrix(irls.matrix.plan, Rows(block)).eta(first.beta)
-    information = family.scoring(block[RESPONSE], eta, family.mean(eta), np.ones(1))[1]
-    gram = first.gram.scaled(float(information[0, 0, 0]))
-    return working_pass(irls.matrix, family, first.beta, "scoring", known_gram=gram)
-
-
-def _carried_rho(earlier: "Route | None", irls: Irls, middling: Array) -> Array:
-    """The earlier rho for each term that is the same, and the middling one for the rest."""
-    plan = irls.matrix.plan
-    if earlier is None or plan.angles:
-        return middling
-    pairs = zip(plan.terms, earlier.plan.terms, strict=True)
-    same = [new.size == old.size for new, old in pairs for sp in new.sp if np.isnan(sp)]
-    if not len(same) == len(middling) == len(earlier.start.rho):
-        return middling
-    return np.where(same, earlier.start.rho, middling)
-
-
-def _continued(irls: Irls, problem: Problem, earlier: "Route") -> "Route":
-    """From the working model at the earlier fit's linear predictors."""
-    family = earlier.family
-    layout = earlier.irls.matrix.layout
-    beta = layout.scatter_vector(earlier.beta)
-    work = pass_at_eta(irls.matrix, family, lambda b: Batch(b, layout.encode(b)).eta(beta))
-    return _from_model(irls, problem, family, work, earlier)
-
-
-def _from_model(
-    irls: Irls, problem: Problem, family: Family, work: Working, earlier: "Route | None" = None
-) -> "Route":
-    """From the best fit to a working model."""
-    rho = _carried_rho(earlier, irls, middling_rho(problem, work.gram))
-    search = Search(irls, problem, family, work.gram, _least_rho(irls, problem, family, work))
-    model = search.cautious(work).working_model(work, rho, _NEAR / 3000)
-    point = model.point
-    beta = irls.by_chords(family, point.beta, work.gram, point.penalty, point.inverse)
-    return Iteration(irls, problem, family, [beta], model.rho)
-
-
-def _least_rho(irls: Irls, problem: Problem, family: Family, work: Working) -> Array | None:
+def least_rho(irls: Irls, problem: Problem, family: Family, work: Working) -> Array | None:
     """A bound, as Laplace's approximation rewards a curve that separates outcomes, without end."""
     if not family.takes_levels:
         return None
@@ -140,45 +53,14 @@ def _least_rho(irls: Irls, problem: Problem, family: Family, work: Working) -> A
     return middling_rho(problem, irls.mean_squares) + np.log(precision)
 
 
-def _piloted(
-    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], pilot: Pilot
-) -> "Route":
-    route = _pilot_fit(irls, problem, family, starts, Rows(pilot.block))
-    beta = route.beta
-    rho = route.start.rho
-    if family.free or family.predictors > 1:
-        fit, family = route.finish()
-        beta = fit.point.beta
-        rho = fit.rho
-    if not _is_plain(family):
-        return Iteration(irls, problem, family, [beta, *starts], rho)
-    return SampledIteration(irls, problem, family, [beta, *starts], rho, pilot)
-
-
-def _pilot_fit(
-    irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], sample: Rows
-) -> "Route":
-    """A fit to a sample. A ridge worth one row holds what the sample leaves undetermined."""
-    plan = irls.matrix.plan
-    matrix = ModelMatrix(plan, sample, reused=True)
-    rough = replace(irls, matrix=matrix, rows=len(sample), rough=True)
-    work = _first_state(replace(rough, information="scoring"), problem, family, starts).work
-    ridge = np.zeros(plan.size)
-    for k in range(family.predictors):
-        where = plan.of_predictor(k)
-        ridge[where] = abs(work.gram.diagonal()[where]).max(initial=0) / len(sample)
-    small = replace(problem, rows=len(sample), fixed=problem.fixed.plus(ridge * ~problem.penalised))
-    return Iteration(rough, small, family, starts)
-
-
-def _first_state(
+def first_state(
     irls: Irls, problem: Problem, family: Family, starts: Sequence[Array], rho: Array | None = None
-) -> _State:
+) -> State:
     """The first of `starts` that the family allows. Without `rho`, its parameters are guessed."""
     for beta in starts:
         guess = guessed(family, irls.matrix, beta) if rho is None else family
         if is_valid(work := irls.expand(guess, beta)):
-            return _State(guess, work, middling_rho(problem, work.gram) if rho is None else rho)
+            return State(guess, work, middling_rho(problem, work.gram) if rho is None else rho)
     raise BattenError(
         f"No starting values keep the mean in the range that the {family.name} family allows "
         f"with the {family.link} link. Add an intercept, or use another link."
@@ -189,8 +71,8 @@ def guessed(family: Family, matrix: ModelMatrix, beta: Array) -> Family:
     """The family with rough values of its free parameters, for rows in memory or a sample."""
     if not family.free:
         return family
-    if matrix.rows.streamed or len(matrix.rows) > _PILOT_ROWS:
-        matrix = ModelMatrix(matrix.plan, Rows(matrix.rows.sample(_PILOT_ROWS)))
+    if matrix.rows.streamed or len(matrix.rows) > PILOT_ROWS:
+        matrix = ModelMatrix(matrix.plan, Rows(matrix.rows.sample(PILOT_ROWS)))
     block = matrix.rows.block
     mu = family.mean(matrix.eta(beta))
     theta = np.nan_to_num(family.first_theta(block[RESPONSE], mu, block[WEIGHT]))
@@ -212,7 +94,7 @@ class Route:
     problem: Problem
     family: Family
     beta: Array
-    start: _State
+    start: State
 
     @property
     def plan(self) -> Plan:
@@ -241,7 +123,7 @@ class LeastSquares(Route):
         self.family = family
         self._solution = Search(irls, problem, family, first.gram).least_squares(first, rho)
         self.beta = self._solution.point.beta
-        self.start = _State(family, first, self._solution.rho)
+        self.start = State(family, first, self._solution.rho)
 
     def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
         return self._solution, self.family
@@ -263,19 +145,20 @@ class Iteration(Route):
         self.cold = rho is None
         self._by_scoring = self.cold or family.can_collapse
         scoring = replace(irls, information="scoring") if self._by_scoring else irls
-        start = _first_state(scoring, problem, family, starts, rho)
-        self._least = _least_rho(irls, problem, start.family, start.work)
+        start = first_state(scoring, problem, family, starts, rho)
+        self._least = least_rho(irls, problem, start.family, start.work)
         if len(start.rho) or family.free or not family.is_canonical:
             start = self._approach(scoring, start)
         self.start = start
         self.family = start.family
         self.beta = start.work.beta
 
-    def _approach(self, scoring: Irls, start: _State) -> _State:
-        near = _NEAR_BY_CHORDS if scoring.chord_steps > 3 else _NEAR
-        return self._working_models(scoring, start, near, 60 if self.cold else 8)[0]
+    def _approach(self, scoring: Irls, start: State) -> State:
+        near = _NEAR_BY_CHORDS if scoring.chord_steps > 3 else NEAR
+        most = 60 if self.cold or scoring.rows < _MANY_ROWS else 8
+        return self._working_models(scoring, start, near, most)[0]
 
-    def _search(self, state: _State) -> Search:
+    def _search(self, state: State) -> Search:
         return Search(self.irls, self.problem, state.family, state.work.gram, self._least)
 
     def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
@@ -291,7 +174,7 @@ class Iteration(Route):
                     solution = self._fixed_point() or solution
         return solution, self.family.with_free(solution.theta)
 
-    def _exact(self, state: _State, hold_rho: bool = False) -> Solution:
+    def _exact(self, state: State, hold_rho: bool = False) -> Solution:
         work = state.work
         search = self._search(state)
         if (self._by_scoring or hold_rho) and not state.family.is_canonical:
@@ -301,8 +184,8 @@ class Iteration(Route):
         return search.exact(work, state.rho)
 
     def _working_models(
-        self, scoring: Irls, state: _State, tolerance: float, most: int
-    ) -> tuple[_State, Solution]:
+        self, scoring: Irls, state: State, tolerance: float, most: int
+    ) -> tuple[State, Solution]:
         """Iterate until a step is shorter than `tolerance`. Also gives the last working model."""
         family = state.family
         work = state.work
@@ -318,7 +201,7 @@ class Iteration(Route):
                 correction = correction_pass(irls.matrix, family, work.beta, inverse)
                 irls = replace(irls, correction=correction)
             target = irls.corrected(work)
-            search = self._search(_State(family, work, rho))
+            search = self._search(State(family, work, rho))
             if tolerance > _SETTLED:
                 search = search.cautious(work)
             model = search.working_model(target, rho, tolerance / 3000)
@@ -351,7 +234,7 @@ class Iteration(Route):
                 break
         reason = "the working models " + ("settled" if settled else "did not settle")
         ended = Convergence(bool(settled), reason, count)
-        return _State(family, work, rho), replace(model, convergence=ended)
+        return State(family, work, rho), replace(model, convergence=ended)
 
     def _collapsed(self, exact: Solution) -> bool:
         """Whether some row's spread has run far below its restricted estimate."""
@@ -361,7 +244,7 @@ class Iteration(Route):
         fall = matrix.layout.scatter_vector(self.beta - exact.point.beta)
         return matrix.batches.reduce(lambda batch: batch.x.times(fall)[1].max(), max) > _COLLAPSE
 
-    def _uncorrected(self, state: _State, model: Solution) -> Solution:
+    def _uncorrected(self, state: State, model: Solution) -> Solution:
         """The working model, with the true loss in place of the corrected one in its score."""
         point = model.point
         rise = (state.work.loss - point.loss) / (2 * self.problem.gamma)
@@ -377,65 +260,3 @@ class Iteration(Route):
             if model.converged and (fit := self._exact(state, hold_rho=True)).converged:
                 return replace(fit, convergence=model.convergence)
         return None
-
-
-class SampledIteration(Iteration):
-    """Between passes over all the rows, it takes its steps on the pilot (`Irls.through`).
-
-    The search still ends on all the rows, so the pilot changes only how soon it does.
-    """
-
-    def __init__(
-        self,
-        irls: Irls,
-        problem: Problem,
-        family: Family,
-        starts: Sequence[Array],
-        rho: Array,
-        pilot: Pilot,
-    ) -> None:
-        plan = irls.matrix.plan
-        layout = irls.matrix.layout if plan.grouped else None  # for the same pairs of levels
-        self._sample = ModelMatrix(plan, pilot.weighted, reused=True, layout=layout)
-        self._anchor: tuple[Irls, _State] | None = None  # while `start` rests on the sample
-        super().__init__(irls, problem, family, starts, rho)
-
-    def _approach(self, scoring: Irls, start: _State) -> _State:
-        with suppress(BattenError):
-            for _ in range(_MOST_ANCHORS):
-                sampled = scoring.through(self._sample, start.family, start.work)
-                near = self._working_models(sampled, start, _SAMPLED_STEP, 12)[0]
-                departure = near.work.score - start.work.moved(near.work.beta).score
-                inverse = scoring.inverse(near.work, self.problem.penalty(near.rho))
-                length = departure @ (inverse @ departure) / scoring.scale(near.family, near.work)
-                if length < _TRUSTED:
-                    self._anchor = sampled, start
-                    return near
-                if (better := self._confirmed(near, start)) is start:
-                    break
-                start = better
-        return super()._approach(scoring, start)
-
-    def _confirmed(self, near: _State, start: _State) -> _State:
-        """`near` by a pass over all the rows, or `start` if that shows it to be the better."""
-        work = self.irls.expand(near.family, near.work.beta)
-        penalty = self.problem.penalty(near.rho)
-        after, before = (w.loss + penalty.quadratic(w.beta) for w in (work, start.work))
-        return replace(near, work=work) if is_valid(work) and after <= before else start
-
-    def finish(self, by_working_models: bool = False) -> tuple[Solution, Family]:
-        if self._anchor:
-            sampled, anchor = self._anchor
-            self._anchor = None
-            self.start = self._confirmed(self._searched(sampled, self.start), anchor)
-        return super().finish(by_working_models)
-
-    def _searched(self, sampled: Irls, state: _State) -> _State:
-        """The true criterion's minimum as the sample sees it, if only the loss depends on rows."""
-        family = state.family
-        if family.scale_known and not family.free and self.problem.method != "GCV":
-            search = Search(sampled, self.problem, family, state.work.gram, self._least)
-            with suppress(BattenError):
-                fit = search.exact(state.work, state.rho)
-                return _State(family, fit.surrogate.working.moved(fit.point.beta), fit.rho)
-        return state

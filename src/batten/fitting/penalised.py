@@ -26,10 +26,11 @@ from batten.fitting.compiling import Compiled, column_centres, compile_terms
 from batten.fitting.convergence import Convergence
 from batten.fitting.criteria.surrogate import Problem, free_and_fixed
 from batten.fitting.irls import Irls, is_valid
-from batten.fitting.iteration import Route, begin, guessed
+from batten.fitting.iteration import Route, guessed
 from batten.fitting.posterior import Aliasing, Posterior
 from batten.fitting.search import Solution
 from batten.fitting.shapes import Shapes
+from batten.fitting.starts import begin
 from batten.frame.frame import OFFSET, RESPONSE, WEIGHT, offset_of
 from batten.terms.design import Design
 from batten.terms.term import plain_term

@@ -15,6 +15,7 @@ from batten.engine.plan import Plan
 from batten.frame.frame import WEIGHT
 from batten.terms.term import Expansion
 
+PILOT_ROWS = 20_000  # enough to start a large fit within a few steps of its end
 _OUTER_SHARE = 0.4  # the outer rows in all, as a share of the even sample
 
 
