@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.rows import Block
+from batten.data.rows import BLOCK_ROWS, Block
 from batten.engine import kernels
 from batten.engine.dense import DenseRows, dense_rows, gram_cost
 from batten.engine.matrices import Arrow, Symmetric
@@ -23,7 +23,6 @@ _MOST_BY_KERNEL = 24  # above this many dense columns, BLAS multiplies them amon
 _MOST_IN_A_PRODUCT = 700  # local columns of a tensor product
 _MOST_LOCAL = 4000  # local columns in all, whose cross-products then take 130 MB
 _MOST_TILED = 250  # local columns, whose tiles then take 1 MB
-_BLOCK_ROWS = 20_000  # so that the runs of a few terms stay in cache from one product to the next
 _CACHED_SIZE = 1300  # local columns, at which missing the cache doubles the time for a pair of runs
 _LONG_BLOCK = 100_000  # rows, about the most that share one matrix of sums
 
@@ -122,7 +121,7 @@ class LocalLayout:
         self.row_bytes = 36 * max(len(self.widths), 1) + 8 * self._dense_size
         worth_a_gram = 16 * self.size**2 // self.row_bytes
         self.block_rows = max(
-            min(_BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
+            min(BLOCK_ROWS, 2**24 // self.row_bytes), min(worth_a_gram, 2**19), 256
         )
 
     def gram_cost(self, rows: int) -> float:
