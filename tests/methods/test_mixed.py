@@ -98,6 +98,16 @@ def test_a_search_leaves_a_variance_of_zero_that_should_be_larger():
     assert found.value == pytest.approx(best.point.value, abs=1e-6)
 
 
+def test_strong_uncorrelated_effects_are_not_taken_for_noise():
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        g = random.integers(100, size=600)
+        x = random.normal(3, 1, 600)
+        y = 5 * random.normal(size=100)[g] * (x - 3) + random.normal(size=600)
+        found = bt.gam("y ~ x + (x || g)", {"y": y, "x": x, "g": g}).variance_components()
+        assert found["sd"][2] < 1.3
+
+
 def test_rare_events_need_few_steps(monkeypatch):
     random = np.random.default_rng(2)
     data = grouped(levels=500, rows=6000)

@@ -21,6 +21,7 @@ _TRUST = 1.5  # the farthest that a family parameter moves between passes
 _CAUTIOUS_SD = 1.5  # of a random effect, in log odds or the like
 _MANY_LEVELS = 2000  # random coefficients, for which each step is dear
 _SLIGHT_GAIN = 1e-6  # for such a step: it would move rho by a thousandth of its standard error
+_LOOSE = 3.0  # in rho, below the middling start: an edf of 0.95 for each level
 _PLAIN_STEPS = 3  # enough for most fits, and taken on the surrogates as they are
 _FLAT = 2e-3  # a slope of the criterion that is not worth following
 _MOST_STEPS = 200
@@ -64,6 +65,21 @@ def middling_rho(problem: Problem, gram: Arrow) -> Array:
     return np.array([ratios.mean() for ratios in problem.free.log_ratios(gram)])
 
 
+def first_rho(irls: Irls, problem: Problem, family: Family, gram: Arrow) -> Array:
+    """The middling rho; but if the noise is unknown, with random effects hardly shrunk.
+
+    From a tighter start, strong effects pass for noise, which then hides them for good.
+    """
+    rho = middling_rho(problem, gram)
+    random = irls.matrix.plan.random
+    if not len(random) or (family.scale_known and not family.free):
+        return rho
+    logs = problem.free.log_count
+    rho[:logs] -= _LOOSE * problem.free.supports[:logs, random].any(axis=1)
+    rho[logs:] = np.arcsinh(np.sinh(rho[logs:]) * np.exp(_LOOSE / 2))
+    return rho
+
+
 class Search:
     """Optimises `problem` for one model matrix. Bounds on rho are set from `gram` and `least`."""
 
@@ -91,7 +107,7 @@ class Search:
         a few wild residuals for a huge variance, and its next step would be wilder still.
         """
         plan = self.matrix.plan
-        random = plan.positions([i for i, term in enumerate(plan.terms) if term.group])
+        random = plan.random
         if len(random) and not self.family.inverse_link.has_units:
             mean_squares = np.zeros(plan.size)
             mean_squares[random] = self.irls.mean_squares.diagonal()[random]

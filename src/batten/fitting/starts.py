@@ -24,7 +24,7 @@ from batten.fitting.iteration import (
 )
 from batten.fitting.pilot import PILOT_ROWS, Pilot
 from batten.fitting.sampled import SampledIteration
-from batten.fitting.search import Search, middling_rho
+from batten.fitting.search import Search, first_rho, middling_rho
 from batten.frame.frame import OFFSET, RESPONSE
 
 _LEAST_PILOTED = 80_000  # rows, below which a pilot costs about as much as it saves
@@ -40,9 +40,9 @@ def begin(
 
     An `earlier` fit to the same rows, with other sizes for some bases, gives a nearer start.
     """
-    rho = middling_rho(problem, first.gram)
     if family.is_linear:
-        return LeastSquares(irls, problem, family, first, _carried_rho(earlier, irls, rho))
+        rho = _carried_rho(earlier, irls, first_rho(irls, problem, family, first.gram))
+        return LeastSquares(irls, problem, family, first, rho)
     matrix = irls.matrix
     plan = matrix.plan
     size = min(PILOT_ROWS, irls.rows // 10)
@@ -56,6 +56,7 @@ def begin(
     if family.takes_trials and plan.size > _DEAR_GRAM and not (has_pilot or has_offset):
         with suppress(BattenError):
             return _from_model(irls, problem, family, _from_flat(irls, family, first))
+    rho = middling_rho(problem, first.gram)
     factored = problem.penalty(rho).plus(1e-8 * first.gram.diagonal()).inverse_with(first.gram)
     starts = [first.beta + factored[0] @ first.score] if factored else []
     starts.append(first.beta)

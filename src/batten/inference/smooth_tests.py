@@ -68,14 +68,15 @@ def smooth_table(fit: PenalisedFit, scale: float, df: float) -> Columns:
     design = fit.design
     rows = []
     reference = reference_edf(fit) if design.smooths else np.empty(0)
-    random = design.positions([i for i, term in enumerate(design.terms) if term.group])
     for _, smooth, where in design.smooths:
         if not len(where):
             statistic = np.nan
             rank = 0.0
             p = np.nan
         elif design.penalised[where].all():
-            statistic, rank, p = _variance_test(fit, where, np.setdiff1d(random, where), scale, df)
+            statistic, rank, p = _variance_test(
+                fit, where, np.setdiff1d(design.random, where), scale, df
+            )
             # Each estimated variance is a chance to find an effect (Šidák 1967).
             chances = fit.estimated_penalties.supports[:, where].any(axis=1).sum()
             p = float(-np.expm1(chances * np.log1p(-p))) if chances > 1 else p

@@ -52,6 +52,11 @@ class Design:
                     penalised[slots] |= penalty.diagonal[term.selection] > 0
         return penalised
 
+    @cached_property
+    def random(self) -> Array:
+        """The positions of the random effects and factor smooths."""
+        return self.positions([i for i, term in enumerate(self.terms) if term.group])
+
     @property
     def sp_labels(self) -> list[str]:
         return [penalty.label for term in self.terms for penalty in term.penalties]
