@@ -23,7 +23,7 @@ _MOST_OPTIONAL_VALUES = 2**25  # of the dense columns, where cross-products woul
 _FINALISTS = 5  # values of lam whose rough scores are best, and are worked out again finely
 _MOST_FOLDS_AT_ONCE = 16
 _MOST_ROWS_AT_ONCE = 2**16  # over those folds
-_WORTH_THREADS = 200_000  # values in the columns; with fewer, most of the time is in Python
+_WORTH_THREADS = 10**6  # values in the columns; with fewer, most of the time is in Python
 
 
 class WideElasticNet(ElasticNet):
