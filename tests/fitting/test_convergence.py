@@ -128,12 +128,12 @@ def test_a_fixed_sp_has_the_score_of_the_same_sp_estimated(simulated):
     ("limit", "fit", "reason"),
     [
         (
-            "elastic_net.solver._MOST_SWEEPS",
+            "elastic_net.solver.MOST_SWEEPS",
             lambda d: bt.glmnet("y ~ x + z", d, lam=0.05),
             "the descent did not settle",
         ),
         (
-            "elastic_net.solver._MOST_STEPS",
+            "elastic_net.solver.MOST_STEPS",
             lambda d: bt.glmnet("high ~ x + z", d, family="binomial", lam=0.05),
             "too many steps",
         ),

@@ -19,7 +19,7 @@ Options = ParamSpec("Options")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LEAST_SHARED = 1e8  # operations, or a few milliseconds
+_LEAST_SHARED = 2e9  # operations, or some 40 ms: on less, BLAS threads wait more than they work
 
 
 def thread_count() -> int:
