@@ -129,3 +129,10 @@ def test_a_surface_on_few_knots_is_close_to_that_on_all(monkeypatch):
     monkeypatch.setattr("batten.bases.thin_plate._MOST_KNOTS", 5000)
     moves = (few["fit"] - bt.gam("y ~ s(x, z, k = 60)", data).fitted) / few["se"]
     assert np.sqrt(np.mean(moves**2)) < 0.1
+
+
+def test_lone_points_in_a_long_tail_do_not_stop_a_surface_from_being_tabulated():
+    random = np.random.default_rng(0)
+    x, z = np.exp(0.7 * random.normal(size=(2, 60_000)))
+    model = bt.gam("y ~ s(x, z, k = 300)", {"y": random.normal(size=60_000), "x": x, "z": z})
+    assert isinstance(model._fit.penalised.design.terms[1].margins[0].basis, Tabulated)

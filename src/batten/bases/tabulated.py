@@ -132,8 +132,13 @@ def tabulated(radial: Radial, request: Request) -> Radial | Tabulated:
 
 
 def _error(basis: Tabulated, points: Array) -> float:
-    """Of columns that have unit mean square."""
-    return float(np.sqrt(np.square(basis(*points.T) - basis.radial(*points.T)).mean()))
+    """Of columns that have unit mean square.
+
+    A lone point's row is far larger, as is its standard error, so its error counts in proportion.
+    """
+    exact = basis.radial(*points.T)
+    errors = np.square(basis(*points.T) - exact).mean(axis=1)
+    return float(np.sqrt((errors / np.maximum(np.square(exact).mean(axis=1), 1)).mean()))
 
 
 def _spacing(knots: Array) -> Array:

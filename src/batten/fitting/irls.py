@@ -23,6 +23,8 @@ _SHORTENINGS = (0.5,) * 3 + (0.2,) * 22  # of one step: three halvings, then fif
 _DRIFT = 1e-6  # a step's mean square in eta, above which separated rows are still on the move
 _TOLERANCES = 1e-9, 1e-2  # the least and the most
 _TOLERANCE_RATE = 2e-11  # times (rows per coefficient)^2
+_DEAR_PASS = 1e10  # rows * p^2
+_DEAR_TOLERANCE = 2e-3  # for such a pass: the last step is then a twentieth of a standard error
 _SAMPLED_TOLERANCE = 1e-5  # the most where a pass is over a sample, and so costs little
 _MOST_CHORDS = 8
 _SLOW = 0.3  # a gain as a share of the last, at which X'WX is too stale to go on with
@@ -74,12 +76,14 @@ class Irls:
         """A gain in log-likelihood that is not worth another pass.
 
         The last step is always taken, on the quadratic model, and that model's error falls with
-        the information per coefficient.
+        the information per coefficient. A dear pass must promise more.
         """
         if self.rough:
             return 1.0
         rows_each = self.informative_rows(family, work) / max(len(work.beta), 20)
         tolerance = float(np.clip(_TOLERANCE_RATE * rows_each**2, *_TOLERANCES))
+        dearness = min(self.rows * len(work.gram.core) ** 2 / _DEAR_PASS, 1.0)
+        tolerance = max(tolerance, _DEAR_TOLERANCE * dearness**2)
         return min(tolerance, _SAMPLED_TOLERANCE) if self.remainder else tolerance
 
     def informative_rows(self, family: Family, work: Working) -> float:

@@ -47,7 +47,9 @@ def begin(
     plan = matrix.plan
     size = min(PILOT_ROWS, irls.rows // 10)
     least = _LEAST_PILOTED * (1 if _is_plain(family) else 4)  # for a start and no more
-    is_large = irls.rows > max(least, _ROWS_A_CUBE * plan.core_size**3)
+    is_large = irls.rows > max(
+        least, _ROWS_A_CUBE * plan.core_size**3, 2 * matrix.layout.block_rows
+    )
     has_pilot = is_large and plan.size < size / 10
     if earlier and _is_plain(family) and not has_pilot:
         with suppress(BattenError):
