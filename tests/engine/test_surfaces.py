@@ -131,8 +131,9 @@ def test_a_surface_on_few_knots_is_close_to_that_on_all(monkeypatch):
     assert np.sqrt(np.mean(moves**2)) < 0.1
 
 
-def test_lone_points_in_a_long_tail_do_not_stop_a_surface_from_being_tabulated():
+def test_lone_points_in_a_long_tail_do_not_stop_a_surface_from_being_tabulated(monkeypatch):
+    monkeypatch.setattr("batten.bases.tabulated._CELL_WIDTHS", (0.85, 0.85))
     random = np.random.default_rng(0)
-    x, z = np.exp(0.7 * random.normal(size=(2, 60_000)))
-    model = bt.gam("y ~ s(x, z, k = 300)", {"y": random.normal(size=60_000), "x": x, "z": z})
-    assert isinstance(model._fit.penalised.design.terms[1].margins[0].basis, Tabulated)
+    x, z = np.exp(0.8 * random.normal(size=(2, 30_000)))
+    model = bt.gam("y ~ s(x, z, k = 200)", {"y": random.normal(size=30_000), "x": x, "z": z})
+    assert isinstance(basis_of(model), Tabulated)
